@@ -1,0 +1,148 @@
+/* Describe generated code once, and every unwinder, debugger and profiler sees it.
+ *
+ * A region's life: reserve (or adopt), write, commit with a description, run, retire. */
+#ifndef BACKSTAIR_JIT_H
+#define BACKSTAIR_JIT_H
+
+#include <backstair/base.h>
+
+BKS_BEGIN_DECLS
+
+typedef struct bks_jit bks_jit;
+typedef struct bks_frame bks_frame; /* see frame.h */
+
+/* Where code lives. No address is ever writable and executable at once. */
+typedef enum bks_backing {
+    /* Two views of the same pages, one to write and one to run. Regions pack to 16 bytes, and
+     * threads keep running on a page while it gains a function or a patch. */
+    BKS_BACKING_DUAL = 0,
+    /* One view, whose protection changes on commit. Each block takes whole pages. */
+    BKS_BACKING_PAGES = 1,
+    /* Windows: each region is loaded as a DLL with a PDB beside it. */
+    BKS_BACKING_DLL = 2
+} bks_backing;
+
+/* Who is told of regions besides our own unwinder. The environment variable beside each, set to 1
+ * or 0, overrides the options. */
+enum {
+    BKS_PUBLISH_UNWINDER = 1, /* BACKSTAIR_UNWINDER: exceptions and backtrace(); on by default */
+    BKS_PUBLISH_GDB = 2,      /* BACKSTAIR_GDB: gdb and lldb */
+    BKS_PUBLISH_PERF_MAP = 4, /* BACKSTAIR_PERF_MAP: names for perf and other profilers */
+    BKS_PUBLISH_JITDUMP = 8   /* BACKSTAIR_JITDUMP: code, lines and unwinding for perf */
+};
+
+typedef struct bks_jit_options {
+    size_t size;
+    bks_backing backing;
+    unsigned publish;      /* BKS_PUBLISH_* to turn on */
+    unsigned suppress;     /* BKS_PUBLISH_* to turn off */
+    const char *directory; /* for jitdump, DLL and PDB files; NULL for the default */
+    /* Hears of what does not fail a call, such as a function with no unwind table. It runs inside
+     * that call, and must not call a bks_jit function. */
+    void (*diagnostic)(void *context, const char *message);
+    void *diagnostic_context;
+} bks_jit_options;
+
+/* What to reserve. An alignment is a power of two up to 65,536, or 0 for 16. */
+typedef struct bks_layout {
+    size_t code_size, code_alignment;
+    size_t rodata_size, rodata_alignment;
+    size_t data_size, data_alignment;
+} bks_layout;
+
+typedef struct bks_block {
+    void *address; /* where it runs or is read */
+    void *write;   /* where to write it until the commit */
+    size_t size;
+} bks_block;
+
+/* A plain value that names a region. The blocks lie in this order within 2 GiB of each other. */
+typedef struct bks_region {
+    bks_block code, rodata, data;
+    uint64_t id;
+} bks_region;
+
+/* Offsets count from the start of the region's code. */
+typedef struct bks_function {
+    const char *name;
+    uint32_t offset, size;
+    const bks_frame *frame; /* or NULL if the region's raw tables cover it */
+} bks_function;
+
+/* Holds from `offset` up to the next entry. */
+typedef struct bks_line {
+    uint32_t offset;
+    const char *file;
+    uint32_t line;
+    uint32_t inlined; /* 1 + the index of the innermost inlined call, or 0 */
+} bks_line;
+
+typedef struct bks_inline {
+    const char *name;
+    const char *call_file;
+    uint32_t call_line;
+    uint32_t parent; /* 1 + the index of an earlier entry that holds the call, or 0 */
+} bks_inline;
+
+/* Raw bytes whose relative pointers count from `address`; 0 stands for `data` itself. */
+typedef struct bks_bytes {
+    const void *data;
+    size_t size;
+    uint64_t address;
+} bks_bytes;
+
+enum {
+    BKS_REGION_FRAME_POINTERS = 1 /* every function here keeps a frame-pointer chain */
+};
+
+/* Every field is optional, and everything is copied. */
+typedef struct bks_description {
+    size_t size;
+    const char *name;       /* the region's, and its function's if `functions` is empty */
+    const bks_frame *frame; /* for a region that is one function or block */
+    unsigned flags;         /* BKS_REGION_* */
+    const bks_function *functions;
+    size_t function_count;
+    const bks_line *lines; /* in rising order of offset */
+    size_t line_count;
+    const bks_inline *inlines;
+    size_t inline_count;
+    bks_bytes eh_frame;
+    bks_bytes pdata; /* `address` is the base of its RVAs */
+    bks_bytes xdata;
+    bks_bytes stack_map; /* .llvm_stackmaps, relocated */
+    /* The relocatable object that the code came from, for its DWARF or CodeView. Each loaded
+     * section's address (ELF sh_addr, or COFF VirtualAddress as an offset from the start of the
+     * code) says where it runs. */
+    bks_bytes object;
+} bks_description;
+
+/* `options` may be NULL. Thread-safe. */
+BKS_API bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_error *error);
+
+/* Retires every region that is left. Accepts NULL. Exclusive. */
+BKS_API void bks_jit_destroy(bks_jit *jit);
+
+/* Reserves memory in the arena. The data block arrives zeroed. Thread-safe. */
+BKS_API bks_status bks_jit_reserve(bks_jit *jit, const bks_layout *layout, bks_region *region,
+                                   bks_error *error);
+
+/* Makes a region of code that you have mapped yourself. Its protection and instruction cache stay
+ * your business. Thread-safe. */
+BKS_API bks_status bks_jit_adopt(bks_jit *jit, void *code, size_t size, bks_region *region,
+                                 bks_error *error);
+
+/* Makes `count` regions runnable and publishes them, each with its description. Lower a region's
+ * code.size first to give back what you did not use. If one fails, all stay reserved and nothing is
+ * published. Thread-safe. */
+BKS_API bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
+                                  const bks_description *descriptions, size_t count,
+                                  bks_error *error);
+
+/* Withdraws and frees regions, committed or not. No thread may have a frame in them. It fails, and
+ * changes nothing, only if one is not a live region of `jit`. Thread-safe. */
+BKS_API bks_status bks_jit_retire(bks_jit *jit, const bks_region *regions, size_t count,
+                                  bks_error *error);
+
+BKS_END_DECLS
+#endif

@@ -1,0 +1,169 @@
+/* A target is whatever owns the stack: this process, another, a dump, or anything that you can
+ * describe with a table of accessors. The built-in targets fill in the same table. */
+#ifndef BACKSTAIR_TARGET_H
+#define BACKSTAIR_TARGET_H
+
+#include <backstair/base.h>
+
+BKS_BEGIN_DECLS
+
+typedef struct bks_target bks_target;
+
+/* A run of bytes that the target sees at `address`. `data` is a local copy or mapping of it, or
+ * NULL to have it read through the `read` accessor. An absent section has size 0. */
+typedef struct bks_section {
+    uint64_t address;
+    uint64_t size;
+    const void *data;
+} bks_section;
+
+typedef enum bks_section_kind {
+    BKS_SECTION_EH_FRAME_HDR = 0, /* enough by itself if the target's memory holds .eh_frame */
+    BKS_SECTION_EH_FRAME = 1,
+    BKS_SECTION_DEBUG_FRAME = 2, /* needs `data`; its addresses are relative to `base` */
+    BKS_SECTION_PDATA = 3,       /* Win64 function table; its RVAs are relative to `base` */
+    BKS_SECTION_XDATA = 4,       /* optional copy of the unwind info that PDATA refers to */
+    BKS_SECTION_ORC_IP = 5,
+    BKS_SECTION_ORC = 6,
+    BKS_SECTION_STACK_MAP = 7, /* .llvm_stackmaps, relocated */
+    BKS_SECTION_OBJECT = 8,    /* an ELF or COFF image of code that has no file */
+    BKS_SECTION_REGION = 9,    /* a JIT region's record; see registry_format.h */
+    BKS_SECTION_CAPACITY = 12
+} bks_section_kind;
+
+enum {
+    BKS_MODULE_JIT = 1,            /* generated at run time */
+    BKS_MODULE_FRAME_POINTERS = 2, /* its owner promises a frame-pointer chain: that is no guess */
+    BKS_MODULE_WIN64 = 4           /* code without a function table entry is a leaf */
+};
+
+/* A range of code with its tables: a shared object, a PE image, a kernel module or a JIT region.
+ * What it points to stays valid until the target is refreshed or destroyed; in this process,
+ * until the code is unloaded or retired. */
+typedef struct bks_module {
+    uint64_t start, end;
+    uint64_t base;    /* ELF: the load bias. PE: the image base */
+    const char *name; /* for display, or NULL */
+    const char *path; /* a local file that is known to match, or NULL */
+    const uint8_t *build_id;
+    uint32_t build_id_size;
+    uint32_t flags;         /* BKS_MODULE_* */
+    uint32_t table_version; /* for tables that do not state their own: the ORC layout */
+    bks_status file_status; /* BKS_ERROR_MISSING_FILE or _MISMATCH if that is why it lacks tables */
+    bks_section sections[BKS_SECTION_CAPACITY];
+} bks_module;
+
+/* General registers by DWARF number: rax to rip (0-16), or x0 to x30, sp and pc (0-32). */
+typedef struct bks_registers {
+    uint64_t known; /* bit n is set if value[n] holds */
+    uint64_t value[33];
+} bks_registers;
+
+enum {
+    BKS_THREAD_CRASHED = 1,        /* took the fatal signal or exception, or panicked */
+    BKS_THREAD_RETURN_ADDRESS = 2, /* its PC is a return address, as in a switched-out task */
+    BKS_THREAD_HAS_CPU = 4,
+    BKS_THREAD_HAS_FAULT_ADDRESS = 8
+};
+
+typedef struct bks_thread {
+    size_t size;
+    uint64_t id;
+    uint64_t handle;   /* the accessors' own; handed back to them during a walk */
+    const char *name;  /* or NULL */
+    const char *state; /* such as "sleeping", or NULL */
+    uint32_t flags;    /* BKS_THREAD_* */
+    uint32_t cpu;
+    uint32_t signal; /* a Linux signal number or a Windows exception code, or 0 */
+    uint64_t fault_address;
+    bks_registers registers; /* none known if the target lacks them */
+} bks_thread;
+
+/* A caller's frame that a walk is about to move to. */
+typedef struct bks_return {
+    uint64_t thread; /* bks_thread.handle */
+    uint64_t pc;     /* the accessor may replace it */
+    uint64_t sp;
+    uint64_t slot;    /* where the PC was stored, or 0 if in a register */
+    uint64_t state;   /* the accessor's own: 0 at first, then kept along the walk */
+    bool interrupted; /* the PC comes from a signal or exception frame */
+} bks_return;
+
+/* `read` and `find_module` are required. Output structs arrive zeroed. */
+typedef struct bks_accessors {
+    size_t size;
+    const char *kind; /* "process", "core", "minidump", "kernel" or your own word */
+    bks_arch arch;
+    bool windows;               /* the Win64 calling convention holds */
+    uint64_t pointer_auth_mask; /* AArch64: the signature's bits in an address; 0 to infer them */
+
+    /* Reads all `length` bytes, or returns BKS_ERROR_UNMAPPED or BKS_ERROR_NOT_IN_DUMP. */
+    bks_status (*read)(void *context, uint64_t address, void *buffer, size_t length);
+    /* Describes the module that holds `pc`, or returns BKS_ERROR_NOT_FOUND. */
+    bks_status (*find_module)(void *context, uint64_t pc, bks_module *module);
+
+    bks_status (*write)(void *context, uint64_t address, const void *buffer, size_t length);
+    /* These return BKS_END, or NULL, past the last one. */
+    bks_status (*module_at)(void *context, size_t index, bks_module *module);
+    bks_status (*thread_at)(void *context, size_t index, bks_thread *thread);
+    const char *(*warning_at)(void *context, size_t index);
+    /* The extent of the stack that holds `sp`. Within one stack, frames must rise. */
+    bks_status (*stack_bounds)(void *context, uint64_t thread, uint64_t sp, uint64_t *low,
+                               uint64_t *high);
+    /* Undoes a return hook by replacing frame->pc. BKS_END says that the frame lies outside the
+     * target, as user mode does for a kernel, and that the trace is whole without it. */
+    bks_status (*fix_return)(void *context, bks_return *frame);
+    /* Names the function that holds `address`, for symbols that no file or region carries. */
+    bks_status (*find_symbol)(void *context, uint64_t address, const char **name, uint64_t *start);
+    /* Forgets whatever it remembers of a target that has run on. */
+    bks_status (*refresh)(void *context, bks_error *error);
+    void (*destroy)(void *context);
+} bks_accessors;
+
+/* This process. It needs no set-up and is never destroyed. The functions below are thread-safe on
+ * it, and bks_target_read() and bks_target_find_module() are signal-safe. Signal-safe. */
+BKS_API bks_target *bks_target_self(void);
+
+/* Makes a target from a copy of `accessors`. On success the target owns `context`. Thread-safe. */
+BKS_API bks_status bks_target_create(const bks_accessors *accessors, void *context,
+                                     bks_target **target, bks_error *error);
+
+/* Accepts NULL. Exclusive. */
+BKS_API void bks_target_destroy(bks_target *target);
+
+/* Makes the JIT regions behind a bks_registry_anchor visible in `target`. The built-in targets
+ * find their anchors themselves. Adding one twice is harmless. Exclusive. */
+BKS_API bks_status bks_target_add_registry(bks_target *target, uint64_t anchor, bks_error *error);
+
+/* Call this when the target has run since it was last read. Exclusive. */
+BKS_API bks_status bks_target_refresh(bks_target *target, bks_error *error);
+
+/* Signal-safe. */
+BKS_API bks_arch bks_target_arch(const bks_target *target);
+BKS_API const char *bks_target_kind(const bks_target *target);
+
+/* Exclusive. */
+BKS_API bks_status bks_target_read(bks_target *target, uint64_t address, void *buffer,
+                                   size_t length);
+
+/* Finds the JIT region or, failing that, the module that holds `address`. Exclusive. */
+BKS_API bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_module *module);
+
+/* Anything but BKS_OK ends the visit and becomes its result. */
+typedef bks_status (*bks_module_visitor)(void *context, const bks_module *module);
+
+/* Visit the modules that the accessors list, and the JIT regions in address order. Exclusive. */
+BKS_API bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit,
+                                          void *context);
+BKS_API bks_status bks_target_each_region(bks_target *target, bks_module_visitor visit,
+                                          void *context, bks_error *error);
+
+/* Set thread->size first. Returns BKS_END past the last thread. Exclusive. */
+BKS_API bks_status bks_target_thread(bks_target *target, size_t index, bks_thread *thread);
+
+/* What was wrong with the target without making it unusable, such as a file that does not match.
+ * Walks may add to the list. Returns NULL past the last one. Exclusive. */
+BKS_API const char *bks_target_warning(bks_target *target, size_t index);
+
+BKS_END_DECLS
+#endif

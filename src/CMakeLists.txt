@@ -1,0 +1,33 @@
+bks_host_sources(sources)
+
+add_library(backstair_objects OBJECT ${sources})
+target_include_directories(backstair_objects PUBLIC ${PROJECT_SOURCE_DIR}/include
+                           ${CMAKE_CURRENT_SOURCE_DIR})
+set_target_properties(backstair_objects PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_definitions(backstair_objects PRIVATE BKS_BUILDING_DLL)
+bks_set_warnings(backstair_objects)
+if(NOT MSVC)
+    # A public cursor is opaque words that the library reads as its own struct.
+    target_compile_options(backstair_objects PRIVATE -fno-strict-aliasing
+                           -fasynchronous-unwind-tables -ffunction-sections -fdata-sections)
+endif()
+if(BKS_HOST_OS STREQUAL "linux")
+    # Lazy binding would run the dynamic linker, with kilobytes of stack, in a signal handler.
+    target_compile_options(backstair_objects PRIVATE -fno-plt -fno-semantic-interposition)
+endif()
+
+add_library(backstair_shared SHARED $<TARGET_OBJECTS:backstair_objects>)
+add_library(backstair_static STATIC $<TARGET_OBJECTS:backstair_objects>)
+foreach(library backstair_shared backstair_static)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME backstair LINKER_LANGUAGE C)
+    target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    if(BKS_HOST_OS STREQUAL "linux")
+        target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    endif()
+endforeach()
+if(BKS_HOST_OS STREQUAL "linux")
+    target_link_options(backstair_shared PRIVATE LINKER:-z,now LINKER:-Bsymbolic-functions)
+endif()
+add_library(backstair::backstair ALIAS backstair_shared)
+add_library(backstair::static ALIAS backstair_static)

@@ -1,0 +1,76 @@
+#include <string.h>
+
+#include "arch/cpu.h"
+
+static const char *const general_names[] = {
+    "x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",  "x9",  "x10",
+    "x11", "x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21",
+    "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc"};
+
+static const char *const vector_names[] = {"v0",  "v1",  "v2",  "v3",  "v4",  "v5",  "v6",  "v7",
+                                           "v8",  "v9",  "v10", "v11", "v12", "v13", "v14", "v15",
+                                           "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23",
+                                           "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31"};
+
+/* The offset of uc_mcontext.regs[index], which sp and pc follow. */
+#define REG(index) (184 + 8 * (index))
+
+static const uint16_t context_offsets[] = {
+    REG(0),  REG(1),  REG(2),  REG(3),  REG(4),  REG(5),  REG(6),  REG(7),  REG(8),
+    REG(9),  REG(10), REG(11), REG(12), REG(13), REG(14), REG(15), REG(16), REG(17),
+    REG(18), REG(19), REG(20), REG(21), REG(22), REG(23), REG(24), REG(25), REG(26),
+    REG(27), REG(28), REG(29), REG(30), REG(31), REG(32)};
+
+#define AT(instruction) (1U << (4 * (instruction)))
+
+static const bks_stub stubs[] = {
+    /* mov x8, #SYS_rt_sigreturn; svc #0 */
+    {"681180d2010000d4", AT(0) | AT(1), BKS_STUB_SIGRETURN, 0},
+    /* PLT entry: adrp x16, page; ldr x17, [x16, #slot]; add x16, x16, #slot; br x17 */
+    {".0.....011....f910....9120021fd6", AT(0) | AT(1) | AT(2) | AT(3), BKS_STUB_FRAMELESS, 0},
+};
+
+static const bks_stub frame_edges[] = {
+    /* stp x29, x30, [sp, #-16]!; mov x29, sp */
+    {"fd7bbfa9fd030091", AT(0), BKS_STUB_FRAMELESS, 0},
+    {"fd7bbfa9fd030091", AT(1), BKS_STUB_FRAMELESS, 16},
+    /* ret */
+    {"c0035fd6", AT(0), BKS_STUB_FRAMELESS, 0},
+};
+
+static bool ends_in_call(const uint8_t code[8]) {
+    uint32_t instruction;
+    memcpy(&instruction, code + 4, sizeof instruction);
+    bool is_bl = (instruction & 0xfc000000U) == 0x94000000U;
+    bool is_blr = (instruction & 0xfefff000U) == 0xd63f0000U; /* its authenticating forms too */
+    return is_bl || is_blr;
+}
+
+#define X19_TO_X29 (UINT64_C(0x7ff) << BKS_ARM_X19)
+#define D8_TO_D15 (UINT64_C(0xff) << (BKS_ARM_PC + 1))
+
+const bks_cpu bks_cpu_aarch64 = {
+    .arch = BKS_ARCH_AARCH64,
+    .name = "aarch64",
+    .elf_machine = 183,
+    .pc = BKS_ARM_PC,
+    .sp = BKS_ARM_SP,
+    .fp = BKS_ARM_FP,
+    .return_slot = BKS_ARM_LR,
+    .call_push = 0,
+    .general_count = 33,
+    .vector_first = BKS_ARM_V0,
+    .vector_count = 32,
+    .slotted_first = BKS_ARM_V0 + 8,
+    .slotted_count = 8,
+    .preserved = X19_TO_X29 | D8_TO_D15,
+    .general_names = general_names,
+    .vector_names = vector_names,
+    .signal_context = 128, /* a siginfo_t comes first */
+    .context_offsets = context_offsets,
+    .stubs = stubs,
+    .stub_count = BKS_COUNT(stubs),
+    .frame_edges = frame_edges,
+    .frame_edge_count = BKS_COUNT(frame_edges),
+    .ends_in_call = ends_in_call,
+};

@@ -1,0 +1,76 @@
+/* A row is the recipe for the caller's registers at one range of PCs. Every table format decodes
+ * to it, and one evaluator runs it. */
+#ifndef BKS_ARCH_ROW_H
+#define BKS_ARCH_ROW_H
+
+#include "arch/cpu.h"
+
+typedef enum bks_rule_kind {
+    BKS_RULE_UNDEFINED,    /* lost */
+    BKS_RULE_SAME,         /* unchanged */
+    BKS_RULE_CFA,          /* is CFA + offset */
+    BKS_RULE_AT_CFA,       /* is saved at CFA + offset */
+    BKS_RULE_REGISTER,     /* is register `source` + offset */
+    BKS_RULE_AT_REGISTER,  /* is saved at register `source` + offset */
+    BKS_RULE_EXPRESSION,   /* is the result of a DWARF expression */
+    BKS_RULE_AT_EXPRESSION /* is saved at the result of a DWARF expression */
+} bks_rule_kind;
+
+/* An expression is `size` bytes at row->programs[source] + offset. */
+typedef struct bks_rule {
+    uint8_t kind;
+    uint8_t source; /* a slot */
+    uint16_t size;
+    int32_t offset;
+} bks_rule;
+
+enum {
+    BKS_ROW_SIGNAL = 1,    /* the caller was interrupted, so its PC is no return address */
+    BKS_ROW_OUTERMOST = 2, /* there is no caller */
+    BKS_ROW_SIGNED = 4,    /* the return address may carry a pointer-authentication code */
+    BKS_ROW_ZERO_ENDS = 8  /* by this format's convention, a zero return address ends the stack */
+};
+
+/* A slot without a rule is unchanged if the ABI preserves it, and otherwise lost. The SP without a
+ * rule is the CFA. */
+typedef struct bks_row {
+    uint64_t start, end; /* the PCs at which it holds; may be narrower than the truth */
+    uint64_t ruled;      /* the slots that have a rule; the others' entries are not initialized */
+    const uint8_t *programs[2];
+    bks_rule cfa;       /* REGISTER, AT_REGISTER or EXPRESSION */
+    int32_t cfa_addend; /* added to the value of `cfa` */
+    uint8_t return_slot;
+    uint8_t flags;
+    bks_rule rules[BKS_SLOT_COUNT];
+} bks_row;
+
+static inline bks_rule bks_rule_of(bks_rule_kind kind, unsigned source, int32_t offset) {
+    return (bks_rule){(uint8_t)kind, (uint8_t)source, 0, offset};
+}
+
+/* An empty row that holds at `pc` alone. */
+static inline void bks_row_init(bks_row *row, const bks_cpu *cpu, uint64_t pc) {
+    row->start = pc;
+    row->end = pc + 1;
+    row->ruled = 0;
+    row->programs[0] = row->programs[1] = NULL;
+    row->cfa = bks_rule_of(BKS_RULE_UNDEFINED, 0, 0);
+    row->cfa_addend = 0;
+    row->return_slot = cpu->return_slot;
+    row->flags = 0;
+}
+
+static inline bool bks_row_has(const bks_row *row, unsigned slot) {
+    return (row->ruled & BKS_BIT(slot)) != 0;
+}
+
+static inline void bks_row_set(bks_row *row, unsigned slot, bks_rule rule) {
+    row->rules[slot] = rule;
+    row->ruled |= BKS_BIT(slot);
+}
+
+static inline void bks_row_save_at_cfa(bks_row *row, unsigned slot, int32_t offset) {
+    bks_row_set(row, slot, bks_rule_of(BKS_RULE_AT_CFA, 0, offset));
+}
+
+#endif

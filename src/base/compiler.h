@@ -1,0 +1,57 @@
+/* What C11 cannot say, spelled for each compiler. */
+#ifndef BKS_BASE_COMPILER_H
+#define BKS_BASE_COMPILER_H
+
+#include <stdint.h>
+
+#define BKS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define BKS_BIT(n) (UINT64_C(1) << (n))
+
+#if defined(__GNUC__) || defined(__clang__)
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || __SIZEOF_POINTER__ != 8
+#error "backstair needs a 64-bit little-endian host"
+#endif
+
+#ifdef __MINGW_PRINTF_FORMAT
+#define BKS_PRINTF(text, first) __attribute__((format(__MINGW_PRINTF_FORMAT, text, first)))
+#else
+#define BKS_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#endif
+#define BKS_NOINLINE __attribute__((noinline))
+#define BKS_ALWAYS_INLINE inline __attribute__((always_inline))
+#define BKS_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define BKS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* For loads from other frames, which sanitizers take for overflows or races. */
+#define BKS_UNSANITIZED __attribute__((no_sanitize("address", "thread", "alignment")))
+
+/* `bits` must not be 0. */
+static inline unsigned bks_lowest_bit(uint64_t bits) { return (unsigned)__builtin_ctzll(bits); }
+static inline unsigned bks_highest_bit(uint64_t bits) {
+    return 63U - (unsigned)__builtin_clzll(bits);
+}
+
+#else
+
+#include <intrin.h>
+
+#define BKS_PRINTF(text, first)
+#define BKS_NOINLINE __declspec(noinline)
+#define BKS_ALWAYS_INLINE __forceinline
+#define BKS_LIKELY(condition) (condition)
+#define BKS_UNLIKELY(condition) (condition)
+#define BKS_UNSANITIZED
+
+static inline unsigned bks_lowest_bit(uint64_t bits) {
+    unsigned long index;
+    _BitScanForward64(&index, bits);
+    return index;
+}
+static inline unsigned bks_highest_bit(uint64_t bits) {
+    unsigned long index;
+    _BitScanReverse64(&index, bits);
+    return index;
+}
+
+#endif
+#endif
