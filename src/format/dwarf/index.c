@@ -1,0 +1,43 @@
+/* Builds the .eh_frame_hdr that a section came without. */
+#include <stdlib.h>
+
+#include "format/dwarf/cfi.h"
+#include "format/dwarf/constants.h"
+
+typedef struct index_entry {
+    uint64_t start, fde;
+} index_entry;
+
+typedef struct index_header {
+    uint8_t version, target_encoding, count_encoding, table_encoding;
+    uint8_t target[8];
+    uint32_t count;
+} index_header;
+
+static int by_start(const void *a, const void *b) {
+    return bks_compare(((const index_entry *)a)->start, ((const index_entry *)b)->start);
+}
+
+bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_fault *fault) {
+    index_header fields = {1, DW_EH_PE_udata8, DW_EH_PE_udata4, DW_EH_PE_udata8, {0}, 0};
+    memcpy(fields.target, &cfi->section.address, sizeof fields.target);
+    (void)bks_write_zeros(header, sizeof fields);
+
+    uint64_t offset = 0;
+    bks_fde fde;
+    bks_status status;
+    while ((status = bks_cfi_next_fde(cfi, &offset, &fde, fault)) == BKS_OK) {
+        if (fde.start == fde.end)
+            continue;
+        const index_entry entry = {fde.start, cfi->section.address + fde.offset};
+        bks_write_bytes(header, &entry, sizeof entry);
+        fields.count++;
+    }
+    if (status != BKS_END)
+        return status;
+    bks_writer_patch(header, 0, &fields, sizeof fields);
+    if (header->failed)
+        return bks_fault_set(fault, BKS_ERROR_NO_MEMORY, "out of memory", 0);
+    qsort(header->data + sizeof fields, fields.count, sizeof(index_entry), by_start);
+    return BKS_OK;
+}

@@ -1,0 +1,104 @@
+/* Finds the FDE for a PC, through .eh_frame_hdr or without it. */
+#include "format/dwarf/cfi.h"
+#include "format/dwarf/constants.h"
+
+typedef struct header_fields {
+    uint64_t target;
+    uint64_t count;
+    uint64_t table_offset;
+    size_t field_size; /* 0 if there is no table that can be bisected */
+    uint8_t encoding;
+} header_fields;
+
+static bks_status parse_header(const bks_section *header, const bks_memory *memory,
+                               header_fields *out, bks_fault *fault) {
+    uint8_t bytes[32];
+    size_t size = bks_min(sizeof bytes, header->size);
+    bks_status status = bks_section_read(header, memory, 0, bytes, size);
+    if (status != BKS_OK)
+        return bks_fault_set(fault, status, ".eh_frame_hdr cannot be read", 0);
+    bks_reader reader = bks_reader_over((bks_span){bytes, size});
+    if (bks_read_u8(&reader) != 1)
+        return bks_fault_set(fault, BKS_ERROR_UNSUPPORTED, "unknown .eh_frame_hdr version", 0);
+    uint8_t target_encoding = bks_read_u8(&reader);
+    uint8_t count_encoding = bks_read_u8(&reader);
+    out->encoding = bks_read_u8(&reader);
+    bool has_table = count_encoding != DW_EH_PE_omit && out->encoding != DW_EH_PE_omit;
+    const bks_pointer_bases bases = {.here = header->address, .data = header->address};
+    out->target = bks_read_encoded(&reader, target_encoding, &bases);
+    out->count = has_table ? bks_read_encoded(&reader, count_encoding, &bases) : 0;
+    out->field_size = has_table ? bks_encoded_size(out->encoding) : 0;
+    out->table_offset = reader.position;
+    uint64_t table_size;
+    if (reader.failed || !bks_multiply(2 * out->field_size, out->count, &table_size) ||
+        !bks_fits(out->table_offset, table_size, header->size))
+        return bks_fault_set(fault, BKS_ERROR_MALFORMED,
+                             ".eh_frame_hdr is cut short or has an unknown encoding", 0);
+    return BKS_OK;
+}
+
+bks_status bks_cfi_header_target(const bks_section *header, const bks_memory *memory,
+                                 uint64_t *address, bks_fault *fault) {
+    header_fields fields;
+    BKS_TRY(parse_header(header, memory, &fields, fault));
+    *address = fields.target;
+    return BKS_OK;
+}
+
+/* The table alternates a function's start and its FDE's address. */
+static inline bks_status read_field(const bks_cfi *cfi, const bks_section *header,
+                                    const header_fields *fields, uint64_t index, uint64_t *value) {
+    uint64_t offset = fields->table_offset + index * fields->field_size;
+    if (fields->encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) { /* what linkers write */
+        int32_t distance = 0;
+        BKS_TRY(bks_section_read(header, cfi->memory, offset, &distance, sizeof distance));
+        *value = header->address + (uint64_t)distance;
+        return BKS_OK;
+    }
+    uint8_t bytes[8];
+    BKS_TRY(bks_section_read(header, cfi->memory, offset, bytes, fields->field_size));
+    bks_reader reader = bks_reader_over((bks_span){bytes, fields->field_size});
+    const bks_pointer_bases bases = {.here = header->address + offset, .data = header->address};
+    *value = bks_read_encoded(&reader, fields->encoding, &bases);
+    return reader.failed ? BKS_ERROR_MALFORMED : BKS_OK;
+}
+
+static bks_status bisect(const bks_cfi *cfi, const bks_section *header, const header_fields *fields,
+                         uint64_t pc, uint64_t *fde_address) {
+    uint64_t low = 0;
+    uint64_t high = fields->count;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        uint64_t start;
+        BKS_TRY(read_field(cfi, header, fields, 2 * middle, &start));
+        if (start <= pc)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? read_field(cfi, header, fields, 2 * low - 1, fde_address) : BKS_ERROR_NOT_FOUND;
+}
+
+static bks_status scan(const bks_cfi *cfi, uint64_t pc, bks_fde *fde, bks_fault *fault) {
+    uint64_t offset = 0;
+    bks_status status;
+    while ((status = bks_cfi_next_fde(cfi, &offset, fde, fault)) == BKS_OK)
+        if (fde->start <= pc && pc < fde->end)
+            return BKS_OK;
+    return status == BKS_END ? BKS_ERROR_NOT_FOUND : status;
+}
+
+bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
+                            bks_fde *fde, bks_fault *fault) {
+    header_fields fields = {0};
+    if (header && header->size)
+        BKS_TRY(parse_header(header, cfi->memory, &fields, fault));
+    if (!fields.field_size)
+        return scan(cfi, pc, fde, fault);
+    uint64_t address;
+    bks_status status = bisect(cfi, header, &fields, pc, &address);
+    if (status != BKS_OK)
+        return bks_fault_set(fault, status, "the table in .eh_frame_hdr cannot be read", 0);
+    BKS_TRY(bks_cfi_fde_at(cfi, address - cfi->section.address, fde, fault));
+    return fde->start <= pc && pc < fde->end ? BKS_OK : BKS_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,50 @@
+#include "image/elf/note.h"
+
+#include <backstair/registry_format.h>
+
+/* The last note may lack its padding. */
+static void skip_padding(bks_reader *notes, uint64_t alignment) {
+    uint64_t next = bks_align_up(notes->position, alignment == 8 ? 8 : 4);
+    bks_reader_seek(notes, bks_min(next, notes->span.size));
+}
+
+bool bks_elf_next_note(bks_reader *notes, uint64_t alignment, bks_elf_note *note) {
+    if (!bks_reader_left(notes))
+        return false;
+    uint32_t name_size = bks_read_u32(notes);
+    uint32_t descriptor_size = bks_read_u32(notes);
+    note->type = bks_read_u32(notes);
+    note->name = bks_read_span(notes, name_size);
+    skip_padding(notes, alignment);
+    note->descriptor = bks_read_span(notes, descriptor_size);
+    skip_padding(notes, alignment);
+    return !notes->failed;
+}
+
+bool bks_elf_note_is(const bks_elf_note *note, const char *name, uint32_t type) {
+    size_t size = strlen(name) + 1;
+    return note->type == type && note->name.size == size && !memcmp(note->name.data, name, size);
+}
+
+bool bks_elf_find_note(bks_span notes, uint64_t alignment, const char *name, uint32_t type,
+                       bks_span *descriptor) {
+    bks_reader reader = bks_reader_over(notes);
+    bks_elf_note note;
+    while (bks_elf_next_note(&reader, alignment, &note)) {
+        if (bks_elf_note_is(&note, name, type)) {
+            *descriptor = note.descriptor;
+            return true;
+        }
+    }
+    return false;
+}
+
+uint64_t bks_elf_find_anchor(bks_span notes, uint64_t alignment, uint64_t address) {
+    bks_span descriptor;
+    uint64_t distance;
+    if (!bks_elf_find_note(notes, alignment, BKS_REGISTRY_NOTE_NAME, BKS_REGISTRY_NOTE_TYPE,
+                           &descriptor) ||
+        !bks_span_copy(descriptor, 0, &distance, sizeof distance))
+        return 0;
+    return address + (uint64_t)(descriptor.data - notes.data) + distance;
+}

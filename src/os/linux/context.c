@@ -1,0 +1,7 @@
+#include "base/arithmetic.h"
+#include "os/self.h"
+
+uint64_t bks_os_context_slot(const void *context, unsigned slot) {
+    const bks_cpu *cpu = &BKS_HOST_CPU;
+    return slot < cpu->general_count ? bks_address(context) + cpu->context_offsets[slot] : 0;
+}

@@ -1,0 +1,23 @@
+/* Reads a region's record, which may be a hostile copy. Signal-safe. */
+#ifndef BKS_REGISTRY_RECORD_H
+#define BKS_REGISTRY_RECORD_H
+
+#include <backstair/registry_format.h>
+
+#include "base/memory.h"
+
+/* The whole record that begins with `region`. */
+static inline bks_span bks_record_span(const bks_registry_region *region) {
+    return (bks_span){(const uint8_t *)region, region->record_size};
+}
+
+/* The payload of the first item of this kind. Empty if there is none. */
+bks_span bks_record_item(bks_span record, uint32_t kind);
+
+/* The same for a placed item. */
+bks_section bks_record_section(bks_span record, uint32_t kind);
+
+/* Fills in a zeroed module, which then points into `record`. Returns false if that is broken. */
+bool bks_record_describe(bks_span record, bks_module *module);
+
+#endif

@@ -1,0 +1,105 @@
+/* A reader counts itself under the epoch's parity. Garbage is freed after each count has been seen
+ * at zero since it was unlinked; flipping the epoch in between lets the busy one drain. */
+#include "registry/writer.h"
+
+#include <stdlib.h>
+
+#include "registry/local.h"
+
+/* On the heap and never freed: other copies link to it, and may outlive this one. */
+static uint64_t ours_address;
+static bks_garbage *fresh, *aged;
+
+static bks_registry_header *ours(void) { return bks_pointer(bks_atomic_load(&ours_address)); }
+
+/* Whoever claims the first anchor heads the list that all anchors then share. */
+static void claim(void *context, bks_registry_anchor *anchor) {
+    uint64_t *head = context;
+    uint64_t found = bks_atomic_claim(&anchor->first, *head ? *head : bks_address(ours()));
+    if (!*head)
+        *head = found;
+}
+
+static void find_head(void *context, bks_registry_anchor *anchor) {
+    uint64_t *head = context;
+    if (!*head)
+        *head = bks_atomic_load(&anchor->first);
+}
+
+/* Threads may run this at once: each step is a claim that all of them make alike. */
+static void join(void) {
+    uint64_t head = 0;
+    bks_os_each_anchor(find_head, &head);
+    bks_os_each_anchor(claim, &head);
+    for (bks_registry_header *at = bks_pointer(head); at && at != ours();)
+        at = bks_pointer(bks_atomic_claim(&at->next, bks_address(ours())));
+}
+
+bks_status bks_registry_open(bks_error *error) {
+    static uint64_t joined;
+    if (bks_atomic_load(&joined))
+        return BKS_OK;
+    bks_registry_header *registry = calloc(1, sizeof *registry);
+    if (!registry)
+        return bks_fail_no_memory(error);
+    registry->magic = BKS_REGISTRY_MAGIC;
+    registry->major = BKS_REGISTRY_MAJOR;
+    registry->minor = BKS_REGISTRY_MINOR;
+    if (bks_atomic_claim(&ours_address, bks_address(registry)) != bks_address(registry))
+        free(registry);
+    join();
+    bks_atomic_store(&joined, 1);
+    return BKS_OK;
+}
+
+const bks_registry_region *bks_registry_holder(uint64_t address) {
+    return ours() ? bks_tree_overlap(&ours()->root, address, 1) : NULL;
+}
+
+bks_status bks_registry_check_free(uint64_t start, uint64_t size, bks_error *error) {
+    const bks_registry_region *other = bks_tree_overlap(&ours()->root, start, size);
+    if (!other)
+        return BKS_OK;
+    return bks_fail(error, BKS_ERROR_OVERLAP,
+                    "0x%" PRIx64 "-0x%" PRIx64 " overlaps the region at 0x%" PRIx64 "-0x%" PRIx64,
+                    start, start + size, other->start, other->start + other->code_size);
+}
+
+bool bks_registry_add(const bks_registry_region *region) {
+    if (!bks_tree_insert(&ours()->root, region))
+        return false;
+    bks_atomic_add(&ours()->commits, 1);
+    return true;
+}
+
+static void defer(bks_garbage *garbage) {
+    if (!garbage)
+        return;
+    garbage->next = fresh;
+    fresh = garbage;
+}
+
+void bks_registry_remove(const bks_registry_region *region, void *allocation) {
+    defer(bks_tree_remove(&ours()->root, region));
+    bks_atomic_add(&ours()->retirements, 1);
+    defer(allocation);
+}
+
+void bks_registry_collect(void) {
+    bks_registry_header *registry = ours();
+    while ((fresh || aged) && !bks_atomic_load(&registry->readers[(registry->epoch + 1) & 1])) {
+        while (aged) {
+            bks_garbage *next = aged->next;
+            free(aged);
+            aged = next;
+        }
+        aged = fresh;
+        fresh = NULL;
+        bks_atomic_add(&registry->epoch, 1);
+    }
+}
+
+void bks_registry_forget_readers(void) {
+    if (ours())
+        ours()->readers[0] = ours()->readers[1] = 0;
+}

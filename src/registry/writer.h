@@ -1,0 +1,31 @@
+/* This copy's registry. Hold the writers' lock, except for bks_registry_open(). */
+#ifndef BKS_REGISTRY_WRITER_H
+#define BKS_REGISTRY_WRITER_H
+
+#include "base/error.h"
+#include "registry/tree.h"
+
+/* Creates the registry on the first call, and links it to those of other copies. It takes the
+ * loader's lock, so the writers' lock must not be held. Thread-safe. */
+bks_status bks_registry_open(bks_error *error);
+
+/* The region that holds `address`, or NULL. */
+const bks_registry_region *bks_registry_holder(uint64_t address);
+
+/* Gives BKS_ERROR_OVERLAP if a region holds any part of the range. */
+bks_status bks_registry_check_free(uint64_t start, uint64_t size, bks_error *error);
+
+/* Returns false if memory runs out. */
+bool bks_registry_add(const bks_registry_region *region);
+
+/* Unlinks `region`, and frees `allocation`, which holds it, once no reader can. Its first word is
+ * overwritten meanwhile. Never fails. */
+void bks_registry_remove(const bks_registry_region *region, void *allocation);
+
+/* Frees what readers have let go of. Never waits for them. */
+void bks_registry_collect(void);
+
+/* In a forked child: drops the pins of threads that no longer exist. */
+void bks_registry_forget_readers(void);
+
+#endif

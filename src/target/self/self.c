@@ -1,0 +1,111 @@
+/* This process as a target. */
+#include "target/self/self.h"
+
+#include "os/self.h"
+#include "registry/lookup.h"
+#include "registry/record.h"
+
+static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
+    (void)context;
+    return bks_os_guarded_read(address, buffer, length);
+}
+
+static bks_status write_memory(void *context, uint64_t address, const void *buffer, size_t length) {
+    (void)context;
+    return bks_os_guarded_write(address, buffer, length);
+}
+
+static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
+    (void)context;
+    return bks_os_find_module(pc, module);
+}
+
+static bks_status module_at(void *context, size_t index, bks_module *module) {
+    (void)context;
+    return bks_os_module_at(index, module);
+}
+
+static void describe(const bks_registry_region *region, bks_module *module) {
+    (void)bks_record_describe(bks_record_span(region), module);
+    module->sections[BKS_SECTION_REGION].address = bks_address(region);
+}
+
+static bks_status find_region(bks_target *target, uint64_t pc, bks_module *module, bks_pin *pin) {
+    (void)target;
+    const bks_registry_region *region = bks_registry_find_local(pc, pin);
+    if (!region)
+        return BKS_ERROR_NOT_FOUND;
+    describe(region, module);
+    return BKS_OK;
+}
+
+typedef struct listing {
+    bks_module_visitor visit;
+    void *context;
+} listing;
+
+static bks_status visit_record(void *context, uint64_t record) {
+    const listing *list = context;
+    bks_module module = {0};
+    describe(bks_pointer(record), &module);
+    return list->visit(list->context, &module);
+}
+
+static bks_status each_region(bks_target *target, bks_module_visitor visit, void *context,
+                              bks_error *error) {
+    listing list = {visit, context};
+    (void)target, (void)error;
+    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r)) {
+        bks_pin pin = bks_registry_pin(r);
+        bks_status status =
+            bks_registry_each(&bks_registry_local_memory, bks_address(r), visit_record, &list);
+        bks_registry_unpin(pin);
+        BKS_TRY(status);
+    }
+    return BKS_OK;
+}
+
+static const bks_target_services services = {find_region, each_region, NULL};
+
+static bks_target self = {
+    .accessors = {.size = sizeof(bks_accessors),
+                  .kind = "process",
+                  .arch = BKS_HOST_ARCH,
+                  .windows = BKS_HOST_IS_WINDOWS,
+                  .read = read_memory,
+                  .find_module = find_module,
+                  .write = write_memory,
+                  .module_at = module_at},
+    .cpu = &BKS_HOST_CPU,
+    .memory = {.read = read_memory},
+    .services = &services,
+    .is_self = true,
+};
+
+bks_target *bks_target_self(void) { return &self; }
+
+static void allow_direct_loads(bks_walker *walker) {
+    walker->direct_low = bks_os_stack_pointer();
+    walker->direct_high = bks_os_stack_top(walker->direct_low);
+}
+
+void bks_walker_init_self(bks_walker *walker, unsigned flags) {
+    bks_walker_init(walker, &self, flags);
+    allow_direct_loads(walker);
+}
+
+void bks_cursor_init_captured(bks_cursor *cursor, unsigned flags, const bks_registers *registers) {
+    bks_cursor_init(cursor, &self, registers, flags | BKS_WALK_RETURN_ADDRESS);
+    allow_direct_loads(bks_walker_of(cursor));
+}
+
+void bks_cursor_init_context(bks_cursor *cursor, const void *context, unsigned flags) {
+    bks_walker *walker = bks_walker_of(cursor);
+    bks_walker_init_self(walker, flags);
+    for (unsigned slot = 0; slot < BKS_SLOT_COUNT; slot++) {
+        uint64_t address = bks_os_context_slot(context, slot);
+        if (address)
+            bks_frame_set_address(&walker->frame, slot, address);
+    }
+    bks_walker_start(walker);
+}

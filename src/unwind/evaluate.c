@@ -1,0 +1,145 @@
+/* The one evaluator: a row and a frame in, the caller's frame out. */
+#include "format/dwarf/expression.h"
+#include "unwind/walker.h"
+
+BKS_UNSANITIZED bks_status bks_walker_load(const bks_walker *walker, uint64_t address,
+                                           uint64_t *value) {
+    if (address >= walker->direct_low && bks_fits(address, sizeof *value, walker->direct_high)) {
+        *value = *(const volatile uint64_t *)bks_pointer(address);
+        return BKS_OK;
+    }
+    return bks_target_read(walker->target, address, value, sizeof *value);
+}
+
+bks_status bks_walker_get(const bks_walker *walker, const bks_frame_state *frame, unsigned slot,
+                          uint64_t *value, bks_fault *fault) {
+    if (slot >= BKS_SLOT_COUNT || !(frame->known & BKS_BIT(slot)))
+        return bks_fault_set(fault, BKS_ERROR_UNAVAILABLE,
+                             "the table needs a register whose value is lost", slot);
+    uint64_t word = frame->words[slot];
+    if (!(frame->saved & BKS_BIT(slot))) {
+        *value = word;
+        return BKS_OK;
+    }
+    bks_status status = bks_walker_load(walker, word, value);
+    return status == BKS_OK ? status
+                            : bks_fault_set(fault, status, "the stack cannot be read", word);
+}
+
+static bks_status get_current(const bks_walker *walker, unsigned slot, uint64_t *value,
+                              bks_fault *fault) {
+    const bks_cpu *cpu = walker->target->cpu;
+    if (slot != cpu->sp && slot != cpu->pc)
+        return bks_walker_get(walker, &walker->frame, slot, value, fault);
+    *value = slot == cpu->sp ? walker->frame.sp : walker->frame.pc;
+    return BKS_OK;
+}
+
+static bks_status get_by_number(const void *context, uint64_t number, uint64_t *value) {
+    const bks_walker *walker = context;
+    bks_fault ignored;
+    return get_current(walker, bks_cpu_slot(walker->target->cpu, number), value, &ignored);
+}
+
+static bks_status read_for_expression(void *context, uint64_t address, void *buffer,
+                                      size_t length) {
+    const bks_walker *walker = context;
+    return length == sizeof(uint64_t) ? bks_walker_load(walker, address, buffer)
+                                      : bks_target_read(walker->target, address, buffer, length);
+}
+
+/* The rule's value, or for the AT_ kinds its address. `cfa` is NULL for the CFA's own rule. */
+static bks_status compute(const bks_walker *walker, const bks_row *row, bks_rule rule,
+                          const uint64_t *cfa, uint64_t *word, bks_fault *fault) {
+    if (rule.kind == BKS_RULE_EXPRESSION || rule.kind == BKS_RULE_AT_EXPRESSION) {
+        const bks_memory memory = {bks_pointer(bks_address(walker)), read_for_expression, NULL};
+        const bks_expression_host host = {&memory, walker, get_by_number};
+        bks_span code = {row->programs[rule.source] + rule.offset, rule.size};
+        return bks_expression_evaluate(code, &host, cfa, word, fault);
+    }
+    if (rule.kind == BKS_RULE_REGISTER || rule.kind == BKS_RULE_AT_REGISTER)
+        BKS_TRY(get_current(walker, rule.source, word, fault));
+    else if (cfa)
+        *word = *cfa;
+    else
+        return bks_fault_set(fault, BKS_ERROR_MALFORMED, "the row has no CFA", row->start);
+    *word += (uint64_t)rule.offset;
+    return BKS_OK;
+}
+
+static bks_status compute_cfa(const bks_walker *walker, const bks_row *row, uint64_t *cfa,
+                              bks_fault *fault) {
+    BKS_TRY(compute(walker, row, row->cfa, NULL, cfa, fault));
+    if (row->cfa.kind == BKS_RULE_AT_REGISTER) {
+        uint64_t address = *cfa;
+        bks_status status = bks_walker_load(walker, address, cfa);
+        if (status != BKS_OK)
+            return bks_fault_set(fault, status, "the stack cannot be read", address);
+    }
+    *cfa += (uint64_t)row->cfa_addend;
+    return BKS_OK;
+}
+
+/* Moving the word rather than the value keeps the place where a register is saved. */
+static void carry(const bks_frame_state *from, unsigned source, bks_frame_state *to,
+                  unsigned slot) {
+    if (source >= BKS_SLOT_COUNT || !(from->known & BKS_BIT(source)))
+        return;
+    if (from->saved & BKS_BIT(source))
+        bks_frame_set_address(to, slot, from->words[source]);
+    else
+        bks_frame_set_value(to, slot, from->words[source]);
+}
+
+static bks_status apply(const bks_walker *walker, const bks_row *row, unsigned slot, uint64_t cfa,
+                        bks_frame_state *caller, bks_fault *fault) {
+    bks_rule rule = row->rules[slot];
+    if (rule.kind == BKS_RULE_SAME || (rule.kind == BKS_RULE_REGISTER && !rule.offset)) {
+        carry(&walker->frame, rule.kind == BKS_RULE_SAME ? slot : rule.source, caller, slot);
+    } else if (rule.kind != BKS_RULE_UNDEFINED) {
+        uint64_t word;
+        BKS_TRY(compute(walker, row, rule, &cfa, &word, fault));
+        if (rule.kind == BKS_RULE_AT_CFA || rule.kind == BKS_RULE_AT_REGISTER ||
+            rule.kind == BKS_RULE_AT_EXPRESSION)
+            bks_frame_set_address(caller, slot, word);
+        else
+            bks_frame_set_value(caller, slot, word);
+    }
+    return BKS_OK;
+}
+
+bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_frame_state *caller,
+                            bks_fault *fault) {
+    const bks_cpu *cpu = walker->target->cpu;
+    uint64_t cfa;
+    BKS_TRY(compute_cfa(walker, row, &cfa, fault));
+
+    uint64_t kept = cpu->preserved;
+    if (row->return_slot != cpu->pc) /* a leaf's return address is still in the link register */
+        kept |= BKS_BIT(row->return_slot);
+    else if (!bks_row_has(row, cpu->pc))
+        return bks_fault_set(fault, BKS_ERROR_MALFORMED, "the row has no return address",
+                             row->start);
+    *caller = walker->frame;
+    caller->known &= kept & ~row->ruled;
+    caller->saved &= caller->known;
+    if (!bks_row_has(row, cpu->sp))
+        bks_frame_set_value(caller, cpu->sp, cfa);
+
+    for (uint64_t left = row->ruled; left; left &= left - 1) {
+        unsigned slot = bks_lowest_bit(left);
+        bks_status status = apply(walker, row, slot, cfa, caller, fault);
+        /* Any other register is merely lost, unless the table itself is broken. */
+        if (status != BKS_OK && (slot == cpu->sp || slot == row->return_slot ||
+                                 status == BKS_ERROR_MALFORMED || status == BKS_ERROR_LIMIT))
+            return status;
+    }
+    BKS_TRY(bks_walker_get(walker, caller, cpu->sp, &caller->sp, fault));
+    BKS_TRY(bks_walker_get(walker, caller, row->return_slot, &caller->pc, fault));
+    if (row->return_slot != cpu->pc) {
+        carry(caller, row->return_slot, caller, cpu->pc);
+        caller->known &= ~BKS_BIT(row->return_slot);
+        caller->saved &= caller->known;
+    }
+    return BKS_OK;
+}

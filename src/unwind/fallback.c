@@ -1,0 +1,139 @@
+#include "unwind/fallback.h"
+
+enum { LONGEST_PATTERN = 16, FRAME_RECORD_SIZE = 16, LARGEST_GUESSED_FRAME = 1 << 24 };
+
+/* The bytes around a PC. Those at the edge of a mapping may be missing. */
+typedef struct code_window {
+    uint8_t bytes[2 * LONGEST_PATTERN];
+    size_t first, end;
+} code_window;
+
+static void read_window(bks_target *target, uint64_t pc, code_window *window) {
+    enum { PAGE = 4096 };
+    uint64_t origin = pc - LONGEST_PATTERN;
+    window->first = 0;
+    window->end = sizeof window->bytes;
+    if (bks_target_read(target, origin, window->bytes, sizeof window->bytes) == BKS_OK)
+        return;
+    window->first = LONGEST_PATTERN - bks_min(pc % PAGE, LONGEST_PATTERN);
+    window->end = LONGEST_PATTERN + bks_min(PAGE - pc % PAGE, LONGEST_PATTERN);
+    if (bks_target_read(target, origin + window->first, window->bytes + window->first,
+                        window->end - window->first) != BKS_OK)
+        window->first = window->end = 0;
+}
+
+static bool matches_at(const code_window *window, const char *pattern, size_t position) {
+    static const char digits[] = "0123456789abcdef";
+    for (; *pattern; pattern += 2, position++) {
+        if (position < window->first || position >= window->end)
+            return false;
+        uint8_t byte = window->bytes[position];
+        if ((pattern[0] != '.' && pattern[0] != digits[byte >> 4]) ||
+            (pattern[1] != '.' && pattern[1] != digits[byte & 15]))
+            return false;
+    }
+    return true;
+}
+
+static const bks_stub *match(bks_target *target, uint64_t pc, bool is_return_address,
+                             const bks_stub *stubs, size_t count) {
+    code_window window;
+    read_window(target, pc, &window);
+    for (const bks_stub *stub = stubs; stub < stubs + count; stub++) {
+        /* Nothing returns into a stub, though a return may arrive at a trampoline's start. */
+        uint64_t stops = stub->stops;
+        if (is_return_address)
+            stops &= stub->kind != BKS_STUB_FRAMELESS;
+        for (; stops; stops &= stops - 1)
+            if (matches_at(&window, stub->pattern, LONGEST_PATTERN - bks_lowest_bit(stops)))
+                return stub;
+    }
+    return NULL;
+}
+
+static void frameless_row(const bks_walker *walker, unsigned pushed, bks_row *row) {
+    const bks_cpu *cpu = walker->target->cpu;
+    bks_row_init(row, cpu, walker->frame.pc);
+    row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->sp, (int32_t)(pushed + cpu->call_push));
+    if (cpu->call_push)
+        bks_row_save_at_cfa(row, cpu->pc, -cpu->call_push);
+}
+
+bool bks_stub_row(const bks_walker *walker, bks_row *row) {
+    const bks_cpu *cpu = walker->target->cpu;
+    const bks_stub *stub = match(walker->target, walker->frame.pc, walker->at_return_address,
+                                 cpu->stubs, cpu->stub_count);
+    if (!stub)
+        return false;
+    frameless_row(walker, stub->pushed, row);
+    if (stub->kind == BKS_STUB_FIBER_START) {
+        row->flags = BKS_ROW_OUTERMOST;
+    } else if (stub->kind == BKS_STUB_SIGRETURN) {
+        row->flags = BKS_ROW_SIGNAL;
+        row->cfa.offset = cpu->signal_context;
+        row->return_slot = cpu->pc;
+        for (unsigned slot = 0; slot < cpu->general_count; slot++)
+            bks_row_save_at_cfa(row, slot, cpu->context_offsets[slot]);
+    }
+    return true;
+}
+
+/* Whether `row` leads to an address that follows a call. Code that a dump left out gets the
+ * benefit of the doubt. */
+static bool leads_to_call(const bks_walker *walker, const bks_row *row) {
+    const bks_cpu *cpu = walker->target->cpu;
+    bks_frame_state caller;
+    bks_fault ignored;
+    if (bks_evaluate_row(walker, row, &caller, &ignored) != BKS_OK)
+        return false;
+    uint64_t pc = bks_strip_signature(walker->target, caller.pc);
+    uint8_t code[8];
+    bks_status status = bks_target_read(walker->target, pc - sizeof code, code, sizeof code);
+    if (status != BKS_OK)
+        return status == BKS_ERROR_NOT_IN_DUMP;
+    if (cpu->ends_in_call(code))
+        return true;
+    /* A signal handler's or a fiber's return address was planted rather than pushed by a call. */
+    return match(walker->target, pc, true, cpu->stubs, cpu->stub_count) != NULL;
+}
+
+bool bks_wild_call_row(const bks_walker *walker, bks_row *row) {
+    if (walker->at_return_address)
+        return false;
+    frameless_row(walker, 0, row);
+    row->flags = BKS_ROW_SIGNED;
+    return leads_to_call(walker, row);
+}
+
+static bool at_frame_edge(const bks_walker *walker, bks_row *row) {
+    const bks_cpu *cpu = walker->target->cpu;
+    const bks_stub *edge = walker->at_return_address
+                               ? NULL
+                               : match(walker->target, walker->frame.pc, false, cpu->frame_edges,
+                                       cpu->frame_edge_count);
+    if (edge)
+        frameless_row(walker, edge->pushed, row);
+    return edge != NULL;
+}
+
+bool bks_frame_pointer_row(const bks_walker *walker, bool promised, bks_row *row) {
+    const bks_cpu *cpu = walker->target->cpu;
+    if (!at_frame_edge(walker, row)) {
+        bks_row_init(row, cpu, walker->frame.pc);
+        row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->fp, FRAME_RECORD_SIZE);
+        /* The chain does not say where the other registers went. */
+        for (uint64_t left = cpu->preserved; left; left &= left - 1)
+            bks_row_set(row, bks_lowest_bit(left), bks_rule_of(BKS_RULE_UNDEFINED, 0, 0));
+        bks_row_save_at_cfa(row, cpu->fp, -FRAME_RECORD_SIZE);
+        bks_row_save_at_cfa(row, cpu->return_slot, -FRAME_RECORD_SIZE / 2);
+
+        uint64_t fp;
+        bks_fault ignored;
+        if (!promised &&
+            (bks_walker_get(walker, &walker->frame, cpu->fp, &fp, &ignored) != BKS_OK || fp % 8 ||
+             fp - walker->frame.sp > LARGEST_GUESSED_FRAME))
+            return false;
+    }
+    row->flags = BKS_ROW_SIGNED;
+    return promised || leads_to_call(walker, row);
+}

@@ -1,0 +1,16 @@
+/* Rows for code that has no table. Each function returns false if it does not apply. */
+#ifndef BKS_UNWIND_FALLBACK_H
+#define BKS_UNWIND_FALLBACK_H
+
+#include "unwind/walker.h"
+
+/* A PLT entry, signal trampoline or fiber start, known by its instructions. */
+bool bks_stub_row(const bks_walker *walker, bks_row *row);
+
+/* A call that went to an address where there is no code. */
+bool bks_wild_call_row(const bks_walker *walker, bks_row *row);
+
+/* The frame-pointer chain. Unless it is `promised`, the frame has to look right. */
+bool bks_frame_pointer_row(const bks_walker *walker, bool promised, bks_row *row);
+
+#endif

@@ -1,0 +1,42 @@
+/* A target from the inside: the accessors, plus what we add to them. */
+#ifndef BKS_UNWIND_TARGET_H
+#define BKS_UNWIND_TARGET_H
+
+#include "format/dwarf/cfi.h"
+#include "registry/local.h"
+
+/* What differs between this process and the others. It is reached through pointers so that the
+ * objects that a signal handler runs refer to nothing that allocates. */
+typedef struct bks_target_services {
+    /* A region of this process stays pinned until the caller lets go of *pin. */
+    bks_status (*find_region)(bks_target *target, uint64_t pc, bks_module *module, bks_pin *pin);
+    bks_status (*each_region)(bks_target *target, bks_module_visitor visit, void *context,
+                              bks_error *error);
+    /* Optional: a search table for a section that came without one, or NULL. */
+    const bks_section *(*index_of)(bks_target *target, const bks_cfi *cfi);
+} bks_target_services;
+
+struct bks_target {
+    bks_accessors accessors;
+    void *context;
+    const bks_cpu *cpu;
+    bks_memory memory;
+    const bks_target_services *services;
+    bool is_self;
+};
+
+/* Like bks_target_find_module(), but leaves the pin, which may be NULL, to the caller. */
+bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,
+                                 bks_pin *pin);
+
+/* Removes an AArch64 pointer-authentication code, which fills the bits above the address. Bit 55
+ * says what they held. Without a mask from the target, addresses are taken to have 48 bits. */
+static inline uint64_t bks_strip_signature(const bks_target *target, uint64_t address) {
+    if (target->cpu->arch != BKS_ARCH_AARCH64)
+        return address;
+    uint64_t mask = target->accessors.pointer_auth_mask;
+    mask = (mask ? mask : UINT64_MAX << 48) | UINT64_MAX << 56;
+    return address & BKS_BIT(55) ? address | mask : address & ~mask;
+}
+
+#endif

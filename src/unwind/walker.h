@@ -1,0 +1,67 @@
+/* What a bks_cursor holds. Signal-safe on this process. */
+#ifndef BKS_UNWIND_WALKER_H
+#define BKS_UNWIND_WALKER_H
+
+#include <backstair/unwind.h>
+
+#include "unwind/target.h"
+
+/* A frame's registers. A saved one is read only when someone asks for it. */
+typedef struct bks_frame_state {
+    uint64_t pc, sp;
+    uint64_t known;                 /* slots whose word holds */
+    uint64_t saved;                 /* of those, the ones whose word is the value's address */
+    uint64_t words[BKS_SLOT_COUNT]; /* the PC's and SP's are kept too, for their addresses */
+} bks_frame_state;
+
+typedef struct bks_walker {
+    bks_frame_state frame;
+    bks_target *target;
+    uint64_t thread;
+    uint64_t fix_state;
+    uint64_t direct_low, direct_high; /* local memory that can be loaded without a check */
+    uint64_t outer_pc, outer_sp;
+    uint64_t guard[4]; /* the rule cache's own */
+    bks_fault fault;
+    uint8_t stop, method, flags;
+    uint8_t stack_switches;
+    bool at_return_address, guessed, has_outer_frame;
+} bks_walker;
+
+_Static_assert(sizeof(bks_walker) <= sizeof(bks_cursor), "bks_cursor's size is part of the ABI");
+
+static inline bks_walker *bks_walker_of(bks_cursor *cursor) { return (bks_walker *)cursor; }
+static inline const bks_walker *bks_const_walker_of(const bks_cursor *cursor) {
+    return (const bks_walker *)cursor;
+}
+
+/* Starts a walk that knows no register. Give it some, then call bks_walker_start(). */
+void bks_walker_init(bks_walker *walker, bks_target *target, unsigned flags);
+
+static inline void bks_frame_set_value(bks_frame_state *frame, unsigned slot, uint64_t value) {
+    frame->words[slot] = value;
+    frame->known |= BKS_BIT(slot);
+    frame->saved &= ~BKS_BIT(slot);
+}
+
+static inline void bks_frame_set_address(bks_frame_state *frame, unsigned slot, uint64_t address) {
+    frame->words[slot] = address;
+    frame->known |= BKS_BIT(slot);
+    frame->saved |= BKS_BIT(slot);
+}
+
+/* Reads the first PC and SP, or stops the walk if they are unknown. */
+void bks_walker_start(bks_walker *walker);
+
+/* Reads a word of the target, directly where that is known to be safe. */
+bks_status bks_walker_load(const bks_walker *walker, uint64_t address, uint64_t *value);
+
+/* The value of a slot in `frame`. */
+bks_status bks_walker_get(const bks_walker *walker, const bks_frame_state *frame, unsigned slot,
+                          uint64_t *value, bks_fault *fault);
+
+/* Applies `row` to the walker's frame. The walker stays as it is. */
+bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_frame_state *caller,
+                            bks_fault *fault);
+
+#endif
