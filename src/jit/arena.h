@@ -1,0 +1,47 @@
+/* An arena hands out the memory of regions. The writers' lock is held for every call. */
+#ifndef BKS_JIT_ARENA_H
+#define BKS_JIT_ARENA_H
+
+#include <backstair/jit.h>
+#include <backstair/registry_format.h>
+
+#include "os/fork.h"
+
+enum {
+    BKS_MAX_ALIGNMENT = 1 << 16,
+    /* With three such blocks, a region still lies within reach of a signed 32-bit offset. */
+    BKS_MAX_BLOCK_SIZE = 1 << 29
+};
+
+typedef struct bks_arena bks_arena;
+
+/* Each backing's struct begins with this one. Past `reserve`, only the addresses and sizes of a
+ * region's blocks are given: a committed region no longer knows where it was written. */
+struct bks_arena {
+    /* The layout has been checked, has its alignments filled in and asks for some code. */
+    bks_status (*reserve)(bks_arena *arena, const bks_layout *layout, bks_region *region,
+                          bks_error *error);
+    /* Makes the region runnable. `record` is what the registry is about to hold. */
+    bks_status (*seal)(bks_arena *arena, const bks_region *region,
+                       const bks_registry_region *record, bks_error *error);
+    /* Undoes `seal` when a commit fails later on. */
+    void (*unseal)(bks_arena *arena, const bks_region *region);
+    /* Optional: after a commit, gives back the code past `size`. */
+    void (*trim)(bks_arena *arena, const bks_region *region, size_t size);
+    void (*release)(bks_arena *arena, const bks_region *region);
+
+    /* Make committed code writable at *write, and finish with it. Unless `patches_live` is set,
+     * the pages cannot run in between. */
+    bks_status (*open_code)(bks_arena *arena, void *address, size_t size, void **write,
+                            bks_error *error);
+    bks_status (*close_code)(bks_arena *arena, void *address, size_t size, bks_error *error);
+    bool patches_live;
+
+    void (*fork)(bks_arena *arena, bks_fork_phase phase); /* optional */
+    void (*destroy)(bks_arena *arena);                    /* every region has been released */
+};
+
+/* BKS_BACKING_DUAL or BKS_BACKING_PAGES. */
+bks_status bks_arena_create(bks_backing backing, bks_arena **arena, bks_error *error);
+
+#endif

@@ -1,0 +1,46 @@
+/* One reservation, in three zones: [ code | read-only data | writable data ].
+ *
+ * A region takes its blocks from the zones of one chunk, so they lie in order and close together,
+ * and neighbours share a protection and with it a mapping. */
+#ifndef BKS_JIT_CHUNK_H
+#define BKS_JIT_CHUNK_H
+
+#include "jit/arena.h"
+#include "jit/space.h"
+
+enum { BKS_ZONE_CODE, BKS_ZONE_RODATA, BKS_ZONE_DATA, BKS_ZONE_COUNT };
+
+typedef struct bks_zone {
+    size_t offset, size; /* within the reservation */
+    size_t provided;     /* how much of it bks_os_provide() has been called for */
+    bks_space space;
+} bks_zone;
+
+typedef struct bks_chunk {
+    struct bks_chunk *next;
+    bks_pages pages;
+    size_t unit;
+    size_t regions;
+    bks_zone zones[BKS_ZONE_COUNT];
+} bks_chunk;
+
+/* Sizes are powers of two, of at least 64 units and BKS_MAX_ALIGNMENT. A `dual` chunk has its final
+ * protection from the start. */
+bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bool dual,
+                            bks_chunk **chunk, bks_error *error);
+void bks_chunk_destroy(bks_chunk *chunk);
+
+/* Gives BKS_END if the chunk has no room. */
+bks_status bks_chunk_take(bks_chunk *chunk, const bks_layout *layout, bks_region *region,
+                          bks_error *error);
+
+/* Gives back what lies past the first `keep` bytes of a block. */
+void bks_chunk_give(bks_chunk *chunk, size_t zone, const bks_block *block, size_t keep);
+
+/* Protects the pages that hold a block. */
+bks_status bks_chunk_protect(const bks_chunk *chunk, const bks_block *block, bks_access access,
+                             bks_error *error);
+
+void bks_chunk_fork(bks_chunk *chunk, bks_fork_phase phase);
+
+#endif

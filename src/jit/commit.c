@@ -1,0 +1,148 @@
+/* Committing a batch of regions: all of them, or none. */
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "jit/describe.h"
+#include "jit/jit.h"
+#include "os/lock.h"
+#include "registry/writer.h"
+
+/* How far one region has come, so that it can be taken back from there. */
+typedef struct progress {
+    bks_entry *entry;
+    bks_reservation *reservation;
+    size_t published;
+    bool sealed, registered;
+} progress;
+
+/* Runs without the lock: it reads nothing of the JIT that changes. */
+static bks_status build_entry(bks_jit *jit, const bks_region *region, const void *description,
+                              bks_entry **entry, bks_error *error) {
+    bks_description ours;
+    BKS_TRY(bks_sized_import(&ours, sizeof ours, description, "bks_description", error));
+    if (!region->code.size || region->code.size > INT32_MAX)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "a region's code is empty or over 2 GiB");
+    bks_writer record = {0};
+    bks_status status = bks_describe(&jit->options, region, &ours, &record, error);
+    size_t slots_size = jit->slot_count * sizeof(void *);
+    uint8_t *allocation =
+        status == BKS_OK ? malloc(slots_size + offsetof(bks_entry, record) + record.size) : NULL;
+    if (allocation) {
+        memset(allocation, 0, slots_size + offsetof(bks_entry, record));
+        *entry = (bks_entry *)(allocation + slots_size);
+        (*entry)->jit = jit;
+        memcpy(allocation + slots_size + offsetof(bks_entry, record), record.data, record.size);
+    }
+    bks_writer_deinit(&record);
+    return status == BKS_OK && !allocation ? bks_fail_no_memory(error) : status;
+}
+
+static bool same_block(const bks_block *a, const bks_block *b) {
+    return a->address == b->address && a->size == b->size;
+}
+
+static bks_status claim(bks_jit *jit, const bks_region *region, progress *step, bks_error *error) {
+    bks_reservation *found = bks_map_get(&jit->reservations, region->id);
+    if (!found || found->claimed || found->region.code.address != region->code.address)
+        return bks_fail(error, BKS_ERROR_NOT_FOUND,
+                        "the region at %p is not reserved: was it committed or retired already?",
+                        region->code.address);
+    if (region->code.size > found->region.code.size ||
+        !same_block(&region->rodata, &found->region.rodata) ||
+        !same_block(&region->data, &found->region.data))
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the region at %p differs from its reservation",
+                        region->code.address);
+    found->claimed = true;
+    step->reservation = found;
+    step->entry->adopted = found->adopted;
+    return BKS_OK;
+}
+
+static bks_status advance(bks_jit *jit, const bks_region *region, progress *step,
+                          bks_error *error) {
+    const bks_registry_region *record = &step->entry->record;
+    BKS_TRY(claim(jit, region, step, error));
+    BKS_TRY(bks_registry_check_free(record->start, record->code_size, error));
+    if (!step->entry->adopted) {
+        BKS_TRY(jit->arena->seal(jit->arena, &step->reservation->region, record, error));
+        step->sealed = true;
+    }
+    step->registered = bks_registry_add(record);
+    if (!step->registered)
+        return bks_fail_no_memory(error);
+    for (; step->published < jit->publisher_count; step->published++) {
+        const bks_open_publisher *publisher = &jit->publishers[step->published];
+        BKS_TRY(publisher->calls->add(publisher->state, record,
+                                      bks_entry_slot(step->entry, publisher), error));
+    }
+    return BKS_OK;
+}
+
+static bks_status advance_all(bks_jit *jit, const bks_region *regions, progress *steps,
+                              size_t count, bks_error *error) {
+    for (size_t i = 0; i < count; i++)
+        BKS_TRY(advance(jit, &regions[i], &steps[i], error));
+    for (size_t i = 0; i < jit->publisher_count; i++)
+        if (jit->publishers[i].calls->flush)
+            BKS_TRY(jit->publishers[i].calls->flush(jit->publishers[i].state, error));
+    return BKS_OK;
+}
+
+static void take_back(bks_jit *jit, progress *steps, size_t count) {
+    for (size_t i = count; i-- > 0;)
+        bks_entry_withdraw(steps[i].entry, steps[i].published);
+    bks_jit_settle(jit);
+    for (progress *step = steps; step < steps + count && step->reservation; step++) {
+        if (step->registered) {
+            bks_registry_remove(&step->entry->record, bks_entry_allocation(step->entry));
+            step->entry = NULL;
+        }
+        if (step->sealed)
+            jit->arena->unseal(jit->arena, &step->reservation->region);
+        step->reservation->claimed = false;
+    }
+}
+
+static void finish(bks_jit *jit, progress *steps, size_t count) {
+    bks_jit_settle(jit);
+    for (progress *step = steps; step < steps + count; step++) {
+        bks_entry *entry = step->entry;
+        const bks_region *reserved = &step->reservation->region;
+        if (!entry->adopted && entry->record.code_size < reserved->code.size && jit->arena->trim)
+            jit->arena->trim(jit->arena, reserved, entry->record.code_size);
+        bks_jit_drop_reservation(jit, entry->record.id);
+        entry->next = jit->entries;
+        if (jit->entries)
+            jit->entries->previous = entry;
+        jit->entries = entry;
+        step->entry = NULL;
+    }
+}
+
+bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
+                          const bks_description *descriptions, size_t count, bks_error *error) {
+    progress only = {0};
+    progress *steps = count > 1 ? calloc(count, sizeof *steps) : &only;
+    if (!steps)
+        return bks_fail_no_memory(error);
+    bks_status status = BKS_OK;
+    for (size_t i = 0; i < count && status == BKS_OK; i++) {
+        /* The array's stride is the size of the caller's struct, not of ours. */
+        const char *description =
+            descriptions ? (const char *)descriptions + i * descriptions->size : NULL;
+        status = build_entry(jit, &regions[i], description, &steps[i].entry, error);
+    }
+    if (status == BKS_OK) {
+        bks_os_lock_writers();
+        status = advance_all(jit, regions, steps, count, error);
+        (status == BKS_OK ? finish : take_back)(jit, steps, count);
+        bks_registry_collect();
+        bks_os_unlock_writers();
+    }
+    for (size_t i = 0; i < count; i++)
+        if (steps[i].entry)
+            free(bks_entry_allocation(steps[i].entry));
+    if (steps != &only)
+        free(steps);
+    return status;
+}

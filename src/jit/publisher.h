@@ -1,0 +1,33 @@
+/* A publisher mirrors a JIT's regions to one outside reader. It sees them as registry records (see
+ * registry/record.h), which stay in place until `remove` has been followed by `settle`.
+ *
+ * A commit calls `add` for each region, then `flush`, then `settle`. If anything fails it calls
+ * `remove` for each region that was added, and then `settle`. A retire calls `remove` for each
+ * region and then `settle`. Whatever cannot be taken back, such as a line in a file, belongs in
+ * `settle`. The writers' lock is held for every call but `open`. All but `add` are optional. */
+#ifndef BKS_JIT_PUBLISHER_H
+#define BKS_JIT_PUBLISHER_H
+
+#include <backstair/jit.h>
+#include <backstair/registry_format.h>
+
+#include "os/fork.h"
+
+typedef struct bks_publisher {
+    /* Whether it wants a word of its own with each region. If not, `slot` is NULL. */
+    bool has_slot;
+    /* `options` lives as long as the JIT. */
+    bks_status (*open)(const bks_jit_options *options, void **state, bks_error *error);
+    void (*close)(void *state);
+    bks_status (*add)(void *state, const bks_registry_region *record, void **slot,
+                      bks_error *error);
+    bks_status (*flush)(void *state, bks_error *error);
+    void (*remove)(void *state, const bks_registry_region *record, void **slot);
+    void (*settle)(void *state);
+    void (*fork)(void *state, bks_fork_phase phase);
+} bks_publisher;
+
+/* Passes a message to the user's diagnostic callback, if there is one. */
+void bks_diagnose(const bks_jit_options *options, const char *format, ...) BKS_PRINTF(2, 3);
+
+#endif

@@ -1,0 +1,29 @@
+# Each folder here tests one area: cmocka programs that CTest runs, and test_*.py files that pytest
+# runs against the programs in <build>/tests/bin.
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+if(NOT CMAKE_CROSSCOMPILING)
+    find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+endif()
+
+# A program for pytest to drive. It may use the library's private headers.
+function(bks_test_program name)
+    add_executable(${name} ${ARGN})
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+    target_link_libraries(${name} PRIVATE backstair_static Threads::Threads)
+    target_compile_options(${name} PRIVATE -Wall -Wextra -fno-strict-aliasing
+                           $<$<BOOL:${BKS_WERROR}>:-Werror>)
+endfunction()
+
+function(bks_unit_test name)
+    if(NOT CMOCKA_LIBRARY)
+        return()
+    endif()
+    bks_test_program(${name} ${ARGN})
+    target_link_libraries(${name} PRIVATE ${CMOCKA_LIBRARY})
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+bks_add_each_subdirectory(.)

@@ -1,0 +1,1 @@
+bks_unit_test(test_regions test_regions.c)

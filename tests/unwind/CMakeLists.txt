@@ -1,0 +1,1 @@
+bks_unit_test(test_backtrace test_backtrace.c)
