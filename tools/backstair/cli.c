@@ -1,0 +1,168 @@
+#include "cli.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "open.h"
+#include "text.h"
+
+bool cli_json;
+static const cli_command *running;
+
+static void report(const char *prefix, const char *format, va_list arguments) CLI_PRINTF(2, 0);
+static void report(const char *prefix, const char *format, va_list arguments) {
+    char message[2048];
+    vsnprintf(message, sizeof message, format, arguments);
+    fflush(stdout);
+    fprintf(stderr, "backstair: %s", prefix);
+    text_print(stderr, message);
+    fputc('\n', stderr);
+}
+
+int cli_fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report("", format, arguments);
+    va_end(arguments);
+    return EXIT_BAD_INPUT;
+}
+
+int cli_usage_error(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report("", format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try 'backstair %s%s--help'.\n", running ? running->name : "",
+            running ? " " : "");
+    return EXIT_USAGE;
+}
+
+void cli_warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report("warning: ", format, arguments);
+    va_end(arguments);
+}
+
+void *cli_resize(void *memory, size_t count, size_t size) {
+    void *resized = count < SIZE_MAX / size ? realloc(memory, count ? count * size : 1) : NULL;
+    if (!resized)
+        exit(cli_fail("out of memory"));
+    return resized;
+}
+
+bool cli_parse_number(const char *text, uint64_t *value) {
+    bool hexadecimal = text[0] == '0' && (text[1] == 'x' || text[1] == 'X');
+    char *end;
+    errno = 0;
+    *value = strtoull(text, &end, hexadecimal ? 16 : 10);
+    return isdigit((unsigned char)text[0]) && !*end && !errno;
+}
+
+const char *cli_store_flag(const char *text, void *destination) {
+    (void)text;
+    *(bool *)destination = true;
+    return NULL;
+}
+
+const char *cli_store_text(const char *text, void *destination) {
+    *(const char **)destination = text;
+    return NULL;
+}
+
+const char *cli_store_number(const char *text, void *destination) {
+    cli_number *number = destination;
+    number->given = true;
+    return cli_parse_number(text, &number->value) ? NULL : "a number";
+}
+
+const char *cli_store_list(const char *text, void *destination) {
+    cli_list *list = destination;
+    list->items = cli_resize(list->items, list->count + 1, sizeof *list->items);
+    list->items[list->count++] = text;
+    return NULL;
+}
+
+/* The command's tables of options, some of them empty, and then NULL. */
+static const cli_option *table_at(const cli_command *command, size_t index) {
+    static const cli_option none[] = {{0}};
+    static const cli_option json[] = {{"--json", NULL, "print JSON", cli_store_flag, &cli_json},
+                                      {0}};
+    if (index == 0)
+        return command->flags & CLI_JSON ? json : none;
+    if (index == 1)
+        return command->options ? command->options : none;
+    return command->flags & CLI_OPENS ? open_options_at(index - 2) : NULL;
+}
+
+static const cli_option *find_option(const cli_command *command, const char *name, size_t length) {
+    const cli_option *option;
+    for (size_t i = 0; (option = table_at(command, i)); i++)
+        for (; option->name; option++)
+            if (strlen(option->name) == length && memcmp(option->name, name, length) == 0)
+                return option;
+    return NULL;
+}
+
+static int print_help(const cli_command *command) {
+    enum { HELP_COLUMN = 24 };
+    printf("Usage: backstair %s [OPTION]... %s\n\n%s.\n\nOptions:\n", command->name,
+           command->operands, command->summary);
+    const cli_option *option;
+    for (size_t i = 0; (option = table_at(command, i)); i++) {
+        for (; option->name; option++) {
+            int width = printf("  %s %s", option->name, option->value ? option->value : "");
+            printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", option->help);
+        }
+    }
+    printf("%-*s print this help\n", HELP_COLUMN, "  --help");
+    if (command->examples)
+        printf("\nExamples:\n%s", command->examples);
+    return EXIT_DONE;
+}
+
+/* Moves *at to the last word that the option uses. */
+static int take_option(const cli_command *command, char ***at) {
+    const char *word = **at;
+    size_t length = strcspn(word, "=");
+    const cli_option *option = find_option(command, word, length);
+    if (!option)
+        return cli_usage_error("%s has no option %.*s", command->name, (int)length, word);
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (value && !option->value)
+        return cli_usage_error("%s takes no value", option->name);
+    if (!value && option->value && !(value = *++*at))
+        return cli_usage_error("%s needs a value: %s", option->name, option->value);
+    const char *expected = option->store(value, option->destination);
+    if (expected)
+        return cli_usage_error("%s takes %s, not \"%s\"", option->name, expected, value);
+    return EXIT_DONE;
+}
+
+int cli_run(const cli_command *command, char **arguments) {
+    running = command;
+    size_t count = 0;
+    bool options_ended = false;
+    for (char **at = arguments; *at; at++) {
+        if (options_ended || (*at)[0] != '-' || !(*at)[1]) {
+            arguments[count++] = *at;
+            options_ended |= (command->flags & CLI_RUNS_PROGRAM) != 0;
+        } else if (strcmp(*at, "--") == 0) {
+            options_ended = true;
+        } else if (strcmp(*at, "--help") == 0 || strcmp(*at, "-h") == 0) {
+            return print_help(command);
+        } else if (take_option(command, &at) != EXIT_DONE) {
+            return EXIT_USAGE;
+        }
+    }
+    arguments[count] = NULL;
+    if (count == 0)
+        return cli_usage_error("%s needs %s", command->name, command->operands);
+    if (count > 1 && !(command->flags & CLI_RUNS_PROGRAM))
+        return cli_usage_error("%s takes one %s, so \"%s\" is one too many", command->name,
+                               command->operands, arguments[1]);
+    return command->run(arguments);
+}

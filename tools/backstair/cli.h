@@ -1,0 +1,78 @@
+/* Commands, their options, and how they fail. */
+#ifndef BACKSTAIR_TOOL_CLI_H
+#define BACKSTAIR_TOOL_CLI_H
+
+#include <backstair/base.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#if defined(__MINGW_PRINTF_FORMAT)
+#define CLI_PRINTF(text, first) __attribute__((format(__MINGW_PRINTF_FORMAT, text, first)))
+#elif defined(__GNUC__)
+#define CLI_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#else
+#define CLI_PRINTF(text, first)
+#endif
+
+enum { EXIT_DONE = 0, EXIT_BAD_INPUT = 1, EXIT_USAGE = 2, EXIT_WRONG_FRAME = 3 };
+
+/* A table of options ends with {0}. Both "--name VALUE" and "--name=VALUE" are accepted. */
+typedef struct cli_option {
+    const char *name;  /* such as "--at" */
+    const char *value; /* such as "ADDRESS", or NULL if it takes none */
+    const char *help;
+    /* Returns NULL, or what the value should have been, such as "a number". */
+    const char *(*store)(const char *text, void *destination);
+    void *destination;
+} cli_option;
+
+typedef struct cli_number {
+    uint64_t value;
+    bool given;
+} cli_number;
+
+/* For an option that may be repeated. */
+typedef struct cli_list {
+    const char **items;
+    size_t count;
+} cli_list;
+
+const char *cli_store_flag(const char *text, void *destination);   /* bool */
+const char *cli_store_text(const char *text, void *destination);   /* const char * */
+const char *cli_store_number(const char *text, void *destination); /* cli_number */
+const char *cli_store_list(const char *text, void *destination);   /* cli_list */
+
+/* Decimal, or hexadecimal after 0x. */
+bool cli_parse_number(const char *text, uint64_t *value);
+
+enum {
+    CLI_JSON = 1,        /* takes --json, which sets cli_json */
+    CLI_OPENS = 2,       /* takes the options of open_target() */
+    CLI_RUNS_PROGRAM = 4 /* its first operand ends the options, and more may follow */
+};
+
+typedef struct cli_command {
+    const char *name;
+    const char *operands; /* such as "PID | FILE" */
+    const char *summary;  /* one line */
+    const char *examples; /* whole lines, each indented by two spaces */
+    unsigned flags;       /* CLI_* */
+    const cli_option *options;
+    /* `operands` holds exactly one, unless CLI_RUNS_PROGRAM, and then NULL. Returns EXIT_*. */
+    int (*run)(char **operands);
+} cli_command;
+
+extern bool cli_json;
+
+/* Parses the arguments that follow the command's name, and runs it. */
+int cli_run(const cli_command *command, char **arguments);
+
+/* These print one escaped line to stderr. They return EXIT_BAD_INPUT and EXIT_USAGE. */
+int cli_fail(const char *format, ...) CLI_PRINTF(1, 2);
+int cli_usage_error(const char *format, ...) CLI_PRINTF(1, 2);
+void cli_warn(const char *format, ...) CLI_PRINTF(1, 2);
+
+/* Like realloc() of `count` items, but ends the program with a message if memory runs out. */
+void *cli_resize(void *memory, size_t count, size_t size);
+
+#endif

@@ -1,0 +1,19 @@
+/* What the command needs of its operating system. */
+#ifndef BACKSTAIR_TOOL_HOST_H
+#define BACKSTAIR_TOOL_HOST_H
+
+#include "cli.h"
+
+/* Prepares the standard streams, and returns the arguments as UTF-8. */
+char **host_start(char **arguments);
+
+bool host_is_terminal(FILE *stream);
+
+/* Opens a regular file for binary reading. Otherwise returns NULL, and *reason says why. */
+FILE *host_open_file(const char *path, const char **reason);
+
+/* A clock that never goes back. */
+uint64_t host_milliseconds(void);
+void host_sleep(uint64_t milliseconds);
+
+#endif

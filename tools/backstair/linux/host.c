@@ -1,0 +1,34 @@
+#include "host.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+char **host_start(char **arguments) { return arguments; }
+
+bool host_is_terminal(FILE *stream) { return isatty(fileno(stream)); }
+
+FILE *host_open_file(const char *path, const char **reason) {
+    struct stat about;
+    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode)) {
+        *reason = S_ISDIR(about.st_mode) ? "it is a folder" : "it is not a regular file";
+        return NULL;
+    }
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        *reason = strerror(errno);
+    return file;
+}
+
+uint64_t host_milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+void host_sleep(uint64_t milliseconds) {
+    struct timespec time = {(time_t)(milliseconds / 1000), (long)(milliseconds % 1000) * 1000000};
+    nanosleep(&time, NULL);
+}

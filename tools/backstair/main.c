@@ -1,0 +1,57 @@
+#include <errno.h>
+#include <string.h>
+
+#include "cli.h"
+#include "host.h"
+#include "parts.h"
+
+#define DECLARE(name) extern const cli_command name;
+#define LIST(name) &(name),
+EACH_COMMAND(DECLARE)
+static const cli_command *const commands[] = {EACH_COMMAND(LIST) NULL};
+
+static void print_overview(FILE *stream) {
+    fputs("Usage: backstair COMMAND [OPTION]... OPERAND\n\n"
+          "Stack traces through native and JIT code, from processes and dumps.\n\nCommands:\n",
+          stream);
+    for (const cli_command *const *command = commands; *command; command++)
+        fprintf(stream, "  %-10s %s\n", (*command)->name, (*command)->summary);
+    fputs("\n'backstair COMMAND --help' lists a command's options, with examples.\n"
+          "'backstair --version' prints the version.\n\n"
+          "Exit status: 0 done, 1 the input cannot be used, 2 wrong usage,\n"
+          "3 verify found a wrong frame.\n",
+          stream);
+}
+
+static int dispatch(char **arguments) {
+    const char *word = arguments[0];
+    if (!word) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_overview(stdout);
+        return EXIT_DONE;
+    }
+    if (strcmp(word, "--version") == 0) {
+        puts("backstair " BKS_VERSION);
+        return EXIT_DONE;
+    }
+    for (const cli_command *const *command = commands; *command; command++)
+        if (strcmp(word, (*command)->name) == 0)
+            return cli_run(*command, arguments + 1);
+    return cli_usage_error("there is no command \"%s\"", word);
+}
+
+int main(int count, char **arguments) {
+    static char buffer[1 << 16];
+    if (count < 1)
+        return EXIT_USAGE;
+    arguments = host_start(arguments);
+    if (!host_is_terminal(stdout))
+        setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+    int status = dispatch(arguments + 1);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return cli_fail("cannot write the output: %s", strerror(errno));
+    return status;
+}

@@ -1,0 +1,56 @@
+#include "host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <io.h>
+#include <stdlib.h>
+#include <string.h>
+#include <windows.h>
+
+static char *to_utf8(const wchar_t *wide) {
+    int size = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
+    char *text = cli_resize(NULL, (size_t)size + 1, 1);
+    text[WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, size, NULL, NULL)] = 0;
+    return text;
+}
+
+char **host_start(char **arguments) {
+    _setmode(_fileno(stdout), _O_BINARY);
+    SetConsoleOutputCP(CP_UTF8);
+    DWORD mode;
+    HANDLE console = GetStdHandle(STD_OUTPUT_HANDLE);
+    if (GetConsoleMode(console, &mode))
+        SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+
+    /* main() gets its arguments in the ANSI code page, which cannot spell every path. */
+    int count;
+    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), &count);
+    if (!wide)
+        return arguments;
+    arguments = cli_resize(NULL, (size_t)count + 1, sizeof *arguments);
+    for (int i = 0; i < count; i++)
+        arguments[i] = to_utf8(wide[i]);
+    arguments[count] = NULL;
+    LocalFree(wide);
+    return arguments;
+}
+
+bool host_is_terminal(FILE *stream) {
+    DWORD mode;
+    return GetConsoleMode((HANDLE)_get_osfhandle(_fileno(stream)), &mode);
+}
+
+FILE *host_open_file(const char *path, const char **reason) {
+    int size = MultiByteToWideChar(CP_UTF8, 0, path, -1, NULL, 0);
+    wchar_t *wide = cli_resize(NULL, (size_t)size + 1, sizeof *wide);
+    wide[MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, size)] = 0;
+    FILE *file = _wfopen(wide, L"rb");
+    if (!file)
+        *reason = strerror(errno);
+    free(wide);
+    return file;
+}
+
+uint64_t host_milliseconds(void) { return GetTickCount64(); }
+
+void host_sleep(uint64_t milliseconds) { Sleep((DWORD)milliseconds); }
