@@ -1,14 +1,65 @@
 /* Chooses a JIT's backing and publishers from its options and the environment. */
 #include "base/sized.h"
 #include "jit/jit.h"
+#include "os/environment.h"
+#include "publish/parts.h"
+
+static const struct choice {
+    unsigned flag;
+    const char *variable;
+    const bks_publisher *publisher;
+} choices[] = {
+    {BKS_PUBLISH_UNWINDER, "BACKSTAIR_UNWINDER", &bks_unwinder_publisher},
+    {BKS_PUBLISH_GDB, "BACKSTAIR_GDB", &bks_gdb_publisher},
+    {BKS_PUBLISH_PERF_MAP, "BACKSTAIR_PERF_MAP", &bks_perf_map_publisher},
+    {BKS_PUBLISH_JITDUMP, "BACKSTAIR_JITDUMP", &bks_jitdump_publisher},
+};
+
+static bool is_wanted(const bks_jit_options *options, const struct choice *choice) {
+    const char *value = bks_os_environment(choice->variable);
+    if (value && (!strcmp(value, "0") || !strcmp(value, "1")))
+        return *value == '1';
+    if (value && *value)
+        bks_diagnose(options, "%s is neither 0 nor 1, and is ignored", choice->variable);
+    return (options->publish | BKS_PUBLISH_UNWINDER) & ~options->suppress & choice->flag;
+}
+
+/* Leaves in `options->publish` the ones that are on. */
+static size_t choose_publishers(bks_jit_options *options, const bks_publisher **chosen) {
+    size_t count = 0;
+    unsigned flags = 0;
+    if (bks_stack_map_publisher.add)
+        chosen[count++] = &bks_stack_map_publisher;
+    for (const struct choice *choice = choices; choice < choices + BKS_COUNT(choices); choice++) {
+        if (choice->publisher->add && is_wanted(options, choice)) {
+            chosen[count++] = choice->publisher;
+            flags |= choice->flag;
+        }
+    }
+    options->publish = flags;
+    return count;
+}
+
+static bks_status create_arena(const bks_jit_options *options, bks_arena **arena,
+                               bks_error *error) {
+    if (options->backing == BKS_BACKING_DLL)
+        return bks_dll_arena_create(options, arena, error);
+    if (options->backing != BKS_BACKING_DUAL && options->backing != BKS_BACKING_PAGES)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "unknown backing %d", (int)options->backing);
+    return bks_arena_create(options->backing, arena, error);
+}
 
 bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_error *error) {
     bks_jit_options ours;
     BKS_TRY(bks_sized_import(&ours, sizeof ours, options, "bks_jit_options", error));
-    if (ours.backing != BKS_BACKING_DUAL && ours.backing != BKS_BACKING_PAGES)
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "this host lacks backing %d",
-                        (int)ours.backing);
+    unsigned unknown = ours.publish;
+    for (size_t i = 0; i < BKS_COUNT(choices); i++)
+        unknown &= ~choices[i].flag;
+    if (unknown)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown publishers 0x%x", unknown);
+    const bks_publisher *publishers[BKS_COUNT(choices) + 1];
+    size_t count = choose_publishers(&ours, publishers);
     bks_arena *arena;
-    BKS_TRY(bks_arena_create(ours.backing, &arena, error));
-    return bks_jit_assemble(&ours, arena, NULL, 0, jit, error);
+    BKS_TRY(create_arena(&ours, &arena, error));
+    return bks_jit_assemble(&ours, arena, publishers, count, jit, error);
 }

@@ -1,0 +1,3 @@
+#include "publish/parts.h"
+
+const bks_publisher bks_gdb_publisher = {0};

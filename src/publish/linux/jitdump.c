@@ -1,0 +1,3 @@
+#include "publish/parts.h"
+
+const bks_publisher bks_jitdump_publisher = {0};

@@ -1,0 +1,6 @@
+/* What Windows lacks. */
+#include "publish/parts.h"
+
+const bks_publisher bks_gdb_publisher = {0};
+const bks_publisher bks_perf_map_publisher = {0};
+const bks_publisher bks_jitdump_publisher = {0};

@@ -1,0 +1,7 @@
+#include "publish/parts.h"
+
+bks_status bks_dll_arena_create(const bks_jit_options *options, bks_arena **arena,
+                                bks_error *error) {
+    (void)options, (void)arena;
+    return bks_fail(error, BKS_ERROR_UNSUPPORTED, "this build lacks the DLL backing");
+}
