@@ -1,0 +1,117 @@
+/* LLVM's stack maps: where each patchpoint, stackmap and statepoint lies, and its live values.
+ *
+ *     const bks_site *site = bks_jit_find_site(jit, 42, NULL);     where is patchpoint 42?
+ *     site = bks_site_at(NULL, &cursor);                           which site is this frame at?
+ *     bks_site_read(site, 0, &cursor, &value);                     its first live value
+ *
+ * See patch.h to change a site's code, and roots.h for garbage collection. */
+#ifndef BACKSTAIR_STACKMAP_H
+#define BACKSTAIR_STACKMAP_H
+
+#include <backstair/jit.h>
+#include <backstair/unwind.h>
+
+BKS_BEGIN_DECLS
+
+/* The records of one or more .llvm_stackmaps sections, checked and indexed. It never changes. */
+typedef struct bks_stack_map bks_stack_map;
+
+/* The stack size of a function with a dynamic alloca or a realigned frame. */
+#define BKS_STACK_SIZE_DYNAMIC UINT64_MAX
+
+/* The library owns these two structs, and later releases may add fields. They last until their map
+ * is destroyed or their region is retired. */
+typedef struct bks_site_function {
+    uint64_t address;
+    uint64_t stack_size; /* leaves out pushed arguments, so it cannot be used to walk a stack */
+    const char *name;    /* as the linker spells it, or NULL */
+} bks_site_function;
+
+typedef struct bks_site {
+    uint64_t id;
+    /* The start of a patchpoint or of a stackmap's shadow; the return address of a statepoint. */
+    uint64_t address;
+    const bks_site_function *function;
+    uint32_t offset; /* from the start of the function */
+    uint16_t location_count, live_out_count;
+    uint16_t deopt_count;
+    bool is_statepoint; /* the format does not say: this tells that the locations have that shape */
+} bks_site;
+
+typedef enum bks_location_kind {
+    BKS_LOCATION_REGISTER = 1, /* in the register, from bit `offset` up */
+    BKS_LOCATION_DIRECT = 2,   /* is register + offset: the address of an alloca */
+    BKS_LOCATION_INDIRECT = 3, /* in memory at register + offset */
+    BKS_LOCATION_CONSTANT = 4  /* is `value`, whether small or pooled */
+} bks_location_kind;
+
+typedef struct bks_location {
+    bks_location_kind kind;
+    uint16_t size;   /* in bytes */
+    uint16_t number; /* the DWARF register */
+    int32_t offset;
+    uint32_t pooled; /* 1 + a constant's index in its table's pool, or 0 */
+    int64_t value;
+} bks_location;
+
+/* The sites of a JIT's regions that have this ID, in order of commit: the first if `after` is NULL,
+ * otherwise the one after it. Returns NULL past the last. Thread-safe. */
+BKS_API const bks_site *bks_jit_find_site(bks_jit *jit, uint64_t id, const bks_site *after);
+
+/* Parses a copy of a version 3 section, which may hold several tables end to end. On bad input,
+ * error->offset is the byte at fault. Thread-safe. */
+BKS_API bks_status bks_stack_map_parse(const void *section, size_t size, bks_arch arch,
+                                       bks_stack_map **map, bks_error *error);
+
+/* Copies the stack maps of all of a target's JIT regions and modules, with their run-time
+ * addresses. Exclusive. */
+BKS_API bks_status bks_stack_map_open_target(bks_target *target, bks_stack_map **map,
+                                             bks_error *error);
+
+/* Accepts NULL. Exclusive. */
+BKS_API void bks_stack_map_destroy(bks_stack_map *map);
+
+/* The functions below are signal-safe. Those that take a cursor on another target than this process
+ * need exclusive access to that target. */
+
+BKS_API bks_arch bks_stack_map_arch(const bks_stack_map *map);
+
+/* Each site in the order of its section. Returns NULL past the last. */
+BKS_API const bks_site *bks_stack_map_site(const bks_stack_map *map, size_t index);
+
+/* Like bks_jit_find_site(). */
+BKS_API const bks_site *bks_stack_map_find(const bks_stack_map *map, uint64_t id,
+                                           const bks_site *after);
+
+/* In the next two, a NULL `map` stands for the code that is live in this process. */
+
+/* The sites whose address is exactly `address`: the first, or the one after `after`. */
+BKS_API const bks_site *bks_site_at_address(const bks_stack_map *map, uint64_t address,
+                                            const bks_site *after);
+
+/* The site that describes the cursor's frame, or NULL. It also knows a return address that lies
+ * inside a patchpoint. */
+BKS_API const bks_site *bks_site_at(const bks_stack_map *map, const bks_cursor *cursor);
+
+/* These return BKS_END past the last one. A live-out is a register location. */
+BKS_API bks_status bks_site_location(const bks_site *site, size_t index, bks_location *location);
+BKS_API bks_status bks_site_live_out(const bks_site *site, size_t index, bks_location *location);
+BKS_API bks_status bks_site_deopt(const bks_site *site, size_t index, bks_location *location);
+
+/* Reads a location in the cursor's frame, cut or zero-extended to `size` bytes. Returns
+ * BKS_ERROR_UNAVAILABLE if the frame was guessed or a register that it needs is lost. */
+BKS_API bks_status bks_location_read(const bks_location *location, const bks_cursor *cursor,
+                                     void *buffer, size_t size);
+
+/* Changes the first `size` bytes of a location, so that the frame sees them when it resumes.
+ * Returns BKS_ERROR_UNAVAILABLE also for a register that is not saved in memory, and
+ * BKS_ERROR_ARGUMENT for a constant or a direct location, which are not stored anywhere. */
+BKS_API bks_status bks_location_write(const bks_location *location, const bks_cursor *cursor,
+                                      const void *buffer, size_t size);
+
+/* bks_site_location() and then bks_location_read(). */
+BKS_API bks_status bks_site_read(const bks_site *site, size_t index, const bks_cursor *cursor,
+                                 uint64_t *value);
+
+BKS_END_DECLS
+#endif

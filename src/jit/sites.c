@@ -1,0 +1,160 @@
+#include "jit/sites.h"
+
+#include <stdlib.h>
+
+#include "format/dwarf/cfi.h"
+#include "jit/jit.h"
+#include "os/lock.h"
+#include "os/self.h"
+#include "registry/record.h"
+#include "registry/writer.h"
+
+/* Finds the entry, in a sorted array, that begins with this 32-bit offset. */
+static bool find_entry(bks_span table, uint64_t offset, void *entry, size_t size) {
+    for (size_t low = 0, high = table.size / size; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        uint32_t found;
+        memcpy(&found, table.data + middle * size, sizeof found);
+        if (found == offset)
+            return bks_span_copy(table, middle * size, entry, size);
+        if (found < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return false;
+}
+
+void bks_sites_name(bks_map_section *section, bks_span record) {
+    bks_registry_region region;
+    if (!bks_span_copy(record, 0, &region, sizeof region))
+        return;
+    bks_span functions = bks_record_item(record, BKS_ITEM_FUNCTIONS);
+    bks_span strings = bks_record_item(record, BKS_ITEM_STRINGS);
+    for (size_t i = 0; i < section->function_count; i++) {
+        bks_mapped_function *function = &section->functions[i];
+        bks_registry_function entry;
+        if (find_entry(functions, function->view.address - region.start, &entry, sizeof entry)) {
+            function->view.name = bks_span_string(strings, entry.name);
+            function->end = bks_max(function->end, function->view.address + entry.size);
+            function->end_is_exact = true;
+        } else if (!functions.size && section->function_count == 1) {
+            function->view.name = bks_span_string(bks_record_item(record, BKS_ITEM_NAME), 0);
+        }
+    }
+}
+
+/* A stack map does not say where a function ends, but its unwind table does. */
+static void measure(bks_mapped_function *function, const bks_module *module) {
+    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU, .section = module->sections[BKS_SECTION_EH_FRAME]};
+    struct {
+        uint32_t begin, end, unwind_info;
+    } entry;
+    bks_fde fde;
+    bks_fault fault;
+    uint64_t end;
+    if (find_entry(bks_section_span(&module->sections[BKS_SECTION_PDATA]),
+                   function->view.address - module->base, &entry, sizeof entry))
+        end = module->base + entry.end;
+    else if (bks_cfi_find_fde(&cfi, &module->sections[BKS_SECTION_EH_FRAME_HDR],
+                              function->view.address, &fde, &fault) == BKS_OK)
+        end = fde.end;
+    else
+        return;
+    function->end = bks_max(function->end, end);
+    function->end_is_exact = true;
+}
+
+static int by_address(const void *a, const void *b) {
+    return bks_compare((*(const bks_mapped_function *const *)a)->view.address,
+                       (*(const bks_mapped_function *const *)b)->view.address);
+}
+
+bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_error *error) {
+    section->managed_count = 0;
+    for (size_t i = 0; i < section->function_count; i++) {
+        bks_mapped_function *function = &section->functions[i];
+        if (!function->record_count)
+            continue;
+        if (function->view.address < module->start || function->end > module->end ||
+            function->end < function->view.address)
+            return bks_fail_at(error, BKS_ERROR_ARGUMENT, function->field,
+                               "the code at 0x%" PRIx64 "-0x%" PRIx64 " does not hold the sites "
+                               "of a function at 0x%" PRIx64 "; is the stack map relocated? See it",
+                               module->start, module->end, function->view.address);
+        if (!function->end_is_exact)
+            measure(function, module);
+        if (function->has_statepoints)
+            section->managed[section->managed_count++] = function;
+    }
+    qsort((void *)section->managed, section->managed_count, sizeof(void *), by_address);
+    bks_atomic_store(&bks_live.registry, bks_address(bks_registry_ours()));
+    if (!bks_address_index_reserve(&bks_live.index, section->record_count, bks_registry_defer))
+        return bks_fail_no_memory(error);
+    bks_address_index_add(&bks_live.index, section);
+    return BKS_OK;
+}
+
+void bks_live_remove(bks_map_section *section) {
+    bks_address_index_remove(&bks_live.index, section, bks_registry_defer);
+    bks_registry_defer(section);
+}
+
+static bks_status open_ids(const bks_jit_options *options, void **state, bks_error *error) {
+    (void)options;
+    *state = calloc(1, sizeof(bks_map));
+    return *state ? BKS_OK : bks_fail_no_memory(error);
+}
+
+static void close_ids(void *state) {
+    bks_map_deinit(state, NULL);
+    free(state);
+}
+
+static bks_status add_region(void *state, const bks_registry_region *record, void **slot,
+                             bks_error *error) {
+    bks_section bytes = bks_record_section(bks_record_span(record), BKS_ITEM_STACK_MAP);
+    if (!bytes.size)
+        return BKS_OK;
+    bks_module module = {0};
+    (void)bks_record_describe(bks_record_span(record), &module);
+    bks_map_section *section;
+    BKS_TRY(bks_map_section_parse(bks_section_span(&bytes), BKS_HOST_ARCH, false, &section, error));
+    bks_sites_name(section, bks_record_span(record));
+    bks_status status = bks_live_add(section, &module, error);
+    if (status != BKS_OK) {
+        free(section);
+        return status;
+    }
+    if (!bks_id_index_add(state, section)) {
+        bks_live_remove(section);
+        return bks_fail_no_memory(error);
+    }
+    *slot = section;
+    return BKS_OK;
+}
+
+static void remove_region(void *state, const bks_registry_region *record, void **slot) {
+    (void)record;
+    if (!*slot)
+        return;
+    bks_id_index_remove(state, *slot);
+    bks_live_remove(*slot);
+    *slot = NULL;
+}
+
+const bks_publisher bks_sites_publisher = {.has_slot = true,
+                                           .open = open_ids,
+                                           .close = close_ids,
+                                           .add = add_region,
+                                           .remove = remove_region};
+
+const bks_site *bks_jit_find_site(bks_jit *jit, uint64_t id, const bks_site *after) {
+    const bks_site *site = NULL;
+    bks_os_lock_writers();
+    for (size_t i = 0; i < jit->publisher_count; i++)
+        if (jit->publishers[i].calls == &bks_sites_publisher)
+            site = bks_id_index_find(jit->publishers[i].state, id, after);
+    bks_os_unlock_writers();
+    return site;
+}

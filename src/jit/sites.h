@@ -1,0 +1,35 @@
+/* The stack map sites that are live in this process: those of every JIT, and of the modules that
+ * were loaded with bks_stack_map_load(). */
+#ifndef BKS_JIT_SITES_H
+#define BKS_JIT_SITES_H
+
+#include "format/stackmap/index.h"
+#include "jit/publisher.h"
+#include "registry/local.h"
+
+/* Checks and indexes each region's stack map. Every JIT has it, before any other publisher. */
+extern const bks_publisher bks_sites_publisher;
+
+typedef struct bks_live_sites {
+    bks_address_index index;
+    uint64_t registry; /* atomic: the bks_registry_header whose pins protect all of this, or 0 */
+    uint64_t modules;  /* atomic: the first bks_map_section that belongs to no JIT, or 0 */
+} bks_live_sites;
+
+extern bks_live_sites bks_live;
+
+/* Hold this while reading bks_live. NULL if no site was ever live. Signal-safe. */
+static inline bks_pin bks_live_pin(void) {
+    bks_registry_header *registry = bks_pointer(bks_atomic_load(&bks_live.registry));
+    return registry ? bks_registry_pin(registry) : NULL;
+}
+
+/* These need the writers' lock, after bks_registry_open(). `module` is where the code lies. Removing
+ * a section frees it and its patches, once no reader can hold it. */
+bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_error *error);
+void bks_live_remove(bks_map_section *section);
+
+/* Takes the functions' names and sizes from a region's record, and points into it. */
+void bks_sites_name(bks_map_section *section, bks_span record);
+
+#endif

@@ -1,0 +1,67 @@
+/* Gathering the stack maps of a target. */
+#include <stdlib.h>
+
+#include "jit/sites.h"
+#include "roots/stack_map.h"
+
+enum { LARGEST_SECTION = 1 << 30 };
+
+typedef struct gathering {
+    bks_target *target;
+    bks_stack_map *map;
+    bks_error *error;
+} gathering;
+
+static bks_status parse_section(const gathering *g, const bks_section *bytes,
+                                bks_map_section **section) {
+    if (bytes->data)
+        return bks_map_section_parse((bks_span){bytes->data, bytes->size}, g->map->arch, true,
+                                     section, g->error);
+    if (bytes->size > LARGEST_SECTION)
+        return bks_fail(g->error, BKS_ERROR_LIMIT, "the stack map is over 1 GiB");
+    uint8_t *copy = malloc(bytes->size);
+    if (!copy)
+        return bks_fail_no_memory(g->error);
+    bks_status status = bks_target_read(g->target, bytes->address, copy, bytes->size);
+    if (status == BKS_OK)
+        status = bks_map_section_parse((bks_span){copy, bytes->size}, g->map->arch, true, section,
+                                       g->error);
+    else
+        bks_error_set(g->error, status, "cannot read the stack map at 0x%" PRIx64 ": %s",
+                      bytes->address, bks_status_name(status));
+    free(copy);
+    return status;
+}
+
+static bks_status gather(void *context, const bks_module *module) {
+    const gathering *g = context;
+    const bks_section *bytes = &module->sections[BKS_SECTION_STACK_MAP];
+    if (!bytes->size)
+        return BKS_OK;
+    bks_map_section *section;
+    bks_status status = parse_section(g, bytes, &section);
+    if (status != BKS_OK) {
+        bks_error_prefix(g->error, "%s (0x%" PRIx64 ")", module->name ? module->name : "code",
+                         module->start);
+        return status;
+    }
+    const bks_section *record = &module->sections[BKS_SECTION_REGION];
+    if (record->data)
+        bks_sites_name(section, (bks_span){record->data, record->size});
+    return bks_stack_map_adopt(g->map, section, g->error);
+}
+
+bks_status bks_stack_map_open_target(bks_target *target, bks_stack_map **map, bks_error *error) {
+    bks_error cause = {.status = BKS_OK};
+    gathering g = {target, bks_stack_map_create(bks_target_arch(target)), &cause};
+    if (!g.map)
+        return bks_fail_no_memory(error);
+    bks_status status = bks_target_each_module(target, gather, &g);
+    if (status == BKS_OK)
+        status = bks_target_each_region(target, gather, &g, &cause);
+    if (status != BKS_OK && cause.status == BKS_OK)
+        bks_error_set(&cause, status, "cannot list the modules: %s", bks_status_name(status));
+    if (status != BKS_OK && error)
+        *error = cause;
+    return bks_stack_map_finish(g.map, status, map);
+}
