@@ -3,11 +3,17 @@
 #include <stdlib.h>
 
 #include "format/dwarf/cfi.h"
-#include "jit/jit.h"
-#include "os/lock.h"
 #include "os/self.h"
 #include "registry/record.h"
 #include "registry/writer.h"
+
+#define bks_registry_ours bks_registry_first
+#define bks_registry_defer keep
+static void keep(void *allocation) {
+    static void *kept;
+    *(void **)allocation = kept;
+    kept = allocation;
+}
 
 /* Finds the entry, in a sorted array, that begins with this 32-bit offset. */
 static bool find_entry(bks_span table, uint64_t offset, void *entry, size_t size) {
@@ -98,63 +104,4 @@ bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_
 void bks_live_remove(bks_map_section *section) {
     bks_address_index_remove(&bks_live.index, section, bks_registry_defer);
     bks_registry_defer(section);
-}
-
-static bks_status open_ids(const bks_jit_options *options, void **state, bks_error *error) {
-    (void)options;
-    *state = calloc(1, sizeof(bks_map));
-    return *state ? BKS_OK : bks_fail_no_memory(error);
-}
-
-static void close_ids(void *state) {
-    bks_map_deinit(state, NULL);
-    free(state);
-}
-
-static bks_status add_region(void *state, const bks_registry_region *record, void **slot,
-                             bks_error *error) {
-    bks_section bytes = bks_record_section(bks_record_span(record), BKS_ITEM_STACK_MAP);
-    if (!bytes.size)
-        return BKS_OK;
-    bks_module module = {0};
-    (void)bks_record_describe(bks_record_span(record), &module);
-    bks_map_section *section;
-    BKS_TRY(bks_map_section_parse(bks_section_span(&bytes), BKS_HOST_ARCH, false, &section, error));
-    bks_sites_name(section, bks_record_span(record));
-    bks_status status = bks_live_add(section, &module, error);
-    if (status != BKS_OK) {
-        free(section);
-        return status;
-    }
-    if (!bks_id_index_add(state, section)) {
-        bks_live_remove(section);
-        return bks_fail_no_memory(error);
-    }
-    *slot = section;
-    return BKS_OK;
-}
-
-static void remove_region(void *state, const bks_registry_region *record, void **slot) {
-    (void)record;
-    if (!*slot)
-        return;
-    bks_id_index_remove(state, *slot);
-    bks_live_remove(*slot);
-    *slot = NULL;
-}
-
-const bks_publisher bks_sites_publisher = {.has_slot = true,
-                                           .open = open_ids,
-                                           .close = close_ids,
-                                           .add = add_region,
-                                           .remove = remove_region};
-
-const bks_site *bks_jit_find_site(bks_jit *jit, uint64_t id, const bks_site *after) {
-    const bks_site *site = NULL;
-    bks_os_lock_writers();
-    for (size_t i = 0; i < jit->publisher_count; i++)
-        if (jit->publishers[i].calls == &bks_sites_publisher)
-            site = bks_id_index_find(jit->publishers[i].state, id, after);
-    bks_os_unlock_writers();
-    return site;
 }

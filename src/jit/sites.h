@@ -4,11 +4,7 @@
 #define BKS_JIT_SITES_H
 
 #include "format/stackmap/index.h"
-#include "jit/publisher.h"
 #include "registry/local.h"
-
-/* Checks and indexes each region's stack map. Every JIT has it, before any other publisher. */
-extern const bks_publisher bks_sites_publisher;
 
 typedef struct bks_live_sites {
     bks_address_index index;
@@ -24,10 +20,14 @@ static inline bks_pin bks_live_pin(void) {
     return registry ? bks_registry_pin(registry) : NULL;
 }
 
-/* These need the writers' lock, after bks_registry_open(). `module` is where the code lies. Removing
- * a section frees it and its patches, once no reader can hold it. */
+/* These need the writers' lock, after bks_registry_open(). `module` is where the code lies.
+ * Removing a section frees it and its patches, once no reader can hold it. */
 bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_error *error);
 void bks_live_remove(bks_map_section *section);
+
+/* The section of a region's stack map. Gives BKS_END if it has no sites, and BKS_ERROR_NOT_FOUND if
+ * they are not live in this copy of the library. Signal-safe under a pin. */
+bks_status bks_live_section_of(const bks_registry_region *region, bks_map_section **section);
 
 /* Takes the functions' names and sizes from a region's record, and points into it. */
 void bks_sites_name(bks_map_section *section, bks_span record);

@@ -3,9 +3,6 @@
 #include "roots/stack_map.h"
 #include "unwind/walker.h"
 
-/* It is defined here so that a lookup links nothing that allocates. */
-bks_live_sites bks_live;
-
 bks_arch bks_stack_map_arch(const bks_stack_map *map) { return map->arch; }
 
 const bks_site *bks_stack_map_site(const bks_stack_map *map, size_t index) {
@@ -51,7 +48,8 @@ const bks_site *bks_site_at_address(const bks_stack_map *map, uint64_t address,
  * last owns the code there. */
 static const bks_record *choose(const bks_address_index *index, uint64_t address, bool statepoint) {
     const bks_record *found = NULL;
-    for (const bks_record *r = bks_address_index_get(index, address); r; r = bks_record_next_here(r))
+    for (const bks_record *r = bks_address_index_get(index, address); r;
+         r = bks_record_next_here(r))
         if (r->view.is_statepoint == statepoint)
             found = r;
     return found;

@@ -128,25 +128,6 @@ static bks_status check_table(parser *p) {
     return BKS_OK;
 }
 
-/* Linkers and loaders may put zeros between tables and after the last. */
-static bool find_next_table(bks_reader *reader) {
-    size_t at = reader->position;
-    while (at < reader->span.size && !reader->span.data[at])
-        at++;
-    if (at == reader->span.size)
-        return false;
-    bks_reader_seek(reader, bks_align_down(at, BKS_STACK_MAP_ALIGNMENT));
-    return true;
-}
-
-size_t bks_record_pairs_end(const bks_record *record) {
-    size_t first = (size_t)BKS_STATEPOINT_FIRST_DEOPT + record->view.deopt_count;
-    size_t end = record->view.location_count;
-    while (end > first && bks_record_location(record, end - 1).kind == BKS_LOCATION_DIRECT)
-        end--;
-    return end;
-}
-
 static void classify(bks_record *record) {
     enum { LAST_CONVENTION = 1023, ALL_FLAGS = 3 };
     bks_site *site = &record->view;
@@ -201,6 +182,7 @@ static void fill_table(bks_reader *reader, bks_map_section *section) {
         *function = (bks_mapped_function){.view = {raw.address, raw.stack_size, NULL},
                                           .constants = constants.data,
                                           .field = field,
+                                          .section = section,
                                           .end = raw.address,
                                           .records = section->records + section->record_count,
                                           .record_count = (uint32_t)raw.record_count};
@@ -214,7 +196,7 @@ bks_status bks_map_section_parse(bks_span bytes, bks_arch arch, bool copy,
     parser p = {.reader = bks_reader_over(bytes), .arch = arch, .error = error};
     do
         BKS_TRY(check_table(&p));
-    while (find_next_table(&p.reader));
+    while (bks_map_next_table(&p.reader));
 
     bks_map_section *made =
         malloc(sizeof *made + p.function_count * (sizeof(bks_mapped_function) + sizeof(void *)) +
@@ -229,7 +211,7 @@ bks_status bks_map_section_parse(bks_span bytes, bks_arch arch, bool copy,
     bks_reader reader = bks_reader_over(bytes);
     do
         fill_table(&reader, made);
-    while (find_next_table(&reader));
+    while (bks_map_next_table(&reader));
     *section = made;
     return BKS_OK;
 }

@@ -13,6 +13,7 @@ typedef struct bks_mapped_function {
     const uint8_t *constants; /* its table's pool */
     uint64_t field;           /* the offset in the section of its address, for relocations */
     uint64_t end;             /* its code reaches at least this far */
+    struct bks_map_section *section;
     struct bks_record *records;
     uint32_t record_count;
     bool has_statepoints, end_is_exact;
@@ -64,6 +65,14 @@ static inline bks_raw_location bks_record_location(const bks_record *record, siz
     memcpy(&raw, record->locations + index * sizeof raw, sizeof raw);
     return raw;
 }
+
+/* The functions from here on are signal-safe. */
+
+/* Moves from the end of a table to the next one. Returns false if there is none. */
+bool bks_map_next_table(bks_reader *reader);
+
+/* The address of a section's first record. Returns false if it has none. */
+bool bks_map_first_address(bks_span bytes, uint64_t *address);
 
 /* The end of a statepoint's base/derived pairs. The locations from there on are all direct. */
 size_t bks_record_pairs_end(const bks_record *record);
