@@ -1,6 +1,6 @@
 /* From addresses to functions, files, lines and inlined calls, in any target.
  *
- * The core reads ELF and PE symbol tables, PDBs, JIT regions, perf maps and jitdump files. DWARF,
+ * The core reads ELF and PE symbol tables, PDBs and JIT regions' own names and lines. DWARF,
  * separate debug files and demangling come from a provider: see libdw.h. */
 #ifndef BACKSTAIR_SYMBOL_H
 #define BACKSTAIR_SYMBOL_H
@@ -34,7 +34,7 @@ typedef struct bks_symbolizer_options {
     size_t size;
     unsigned flags;            /* BKS_SYMBOLS_* */
     const char *sysroot;       /* put before the usual folders of debug files */
-    const char *const *search; /* more folders of debug files, PDBs, perf maps and jitdumps */
+    const char *const *search; /* more folders of debug files and PDBs */
     size_t search_count;
     const bks_symbol_provider *provider;
     /* Hears of slow work, such as a download. `total` is 0 if it is unknown. */
@@ -56,9 +56,9 @@ BKS_API void bks_symbolizer_destroy(bks_symbolizer *symbolizer);
 BKS_API bks_status bks_symbolize(bks_symbolizer *symbolizer, uint64_t address,
                                  const bks_symbol **symbol);
 
-/* Call this when code may have been unloaded or replaced: with the same target after it has run on,
- * or with a new snapshot of the same process. It forgets its answers and all JIT code, and keeps
- * the indexes of files that are still loaded. The old target may be gone already. Exclusive. */
+/* Call this after bks_target_refresh(), or with a new snapshot of the same process. It forgets its
+ * answers and all JIT code, and keeps the indexes of files. The old target may be gone already. On
+ * bks_target_self(), where answers always follow the code, it only frees memory. Exclusive. */
 BKS_API void bks_symbolizer_retarget(bks_symbolizer *symbolizer, bks_target *target);
 
 /* What lookups have found wrong, such as a debug file that does not match. Returns NULL past the
@@ -78,12 +78,16 @@ typedef struct bks_symbol_sink {
      * bytes must last until `close`. */
     void (*add_symbols)(struct bks_symbol_sink *sink, const void *elf, size_t size);
     void (*warn)(struct bks_symbol_sink *sink, const char *message);
+    /* Relocates `bytes`, a copy of the debug section `index` of a relocatable ELF object. Returns
+     * false if the object is broken. */
+    bool (*relocate)(const void *object, size_t object_size, size_t index, void *bytes,
+                     size_t size);
 } bks_symbol_sink;
 
 struct bks_symbol_provider {
     size_t size;
     /* Returns its state for one module, or NULL if it has nothing to say. Of what `module` points
-     * to, only a JIT module's sections last until `close`. */
+     * to, only the OBJECT and REGION sections may be kept, and `close` must not read them. */
     void *(*open)(bks_symbol_sink *sink, const bks_module *module);
     /* Adds no frame if it does not know the address. */
     void (*find)(bks_symbol_sink *sink, void *state, uint64_t address);

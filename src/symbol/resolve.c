@@ -1,0 +1,258 @@
+/* Asks the sources about an address, and merges what they say. */
+#include <stdlib.h>
+
+#include "os/file.h"
+#include "symbol/region_names.h"
+#include "symbol/symbolizer.h"
+#include "unwind/target.h"
+
+enum { MAX_INLINE_DEPTH = 1024 };
+
+typedef struct answer {
+    uint64_t module_key;
+    const bks_symbol *symbol;
+} answer;
+
+typedef struct query {
+    bks_symbolizer *symbolizer;
+    const bks_module *module;
+    uint64_t address;
+    bool wants_lines;
+    bks_frame_list lines; /* the best frames so far */
+    const char *function; /* the best name for the outermost */
+    uint64_t start;
+} query;
+
+void bks_sink_add_frame(bks_symbol_sink *sink, const char *function, uint64_t start,
+                        const char *file, uint32_t line) {
+    bks_symbolizer *symbolizer = (bks_symbolizer *)sink;
+    bks_frame_list *list = &symbolizer->frames;
+    bks_pool *pool = &symbolizer->pool;
+    /* Past the limit each frame replaces the last, so that the outermost survives. */
+    bool is_full = list->count == MAX_INLINE_DEPTH;
+    bks_symbol *frame = is_full ? list->outer : bks_pool_take(pool, sizeof *frame);
+    if (!frame)
+        return;
+    *frame = (bks_symbol){.start = start, .line = line};
+    frame->function = function && *function ? bks_pool_string(pool, function) : NULL;
+    frame->file = file && *file ? bks_pool_string(pool, file) : NULL;
+    if (is_full)
+        return;
+    if (list->count++)
+        list->outer->outer = frame;
+    else
+        list->inner = frame;
+    list->outer = frame;
+}
+
+static bks_frame_list take_frames(bks_symbolizer *symbolizer) {
+    bks_frame_list list = symbolizer->frames;
+    symbolizer->frames = (bks_frame_list){0};
+    return list;
+}
+
+static void merge_frames(query *q) {
+    bks_frame_list list = take_frames(q->symbolizer);
+    if (!list.count)
+        return;
+    if (!q->function && list.outer->function) {
+        q->function = list.outer->function;
+        q->start = list.outer->start;
+    }
+    if (q->wants_lines && (list.count > 1 || list.inner->line)) {
+        q->lines = list;
+        q->wants_lines = false;
+    }
+}
+
+static bool lends_bytes(const bks_module *module) {
+    return module->sections[BKS_SECTION_OBJECT].size || module->sections[BKS_SECTION_REGION].size;
+}
+
+/* Tells apart the modules that have held an address in turn. A region's header has its ID. */
+static uint64_t key_of(const bks_module *module) {
+    const bks_section *record = &module->sections[BKS_SECTION_REGION];
+    bool has_header = record->data && record->size >= sizeof(bks_registry_region);
+    uint64_t parts[] = {
+        module->start,
+        module->end,
+        module->base,
+        bks_address(module->sections[BKS_SECTION_OBJECT].data),
+        module->name ? bks_hash_bytes(module->name, strlen(module->name)) : 0,
+        module->build_id ? bks_hash_bytes(module->build_id, module->build_id_size) : 0,
+        has_header ? bks_hash_bytes(record->data, sizeof(bks_registry_region)) : 0};
+    return bks_hash_bytes(parts, sizeof parts);
+}
+
+void bks_module_state_destroy(void *state) {
+    bks_module_state *module = state;
+    bks_elf_names_deinit(&module->names);
+    if (module->pe.state)
+        module->pe.provider->close(module->pe.state);
+    if (module->user.state)
+        module->user.provider->close(module->user.state);
+    bks_os_unmap_file(module->file);
+    free(module);
+}
+
+static bks_module_state *state_of(bks_symbolizer *symbolizer, const bks_module *module) {
+    bks_map *map = lends_bytes(module) ? &symbolizer->objects : &symbolizer->files;
+    uint64_t key = key_of(module);
+    bks_module_state *state = bks_map_get(map, key);
+    if (state)
+        return state;
+    state = calloc(1, sizeof *state);
+    if (state && bks_map_put(map, key, state))
+        return state;
+    free(state);
+    return NULL;
+}
+
+static void open_provider(query *q, bks_module_state *state, bks_provider_state *slot,
+                          const bks_symbol_provider *provider) {
+    if (slot->provider || !provider->open)
+        return;
+    q->symbolizer->opening = state;
+    *slot = (bks_provider_state){provider, provider->open(&q->symbolizer->sink, q->module)};
+    q->symbolizer->opening = NULL;
+}
+
+static void ask_provider(query *q, const bks_provider_state *slot) {
+    if (!slot->state)
+        return;
+    slot->provider->find(&q->symbolizer->sink, slot->state, q->address);
+    merge_frames(q);
+}
+
+static void read_own_symbols(query *q, bks_module_state *state) {
+    const bks_module *module = q->module;
+    bks_span bytes = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);
+    bks_elf elf;
+    state->has_read_file = true;
+    if (!bytes.size && module->path && bks_os_map_file(module->path, &state->file, NULL) == BKS_OK)
+        bytes = state->file;
+    if (bks_elf_parse(bytes, &elf, NULL) != BKS_OK)
+        return;
+    if (!state->file.size || bks_elf_matches(&elf, module))
+        bks_elf_names_add(&state->names, &elf);
+    else
+        bks_sink_warn(&q->symbolizer->sink,
+                      "%s is not the file that was loaded (its build ID differs); its names are "
+                      "not used",
+                      module->path);
+}
+
+/* A symbol table knows a function by its exported name, where DWARF may give an internal alias. But
+ * DWARF knows that "parse.cold" and "parse.isra.0" are parts of "parse". */
+static bks_status ask_symbol_tables(query *q, bks_module_state *state) {
+    if (!state->has_read_file)
+        read_own_symbols(q, state);
+    bks_elf_name name;
+    bks_status status = bks_elf_names_find(&state->names, q->address - q->module->base, &name);
+    if (status != BKS_OK)
+        return status == BKS_ERROR_NOT_FOUND ? BKS_OK : status;
+    if (!q->function || !memchr(name.text, '.', name.length))
+        q->function = bks_pool_text(&q->symbolizer->pool, name.text, name.length);
+    q->start = name.start + q->module->base;
+    return BKS_OK;
+}
+
+static bks_status ask_module(query *q) {
+    bks_symbolizer *symbolizer = q->symbolizer;
+    bks_region_names_find(&symbolizer->sink, q->module, q->address);
+    merge_frames(q);
+    bool has_file = q->module->path || q->module->sections[BKS_SECTION_OBJECT].size;
+    if (q->function && !(q->wants_lines && has_file))
+        return BKS_OK;
+    bks_module_state *state = state_of(symbolizer, q->module);
+    if (!state)
+        return BKS_ERROR_NO_MEMORY;
+    open_provider(q, state, &state->pe, &bks_pe_symbols);
+    ask_provider(q, &state->pe);
+    bool is_named = q->function != NULL;
+    if (!is_named || q->wants_lines)
+        open_provider(q, state, &state->user, &symbolizer->provider);
+    if (q->wants_lines)
+        ask_provider(q, &state->user);
+    return is_named ? BKS_OK : ask_symbol_tables(q, state);
+}
+
+static void ask_target(query *q) {
+    const bks_target *target = q->symbolizer->target;
+    const char *name = NULL;
+    uint64_t start = 0;
+    if (target->accessors.find_symbol &&
+        target->accessors.find_symbol(target->context, q->address, &name, &start) == BKS_OK) {
+        q->function = bks_pool_string(&q->symbolizer->pool, name);
+        q->start = start;
+    }
+}
+
+static const char *demangled(bks_symbolizer *symbolizer, const char *name) {
+    if (!name || !symbolizer->provider.demangle || symbolizer->options.flags & BKS_SYMBOLS_MANGLED)
+        return name;
+    char *text = symbolizer->provider.demangle(name);
+    if (text)
+        name = bks_pool_string(&symbolizer->pool, text);
+    free(text);
+    return name;
+}
+
+/* `module` is all zeros if there is none. */
+static const bks_symbol *resolve(bks_symbolizer *symbolizer, const bks_module *module,
+                                 uint64_t address) {
+    query q = {.symbolizer = symbolizer, .module = module, .address = address};
+    q.wants_lines = !(symbolizer->options.flags & BKS_SYMBOLS_NAMES_ONLY);
+    if (module->end && ask_module(&q) != BKS_OK)
+        return NULL;
+    if (!q.function)
+        ask_target(&q);
+    if (!q.lines.count) {
+        bks_sink_add_frame(&symbolizer->sink, NULL, 0, NULL, 0);
+        q.lines = take_frames(symbolizer);
+        if (!q.lines.count)
+            return NULL;
+    }
+    q.lines.outer->function = q.function;
+    q.lines.outer->start = q.start <= address ? q.start : 0;
+    const char *module_name = bks_pool_string(&symbolizer->pool, module->name);
+    for (bks_symbol *frame = q.lines.inner; frame; frame = (bks_symbol *)frame->outer) {
+        frame->function = demangled(symbolizer, frame->function);
+        frame->module = module_name;
+        frame->module_base = module->base;
+        frame->jit = module->flags & BKS_MODULE_JIT;
+    }
+    return q.lines.inner;
+}
+
+static const answer *look_up(bks_symbolizer *symbolizer, const bks_module *module, uint64_t address,
+                             const answer *known) {
+    uint64_t key = key_of(module);
+    if (known && known->module_key == key)
+        return known;
+    symbolizer->pool.failed = false;
+    answer *fresh = bks_pool_take(&symbolizer->pool, sizeof *fresh);
+    if (!fresh)
+        return NULL;
+    *fresh = (answer){key, resolve(symbolizer, module, address)};
+    bool is_whole = fresh->symbol && !symbolizer->pool.failed;
+    return is_whole && bks_map_put(&symbolizer->answers, address, fresh) ? fresh : NULL;
+}
+
+bks_status bks_symbolize(bks_symbolizer *symbolizer, uint64_t address, const bks_symbol **symbol) {
+    const answer *known = bks_map_get(&symbolizer->answers, address);
+    /* This process is never a snapshot: its code may have been replaced since the last call. */
+    if (!known || symbolizer->target->is_self) {
+        bks_module module;
+        bks_pin pin;
+        bks_status status = bks_target_pin_module(symbolizer->target, address, &module, &pin);
+        if (status != BKS_OK)
+            module = (bks_module){0};
+        known = status == BKS_ERROR_NO_MEMORY ? NULL : look_up(symbolizer, &module, address, known);
+        bks_registry_unpin(pin);
+    }
+    if (!known)
+        return BKS_ERROR_NO_MEMORY;
+    *symbol = known->symbol;
+    return BKS_OK;
+}

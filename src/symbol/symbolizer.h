@@ -1,0 +1,53 @@
+/* A symbolizer from the inside. */
+#ifndef BKS_SYMBOL_SYMBOLIZER_H
+#define BKS_SYMBOL_SYMBOLIZER_H
+
+#include "base/map.h"
+#include "symbol/elf_names.h"
+#include "symbol/pool.h"
+#include "symbol/sources.h"
+
+typedef struct bks_provider_state {
+    const bks_symbol_provider *provider; /* NULL until it has been offered the module */
+    void *state;
+} bks_provider_state;
+
+/* What has been read for one module. Each part is read when an answer first needs it. */
+typedef struct bks_module_state {
+    bks_provider_state pe, user;
+    bks_elf_names names;
+    bks_span file;
+    bool has_read_file;
+} bks_module_state;
+
+/* Frames, innermost first. */
+typedef struct bks_frame_list {
+    bks_symbol *inner, *outer;
+    size_t count;
+} bks_frame_list;
+
+struct bks_symbolizer {
+    bks_symbol_sink sink; /* first, so that its callbacks find the rest */
+    bks_target *target;
+    bks_symbolizer_options options;
+    bks_symbol_provider provider;
+    bks_pool lasting; /* the options' strings, and warnings */
+    bks_writer warnings;
+    bks_map files;
+
+    /* These go on a retarget. */
+    bks_map objects; /* modules whose bytes the target lends */
+    bks_map answers;
+    bks_pool pool;
+
+    bks_module_state *opening; /* where add_symbols() puts its names */
+    bks_frame_list frames;     /* where add_frame() puts its frames */
+};
+
+void bks_sink_add_frame(bks_symbol_sink *sink, const char *function, uint64_t start,
+                        const char *file, uint32_t line);
+
+/* Accepts a bks_module_state. */
+void bks_module_state_destroy(void *state);
+
+#endif
