@@ -73,14 +73,14 @@ static bool lends_bytes(const bks_module *module) {
 static uint64_t key_of(const bks_module *module) {
     const bks_section *record = &module->sections[BKS_SECTION_REGION];
     bool has_header = record->data && record->size >= sizeof(bks_registry_region);
-    uint64_t parts[] = {
-        module->start,
-        module->end,
-        module->base,
-        bks_address(module->sections[BKS_SECTION_OBJECT].data),
-        module->name ? bks_hash_bytes(module->name, strlen(module->name)) : 0,
-        module->build_id ? bks_hash_bytes(module->build_id, module->build_id_size) : 0,
-        has_header ? bks_hash_bytes(record->data, sizeof(bks_registry_region)) : 0};
+    uint64_t parts[] = {module->start,
+                        module->end,
+                        module->base,
+                        bks_address(module->sections[BKS_SECTION_OBJECT].data),
+                        module->name ? bks_hash_bytes(module->name, strlen(module->name)) : 0,
+                        module->build_id ? bks_hash_bytes(module->build_id, module->build_id_size)
+                                         : 0,
+                        has_header ? bks_hash_bytes(record->data, sizeof(bks_registry_region)) : 0};
     return bks_hash_bytes(parts, sizeof parts);
 }
 
@@ -162,6 +162,8 @@ static bks_status ask_module(query *q) {
     bks_region_names_find(&symbolizer->sink, q->module, q->address);
     merge_frames(q);
     bool has_file = q->module->path || q->module->sections[BKS_SECTION_OBJECT].size;
+    /* A record may hold only flat lines, where the object beside it knows the inlined calls. */
+    q->wants_lines |= has_file && q->lines.count == 1;
     if (q->function && !(q->wants_lines && has_file))
         return BKS_OK;
     bks_module_state *state = state_of(symbolizer, q->module);
