@@ -1,0 +1,194 @@
+/* The loader's own list needs its lock, which a suspended thread may hold. So the loader's
+ * notifications keep a table that is read without one. An image that is not in it, because it is
+ * still loading or was mapped by hand, is found by asking the kernel, and has no name. */
+#include "os/windows/images.h"
+
+#include <stdlib.h>
+
+#include "base/atomic.h"
+#include "os/self.h"
+
+#define PSAPI_VERSION 2 /* the functions in kernel32 */
+#include <psapi.h>
+#include <winternl.h>
+
+enum { MAX_IMAGES = 2048, LONGEST_PATH = 1 << 15, HEADERS_SIZE = 4096, BASE_ZERO_BITS = 16 };
+
+/* A range is one word, so that it is read whole: the base's significant bits, then the size. */
+static uint64_t ranges[MAX_IMAGES];
+static char *paths[MAX_IMAGES];
+static uint64_t used_count;
+static SRWLOCK writers = SRWLOCK_INIT;
+
+static uint64_t base_of(uint64_t range) { return range >> 32 << BASE_ZERO_BITS; }
+
+HMODULE *bks_windows_list_images(HANDLE process, size_t *count) {
+    enum { ATTEMPTS = 8, MOST_IMAGES = 1 << 16 };
+    DWORD size = 256 * sizeof(HMODULE);
+    for (int attempt = 0; attempt < ATTEMPTS && size <= MOST_IMAGES * sizeof(HMODULE); attempt++) {
+        HMODULE *images = (HMODULE *)malloc(size);
+        DWORD needed = 0;
+        if (!images) {
+            SetLastError(ERROR_OUTOFMEMORY);
+            return NULL;
+        }
+        /* It fails if the list changes while it reads. */
+        if (EnumProcessModules(process, images, size, &needed) && needed <= size) {
+            *count = needed / sizeof(HMODULE);
+            return images;
+        }
+        free((void *)images);
+        size = needed > size ? 2 * needed : size;
+    }
+    return NULL;
+}
+
+char *bks_windows_image_path(HANDLE process, HMODULE image) {
+    wchar_t *wide = malloc(LONGEST_PATH * sizeof *wide);
+    if (!wide)
+        return NULL;
+    DWORD length = process == GetCurrentProcess()
+                       ? GetModuleFileNameW(image, wide, LONGEST_PATH)
+                       : GetModuleFileNameExW(process, image, wide, LONGEST_PATH);
+    char *path = length ? bks_windows_narrow(wide, (int)length) : NULL;
+    free(wide);
+    return path;
+}
+
+bool bks_windows_parse_image(const void *base, bks_pe *pe) {
+    if (bks_pe_parse((bks_span){base, HEADERS_SIZE}, BKS_PE_LOADED, pe, NULL) != BKS_OK)
+        return false;
+    pe->coff.file.size = pe->header.image_size;
+    return true;
+}
+
+bool bks_windows_hold_image(HMODULE base) {
+    HMODULE held;
+    if (!GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, (const wchar_t *)base, &held))
+        return false;
+    if (held != base)
+        FreeLibrary(held);
+    return held == base;
+}
+
+static size_t index_of(uint64_t address, uint64_t *range) {
+    for (size_t i = 0, count = bks_atomic_load(&used_count); i < count; i++) {
+        *range = bks_atomic_load(&ranges[i]);
+        if (address - base_of(*range) < (uint32_t)*range)
+            return i;
+    }
+    return MAX_IMAGES;
+}
+
+/* Takes `path` over. */
+static void add_image(uint64_t base, uint32_t size, char *path) {
+    uint64_t range = (base >> BASE_ZERO_BITS << 32) | size;
+    uint64_t found;
+    AcquireSRWLockExclusive(&writers);
+    size_t index = 0;
+    while (index < MAX_IMAGES && ranges[index])
+        index++;
+    if (index < MAX_IMAGES && base_of(range) == base && index_of(base, &found) == MAX_IMAGES) {
+        char *stale = paths[index];
+        paths[index] = path;
+        path = stale;
+        bks_atomic_store(&ranges[index], range);
+        bks_atomic_store(&used_count, bks_max(used_count, index + 1));
+    }
+    ReleaseSRWLockExclusive(&writers);
+    free(path);
+}
+
+static void remove_image(uint64_t base) {
+    uint64_t range;
+    AcquireSRWLockExclusive(&writers);
+    size_t index = index_of(base, &range);
+    if (index < MAX_IMAGES)
+        bks_atomic_store(&ranges[index], 0);
+    ReleaseSRWLockExclusive(&writers);
+}
+
+/* LDR_DLL_NOTIFICATION_DATA, which no header declares. */
+typedef struct notice {
+    ULONG flags;
+    const UNICODE_STRING *path, *name;
+    void *base;
+    ULONG size;
+} notice;
+
+static void CALLBACK on_notice(ULONG reason, const notice *image, void *context) {
+    enum { LOADED = 1, UNLOADED = 2 };
+    (void)context;
+    if (reason == LOADED)
+        add_image(bks_address(image->base), image->size,
+                  bks_windows_narrow(image->path->Buffer, image->path->Length / 2));
+    else if (reason == UNLOADED)
+        remove_image(bks_address(image->base));
+}
+
+static void *subscription;
+
+static void stop_watching(void) {
+    typedef LONG(NTAPI * unsubscribe)(void *);
+    bks_windows_function found =
+        bks_windows_find_function(L"ntdll.dll", "LdrUnregisterDllNotification");
+    if (found)
+        ((unsubscribe)found)(subscription);
+    /* Other threads may still be walking as the process exits, so the paths stay. */
+    bks_atomic_store(&used_count, 0);
+}
+
+BKS_ON_LOAD(watch_images) {
+    typedef LONG(NTAPI * subscribe)(ULONG, void(CALLBACK *)(ULONG, const notice *, void *), void *,
+                                    void **);
+    bks_windows_function found =
+        bks_windows_find_function(L"ntdll.dll", "LdrRegisterDllNotification");
+    if (!found || ((subscribe)found)(0, on_notice, NULL, &subscription) != 0)
+        return;
+    (void)atexit(stop_watching); /* in a DLL, this runs when it is unloaded */
+    size_t count = 0;
+    HMODULE *images = bks_windows_list_images(GetCurrentProcess(), &count);
+    for (size_t i = 0; i < count; i++) {
+        bks_pe pe;
+        if (!bks_windows_hold_image(images[i]))
+            continue;
+        if (bks_windows_parse_image(images[i], &pe))
+            add_image(bks_address(images[i]), pe.header.image_size,
+                      bks_windows_image_path(GetCurrentProcess(), images[i]));
+        FreeLibrary(images[i]);
+    }
+    free((void *)images);
+}
+
+static bks_status describe(uint64_t base, const char *path, bks_module *module) {
+    bks_pe pe;
+    if (!bks_windows_parse_image(bks_pointer(base), &pe))
+        return BKS_ERROR_NOT_FOUND;
+    bks_pe_describe(&pe, base, module);
+    module->name = module->path = path;
+    return BKS_OK;
+}
+
+bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
+    uint64_t range;
+    size_t index = index_of(pc, &range);
+    if (index < MAX_IMAGES)
+        return describe(base_of(range), paths[index], module);
+    MEMORY_BASIC_INFORMATION area;
+    DWORD saved = GetLastError();
+    bool is_image = VirtualQuery(bks_pointer(pc), &area, sizeof area) && area.State == MEM_COMMIT &&
+                    area.Type == MEM_IMAGE;
+    SetLastError(saved);
+    return is_image ? describe(bks_address(area.AllocationBase), NULL, module)
+                    : BKS_ERROR_NOT_FOUND;
+}
+
+bks_status bks_os_module_at(size_t index, bks_module *module) {
+    bks_status status = BKS_END;
+    AcquireSRWLockShared(&writers);
+    for (size_t i = 0; i < used_count && status == BKS_END; i++)
+        if (ranges[i] && !index--)
+            status = describe(base_of(ranges[i]), paths[i], module);
+    ReleaseSRWLockShared(&writers);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* The images that the loader has mapped. */
+#ifndef BKS_OS_WINDOWS_IMAGES_H
+#define BKS_OS_WINDOWS_IMAGES_H
+
+#include "image/pe/pe.h"
+#include "os/windows/win32.h"
+
+/* Lists a process's images, the program first, in an array to free(). Returns NULL with the last
+ * error set. Thread-safe. */
+HMODULE *bks_windows_list_images(HANDLE process, size_t *count);
+
+/* The path of one of them, to free(), or NULL. Thread-safe. */
+char *bks_windows_image_path(HANDLE process, HMODULE image);
+
+/* Parses an image of this process that stays loaded meanwhile. Signal-safe. */
+bool bks_windows_parse_image(const void *base, bks_pe *pe);
+
+/* Keeps the image at `base` loaded until FreeLibrary(). Returns false if it has gone. */
+bool bks_windows_hold_image(HMODULE base);
+
+#endif
