@@ -17,7 +17,8 @@ enum { MAX_IMAGES = 2048, LONGEST_PATH = 1 << 15, HEADERS_SIZE = 4096, BASE_ZERO
 /* A range is one word, so that it is read whole: the base's significant bits, then the size. */
 static uint64_t ranges[MAX_IMAGES];
 static char *paths[MAX_IMAGES];
-static uint64_t used_count;
+static uint64_t stamps[MAX_IMAGES]; /* a serial number, or 0 if the image cannot be unloaded */
+static uint64_t used_count, load_count;
 static SRWLOCK writers = SRWLOCK_INIT;
 
 static uint64_t base_of(uint64_t range) { return range >> 32 << BASE_ZERO_BITS; }
@@ -81,7 +82,7 @@ static size_t index_of(uint64_t address, uint64_t *range) {
 }
 
 /* Takes `path` over. */
-static void add_image(uint64_t base, uint32_t size, char *path) {
+static void add_image(uint64_t base, uint32_t size, char *path, bool stays) {
     uint64_t range = (base >> BASE_ZERO_BITS << 32) | size;
     uint64_t found;
     AcquireSRWLockExclusive(&writers);
@@ -92,6 +93,7 @@ static void add_image(uint64_t base, uint32_t size, char *path) {
         char *stale = paths[index];
         paths[index] = path;
         path = stale;
+        stamps[index] = stays ? 0 : ++load_count;
         bks_atomic_store(&ranges[index], range);
         bks_atomic_store(&used_count, bks_max(used_count, index + 1));
     }
@@ -121,7 +123,7 @@ static void CALLBACK on_notice(ULONG reason, const notice *image, void *context)
     (void)context;
     if (reason == LOADED)
         add_image(bks_address(image->base), image->size,
-                  bks_windows_narrow(image->path->Buffer, image->path->Length / 2));
+                  bks_windows_narrow(image->path->Buffer, image->path->Length / 2), false);
     else if (reason == UNLOADED)
         remove_image(bks_address(image->base));
 }
@@ -136,6 +138,14 @@ static void stop_watching(void) {
         ((unsubscribe)found)(subscription);
     /* Other threads may still be walking as the process exits, so the paths stay. */
     bks_atomic_store(&used_count, 0);
+}
+
+static bool stays_loaded(HMODULE image, const bks_pe *pe) {
+    static const wchar_t *const pinned[] = {NULL, L"ntdll.dll", L"kernel32.dll", L"kernelbase.dll"};
+    for (size_t i = 0; i < BKS_COUNT(pinned); i++)
+        if (image == GetModuleHandleW(pinned[i]))
+            return true;
+    return bks_address(ranges) - bks_address(image) < pe->header.image_size;
 }
 
 BKS_ON_LOAD(watch_images) {
@@ -154,7 +164,8 @@ BKS_ON_LOAD(watch_images) {
             continue;
         if (bks_windows_parse_image(images[i], &pe))
             add_image(bks_address(images[i]), pe.header.image_size,
-                      bks_windows_image_path(GetCurrentProcess(), images[i]));
+                      bks_windows_image_path(GetCurrentProcess(), images[i]),
+                      stays_loaded(images[i], &pe));
         FreeLibrary(images[i]);
     }
     free((void *)images);
@@ -169,18 +180,36 @@ static bks_status describe(uint64_t base, const char *path, bks_module *module) 
     return BKS_OK;
 }
 
+/* The base of the image that the kernel has at `address`, or NULL. */
+static const void *ask_kernel(uint64_t address) {
+    MEMORY_BASIC_INFORMATION area;
+    DWORD saved = GetLastError();
+    bool is_image = VirtualQuery(bks_pointer(address), &area, sizeof area) &&
+                    area.State == MEM_COMMIT && area.Type == MEM_IMAGE;
+    SetLastError(saved);
+    return is_image ? area.AllocationBase : NULL;
+}
+
 bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
     uint64_t range;
     size_t index = index_of(pc, &range);
     if (index < MAX_IMAGES)
         return describe(base_of(range), paths[index], module);
-    MEMORY_BASIC_INFORMATION area;
-    DWORD saved = GetLastError();
-    bool is_image = VirtualQuery(bks_pointer(pc), &area, sizeof area) && area.State == MEM_COMMIT &&
-                    area.Type == MEM_IMAGE;
-    SetLastError(saved);
-    return is_image ? describe(bks_address(area.AllocationBase), NULL, module)
-                    : BKS_ERROR_NOT_FOUND;
+    const void *base = ask_kernel(pc);
+    return base ? describe(bks_address(base), NULL, module) : BKS_ERROR_NOT_FOUND;
+}
+
+bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp) {
+    static uint64_t strays;
+    uint64_t range;
+    size_t index = index_of(pc, &range);
+    if (index < MAX_IMAGES) {
+        *stamp = stamps[index];
+        return true;
+    }
+    /* Nothing would tell us that such an image has gone, so its stamp never repeats. */
+    *stamp = ~atomic_fetch_add((bks_atomic_word *)&strays, 1);
+    return ask_kernel(pc) != NULL;
 }
 
 bks_status bks_os_module_at(size_t index, bks_module *module) {

@@ -14,7 +14,6 @@ static bks_status status_of(DWORD number) {
     case ERROR_PATH_NOT_FOUND:
         return BKS_ERROR_NOT_FOUND;
     case ERROR_ACCESS_DENIED:
-    case ERROR_DYNAMIC_CODE_BLOCKED:
         return BKS_ERROR_PERMISSION;
     default:
         return BKS_ERROR_SYSTEM;
