@@ -66,7 +66,7 @@ typedef struct bks_region {
 typedef struct bks_function {
     const char *name;
     uint32_t offset, size;
-    const bks_frame *frame; /* or NULL if the region's raw tables cover it */
+    const bks_frame *frame; /* or NULL for the region's frame or raw tables */
 } bks_function;
 
 /* Holds from `offset` up to the next entry. */
@@ -99,7 +99,7 @@ enum {
 typedef struct bks_description {
     size_t size;
     const char *name;       /* the region's, and its function's if `functions` is empty */
-    const bks_frame *frame; /* for a region that is one function or block */
+    const bks_frame *frame; /* for the whole region, or for each function without its own */
     unsigned flags;         /* BKS_REGION_* */
     const bks_function *functions;
     size_t function_count;

@@ -9,6 +9,8 @@
 
 enum {
     BKS_MAX_ALIGNMENT = 1 << 16,
+    /* Code zones are made of aligned runs of this size, which hold nobody else's code. */
+    BKS_ARENA_GRAIN = 1 << 18,
     /* With three such blocks, a region still lies within reach of a signed 32-bit offset. */
     BKS_MAX_BLOCK_SIZE = 1 << 29
 };

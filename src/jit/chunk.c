@@ -20,8 +20,8 @@ void bks_chunk_destroy(bks_chunk *chunk) {
 bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bool dual,
                             bks_chunk **chunk, bks_error *error) {
     /* The reservation is only page-aligned, so it has room to align the zones. */
-    size_t shared = BKS_MAX_ALIGNMENT + sizes[BKS_ZONE_CODE] + sizes[BKS_ZONE_RODATA];
-    size_t total = shared + BKS_MAX_ALIGNMENT + sizes[BKS_ZONE_DATA];
+    size_t shared = BKS_ARENA_GRAIN + sizes[BKS_ZONE_CODE] + sizes[BKS_ZONE_RODATA];
+    size_t total = shared + BKS_ARENA_GRAIN + sizes[BKS_ZONE_DATA];
     bks_pages pages;
     BKS_TRY(bks_os_reserve(total, dual ? shared : 0, &pages, error));
     bks_chunk *made = calloc(1, sizeof *made);
@@ -31,8 +31,7 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, boo
     }
     made->pages = pages;
     made->unit = unit;
-    size_t slack =
-        bks_align_up(bks_address(pages.base), BKS_MAX_ALIGNMENT) - bks_address(pages.base);
+    size_t slack = bks_align_up(bks_address(pages.base), BKS_ARENA_GRAIN) - bks_address(pages.base);
     const size_t offsets[BKS_ZONE_COUNT] = {slack, slack + sizes[BKS_ZONE_CODE], slack + shared};
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++) {
         made->zones[i].offset = offsets[i];

@@ -24,7 +24,7 @@ typedef struct bks_chunk {
     bks_zone zones[BKS_ZONE_COUNT];
 } bks_chunk;
 
-/* Sizes are powers of two, of at least 64 units and BKS_MAX_ALIGNMENT. A `dual` chunk has its final
+/* Sizes are powers of two, of at least 64 units and BKS_ARENA_GRAIN. A `dual` chunk has its final
  * protection from the start. */
 bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bool dual,
                             bks_chunk **chunk, bks_error *error);

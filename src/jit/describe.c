@@ -49,7 +49,6 @@ bks_status bks_describe(const bks_jit_options *options, const bks_region *region
                         const bks_description *description, bks_writer *record, bks_error *error) {
     BKS_TRY(check_arguments(description, error));
     (void)bks_write_zeros(record, sizeof(bks_registry_region));
-    BKS_TRY(bks_describe_tables(options, region, description, record, error));
     const char *name = description->name;
     if (name)
         bks_write_item(record, BKS_ITEM_NAME, (bks_span){(const uint8_t *)name, strlen(name) + 1});
@@ -59,6 +58,9 @@ bks_status bks_describe(const bks_jit_options *options, const bks_region *region
         bks_write_item(record, BKS_ITEM_DATA, (bks_span){(const uint8_t *)&data, sizeof data});
     }
     BKS_TRY(bks_describe_names(region, description, record, error));
+    if (record->failed) /* then the functions have not been checked */
+        return bks_fail_no_memory(error);
+    BKS_TRY(bks_describe_tables(options, region, description, record, error));
     bks_write_placed_item(record, BKS_ITEM_STACK_MAP, &description->stack_map);
     bks_write_item(record, BKS_ITEM_OBJECT,
                    (bks_span){description->object.data, description->object.size});

@@ -1,85 +1,217 @@
-/* A region's unwind tables. Raw ones are checked now, since libgcc aborts on a bad one later. */
-#include "format/dwarf/cfi.h"
+/* A region's unwind tables. Raw ones are checked now, since libgcc aborts on a bad one later. They
+ * are rewritten with absolute pointers, so that any reader can be handed the record's own bytes. */
+#include <stdlib.h>
+
 #include "jit/describe.h"
+#include "jit/frame.h"
 #include "jit/publisher.h"
 #include "os/self.h"
 
 /* A scan of this many FDEs is as quick as a search. */
 enum { UNINDEXED_FDES = 4 };
 
+typedef struct range {
+    uint64_t start, end;
+} range;
+
+typedef struct tables {
+    const bks_region *region;
+    const bks_description *description;
+    uint64_t start;
+    bks_function *functions; /* sorted, disjoint and not empty */
+    size_t count;
+    bks_function only;
+    bks_writer frames;
+    bks_eh_writer writer;
+    bks_writer covered; /* ranges */
+    bks_writer chains;  /* pointers to the frames made here */
+} tables;
+
 static bks_status read_self(void *context, uint64_t address, void *buffer, size_t length) {
     (void)context;
     return bks_os_guarded_read(address, buffer, length);
 }
 
-static bks_status fail_cfi(bks_status status, const bks_fault *fault, bks_error *error) {
-    return bks_fail_at(error, status, fault->where, "broken .eh_frame: %s", fault->what);
+/* Of the names for one function, one with a frame comes first. */
+static int by_offset(const void *a, const void *b) {
+    const bks_function *left = a;
+    const bks_function *right = b;
+    int order = bks_compare(left->offset, right->offset);
+    return order ? order : bks_compare(!left->frame, !right->frame);
 }
 
-static bks_status check_fdes(const bks_cfi *cfi, const bks_block *code, size_t *count,
-                             bks_error *error) {
+/* bks_describe_names() has seen that they fit, and that those which overlap are aliases. */
+static bks_status list_functions(tables *t, bks_error *error) {
+    const bks_description *d = t->description;
+    t->only = (bks_function){d->name, 0, (uint32_t)t->region->code.size, d->frame};
+    t->functions = d->function_count ? calloc(d->function_count, sizeof *t->functions) : &t->only;
+    if (!t->functions)
+        return bks_fail_no_memory(error);
+    t->count = !d->function_count;
+    if (d->function_count) {
+        memcpy(t->functions, d->functions, d->function_count * sizeof *t->functions);
+        qsort(t->functions, d->function_count, sizeof *t->functions, by_offset);
+    }
+    for (size_t i = 0; i < d->function_count; i++) {
+        bks_function function = t->functions[i];
+        function.frame = function.frame ? function.frame : d->frame;
+        if (function.size && (!t->count || function.offset != t->functions[t->count - 1].offset))
+            t->functions[t->count++] = function;
+    }
+    for (size_t i = 0; i < t->count; i++)
+        if (t->functions[i].frame)
+            BKS_TRY(bks_frame_check_size(t->functions[i].frame, &t->functions[i], error));
+    return BKS_OK;
+}
+
+static void cover(tables *t, uint64_t start, uint64_t end) {
+    bks_write_bytes(&t->covered, &(range){start, end}, sizeof(range));
+}
+
+static bks_status copy_raw(tables *t, bks_error *error) {
+    static const bks_memory memory = {.read = read_self};
+    const bks_bytes *raw = &t->description->eh_frame;
+    const bks_cfi cfi = {
+        .cpu = &BKS_HOST_CPU,
+        .memory = &memory,
+        .section = {raw->address ? raw->address : bks_address(raw->data), raw->size, raw->data}};
     uint64_t offset = 0;
     bks_fde fde;
     bks_fault fault;
     bks_status status;
-    for (*count = 0; (status = bks_cfi_next_fde(cfi, &offset, &fde, &fault)) == BKS_OK; ++*count) {
-        status = bks_cfi_check(cfi, &fde, &fault);
-        if (status != BKS_OK)
-            break;
-        if (fde.end > fde.start &&
-            !bks_fits(fde.start - bks_address(code->address), fde.end - fde.start, code->size))
+    while ((status = bks_cfi_next_fde(&cfi, &offset, &fde, &fault)) == BKS_OK &&
+           (status = bks_cfi_check(&cfi, &fde, &fault)) == BKS_OK) {
+        if (fde.end == fde.start)
+            continue;
+        if (!bks_fits(fde.start - t->start, fde.end - fde.start, t->region->code.size))
             return bks_fail_at(error, BKS_ERROR_ARGUMENT, fde.offset,
                                "the region's code does not hold 0x%" PRIx64 "-0x%" PRIx64
                                ", which .eh_frame describes",
                                fde.start, fde.end);
+        bks_eh_copy_fde(&t->writer, &cfi, &fde);
+        cover(t, fde.start, fde.end);
     }
-    return status == BKS_END ? BKS_OK : fail_cfi(status, &fault, error);
+    return status == BKS_END
+               ? BKS_OK
+               : bks_fail_at(error, status, fault.where, "broken .eh_frame: %s", fault.what);
 }
 
-static void report_uncovered(const bks_jit_options *options, const bks_region *region,
-                             const bks_description *description, const bks_cfi *cfi,
-                             const bks_section *header) {
-    if (!options->diagnostic || (description->flags & BKS_REGION_FRAME_POINTERS) ||
-        description->pdata.size)
-        return;
-    const bks_function whole = {description->name, 0, (uint32_t)region->code.size, NULL};
-    bool is_one = !description->function_count && !description->object.size;
-    const bks_function *functions = is_one ? &whole : description->functions;
-    for (size_t i = 0; i < description->function_count + is_one; i++) {
-        uint64_t start = bks_address(region->code.address) + functions[i].offset;
-        bks_fde fde;
-        bks_fault fault;
-        if (functions[i].size && bks_cfi_find_fde(cfi, header, start, &fde, &fault) != BKS_OK)
-            bks_diagnose(options, "function %s has no unwind table, so traces will stop in it",
-                         functions[i].name ? functions[i].name : "without a name");
+static void write_function(tables *t, const bks_function *function) {
+    if (!BKS_HOST_IS_WINDOWS)
+        bks_frame_write_fde(function->frame, t->start + function->offset, function->size,
+                            &t->writer);
+}
+
+static int by_start(const void *a, const void *b) {
+    return bks_compare(((const range *)a)->start, ((const range *)b)->start);
+}
+
+static bks_status add_frames(tables *t, bks_error *error) {
+    for (const bks_function *f = t->functions; f < t->functions + t->count; f++) {
+        if (f->frame) {
+            write_function(t, f);
+            cover(t, t->start + f->offset, t->start + f->offset + f->size);
+        }
     }
+    range *all = (range *)t->covered.data;
+    size_t count = t->covered.size / sizeof *all;
+    if (count > 1)
+        qsort(all, count, sizeof *all, by_start);
+    for (size_t i = 1; i < count; i++)
+        if (all[i].start < all[i - 1].end)
+            return bks_fail(error, BKS_ERROR_OVERLAP,
+                            "two unwind tables describe the code at offset %" PRIu64,
+                            all[i].start - t->start);
+    return t->covered.failed ? bks_fail_no_memory(error) : BKS_OK;
+}
+
+static bks_status write_eh_frame(tables *t, bks_writer *record, bks_error *error) {
+    size_t size = t->frames.size;
+    bks_eh_finish(&t->writer);
+    if (t->frames.failed)
+        return bks_fail_no_memory(error);
+    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU,
+                         .section = {t->start, t->frames.size, t->frames.data}};
+    bks_write_placed_item(record, BKS_ITEM_EH_FRAME,
+                          &(bks_bytes){t->frames.data, t->frames.size, t->start});
+    t->frames.size = size; /* the chain's FDEs may follow */
+    if (t->covered.size / sizeof(range) <= UNINDEXED_FDES || !size)
+        return BKS_OK;
+    bks_writer index = {0};
+    bks_fault fault = {0};
+    bks_status status = bks_cfi_build_header(&cfi, &index, &fault);
+    bks_write_placed_item(record, BKS_ITEM_EH_FRAME_HDR,
+                          &(bks_bytes){index.data, index.size, t->start});
+    bks_writer_deinit(&index);
+    return status == BKS_OK ? status : bks_fail(error, status, "%s", fault.what);
+}
+
+static bks_status add_chain(tables *t, bks_function *function, bks_error *error) {
+    /* A region that was copied from the caller's may no longer say where it was written. */
+    const bks_block *code = &t->region->code;
+    const uint8_t *bytes = code->write ? code->write : code->address;
+    bks_frame **frame = (bks_frame **)bks_write_zeros(&t->chains, sizeof(void *));
+    if (!frame)
+        return bks_fail_no_memory(error);
+    BKS_TRY(bks_frame_of_chain(bytes + function->offset, function->size, frame, error));
+    function->frame = *frame;
+    write_function(t, function);
+    return BKS_OK;
+}
+
+/* Functions that no table touches follow the frame-pointer chain, or else are reported. */
+static bks_status serve_uncovered(tables *t, const bks_jit_options *options, bks_error *error) {
+    const bks_description *d = t->description;
+    const range *all = (const range *)t->covered.data;
+    size_t count = t->covered.size / sizeof *all;
+    size_t next = 0;
+    for (bks_function *f = t->functions; f < t->functions + t->count && !d->pdata.size; f++) {
+        uint64_t start = t->start + f->offset;
+        while (next < count && all[next].end <= start)
+            next++;
+        if (next < count && all[next].start < start + f->size)
+            continue;
+        if (d->flags & BKS_REGION_FRAME_POINTERS)
+            BKS_TRY(add_chain(t, f, error));
+        else if (d->function_count || !d->object.size)
+            bks_diagnose(options, "function %s has no unwind table, so traces will stop in it",
+                         f->name ? f->name : "without a name");
+    }
+    return BKS_OK;
+}
+
+static bks_status write_tables(tables *t, const bks_jit_options *options, bks_writer *record,
+                               bks_error *error) {
+    BKS_TRY(list_functions(t, error));
+    BKS_TRY(copy_raw(t, error));
+    BKS_TRY(add_frames(t, error));
+    BKS_TRY(write_eh_frame(t, record, error));
+    BKS_TRY(serve_uncovered(t, options, error));
+    if (BKS_HOST_IS_WINDOWS)
+        return bks_describe_win64(t->region, t->description, t->functions, t->count, record, error);
+    bks_write_placed_item(record, BKS_ITEM_PDATA, &t->description->pdata);
+    bks_write_placed_item(record, BKS_ITEM_XDATA, &t->description->xdata);
+    if (t->chains.size) {
+        bks_eh_finish(&t->writer);
+        bks_write_item(record, BKS_ITEM_CHAIN_FRAME, bks_writer_span(&t->frames));
+    }
+    return t->frames.failed ? bks_fail_no_memory(error) : BKS_OK;
 }
 
 bks_status bks_describe_tables(const bks_jit_options *options, const bks_region *region,
                                const bks_description *description, bks_writer *record,
                                bks_error *error) {
-    static const bks_memory memory = {.read = read_self};
-    const bks_bytes *raw = &description->eh_frame;
-    const bks_cfi cfi = {
-        .cpu = &BKS_HOST_CPU,
-        .memory = &memory,
-        .section = {raw->address ? raw->address : bks_address(raw->data), raw->size, raw->data}};
-    size_t count;
-    BKS_TRY(check_fdes(&cfi, &region->code, &count, error));
-
-    bks_writer index = {0};
-    bks_fault fault = {0};
-    bks_status status =
-        count > UNINDEXED_FDES ? bks_cfi_build_header(&cfi, &index, &fault) : BKS_OK;
-    if (status == BKS_OK) {
-        bks_write_placed_item(record, BKS_ITEM_EH_FRAME, raw);
-        bks_write_placed_item(record, BKS_ITEM_EH_FRAME_HDR,
-                              &(bks_bytes){index.data, index.size, cfi.section.address});
-        bks_write_placed_item(record, BKS_ITEM_PDATA, &description->pdata);
-        bks_write_placed_item(record, BKS_ITEM_XDATA, &description->xdata);
-        report_uncovered(options, region, description, &cfi,
-                         &(bks_section){0, index.size, index.data});
-    }
-    bks_writer_deinit(&index);
-    return status == BKS_OK ? status : bks_fail(error, status, "%s", fault.what);
+    tables t = {.region = region,
+                .description = description,
+                .start = bks_address(region->code.address),
+                .writer.out = &t.frames};
+    bks_status status = write_tables(&t, options, record, error);
+    for (size_t i = 0; i < t.chains.size / sizeof(void *); i++)
+        bks_frame_destroy(((bks_frame **)t.chains.data)[i]);
+    if (t.functions != &t.only)
+        free(t.functions);
+    bks_writer_deinit(&t.frames);
+    bks_writer_deinit(&t.covered);
+    bks_writer_deinit(&t.chains);
+    return status;
 }

@@ -6,7 +6,7 @@
 #include <backstair/frame.h>
 
 #include "arch/cpu.h"
-#include "base/error.h"
+#include "format/dwarf/emit.h"
 
 /* The CFA is the stack pointer before the call. Distances count downward from it. */
 typedef struct bks_frame_state {
@@ -51,5 +51,13 @@ bks_status bks_frame_check_size(const bks_frame *frame, const bks_function *func
 static inline uint32_t bks_frame_offset(const bks_frame_op *op, uint32_t function_size) {
     return (op->step.offset < 0 ? function_size : 0) + (uint32_t)op->step.offset;
 }
+
+/* Appends the FDE of a function at `start` whose size has been checked. */
+void bks_frame_write_fde(const bks_frame *frame, uint64_t start, uint32_t size,
+                         bks_eh_writer *writer);
+
+/* The frame of code that keeps a frame-pointer chain, as far as its first and last bytes show. */
+bks_status bks_frame_of_chain(const uint8_t *code, uint32_t size, bks_frame **frame,
+                              bks_error *error);
 
 #endif

@@ -1,3 +1,78 @@
+/* Publishes to the exception unwinders, for C++ exceptions and glibc's backtrace(). */
+#include "jit/jit.h"
+#include "publish/contents.h"
+#include "publish/linux/gcc_groups.h"
+#include "publish/linux/runtimes.h"
 #include "publish/parts.h"
 
-const bks_publisher bks_unwinder_publisher = {0};
+static bks_status open_unwinder(const bks_jit_options *options, void **state, bks_error *error) {
+    (void)state, (void)error;
+    if (!bks_find_runtimes()->count)
+        bks_diagnose(options, "this process has no exception unwinder, and libgcc_s.so.1 cannot "
+                              "be loaded");
+    return BKS_OK;
+}
+
+/* An arena owns whole grains. Of the caller's memory, only the page is surely not shared. */
+static uint64_t window_of(const bks_registry_region *record) {
+    enum { SMALLEST_PAGE = 4096 };
+    return bks_align_down(record->start,
+                          bks_entry_of(record)->adopted ? SMALLEST_PAGE : BKS_ARENA_GRAIN);
+}
+
+static bool uses_groups(const bks_runtimes *runtimes) {
+    for (size_t i = 0; i < runtimes->count; i++)
+        if (runtimes->all[i].kind == BKS_RUNTIME_LIST)
+            return true;
+    return false;
+}
+
+static void tell(bks_runtime_kind kind, void (*call)(const void *), const bks_cfi *frames) {
+    const uint8_t *section = frames->section.data;
+    if (kind == BKS_RUNTIME_TREE)
+        call(section);
+    bks_fde fde;
+    bks_fault fault;
+    for (uint64_t offset = 0;
+         kind == BKS_RUNTIME_FDE && bks_cfi_next_fde(frames, &offset, &fde, &fault) == BKS_OK;)
+        call(section + fde.offset);
+}
+
+static bks_status add(void *state, const bks_registry_region *record, void **slot,
+                      bks_error *error) {
+    (void)state;
+    const bks_runtimes *runtimes = bks_find_runtimes();
+    const bks_cfi frames = bks_record_frames(record);
+    if (!frames.section.size)
+        return BKS_OK;
+    if (uses_groups(runtimes)) {
+        *slot = bks_pointer(bks_gcc_groups_add(window_of(record), frames.section.data));
+        if (!*slot)
+            return bks_fail_no_memory(error);
+    }
+    for (size_t i = 0; i < runtimes->count; i++)
+        tell(runtimes->all[i].kind, runtimes->all[i].add, &frames);
+    return BKS_OK;
+}
+
+static void withdraw(void *state, const bks_registry_region *record, void **slot) {
+    (void)state;
+    const bks_runtimes *runtimes = bks_find_runtimes();
+    if (*slot)
+        bks_gcc_groups_remove(window_of(record), (uint32_t)bks_address(*slot));
+    for (size_t i = 0; i < runtimes->count; i++) {
+        if (runtimes->all[i].kind == BKS_RUNTIME_LIST)
+            continue;
+        const bks_cfi frames = bks_record_frames(record);
+        if (frames.section.size)
+            tell(runtimes->all[i].kind, runtimes->all[i].remove, &frames);
+    }
+}
+
+static void settle(void *state) {
+    (void)state;
+    bks_gcc_groups_settle();
+}
+
+const bks_publisher bks_unwinder_publisher = {
+    .has_slot = true, .open = open_unwinder, .add = add, .remove = withdraw, .settle = settle};
