@@ -18,8 +18,16 @@
 #else
 #define BKS_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #endif
+#ifdef __ELF__
+#define BKS_HIDDEN __attribute__((visibility("hidden")))
+#else
+#define BKS_HIDDEN
+#endif
 #define BKS_NOINLINE __attribute__((noinline))
 #define BKS_ALWAYS_INLINE inline __attribute__((always_inline))
+#define BKS_UNROLL _Pragma("GCC unroll 8")
+/* Makes the compiler compute a value here, and forget how. */
+#define BKS_OPAQUE(variable) __asm__("" : "+r"(variable))
 #define BKS_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define BKS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 /* For loads from other frames, which sanitizers take for overflows or races. */
@@ -36,8 +44,11 @@ static inline unsigned bks_highest_bit(uint64_t bits) {
 #include <intrin.h>
 
 #define BKS_PRINTF(text, first)
+#define BKS_HIDDEN
 #define BKS_NOINLINE __declspec(noinline)
 #define BKS_ALWAYS_INLINE __forceinline
+#define BKS_UNROLL
+#define BKS_OPAQUE(variable)
 #define BKS_LIKELY(condition) (condition)
 #define BKS_UNLIKELY(condition) (condition)
 #define BKS_UNSANITIZED

@@ -20,9 +20,7 @@
 #define BKS_HOST_ARCH BKS_ARCH_X86_64
 #endif
 
-/* These never fault. */
-bks_status bks_os_guarded_read(uint64_t address, void *buffer, size_t length);
-bks_status bks_os_guarded_write(uint64_t address, const void *buffer, size_t length);
+enum { BKS_SMALLEST_PAGE = 4096 };
 
 /* An address within the caller's frame. That of a local will not do: ASan may move it. */
 #ifdef _MSC_VER
@@ -31,9 +29,30 @@ bks_status bks_os_guarded_write(uint64_t address, const void *buffer, size_t len
 #define bks_os_stack_pointer() ((uint64_t)(uintptr_t)__builtin_frame_address(0))
 #endif
 
-/* The end of the memory above `sp`, the caller's own stack pointer, that is known to be readable
- * while the caller runs. On the thread's own stack that is all of it. */
-uint64_t bks_os_stack_top(uint64_t sp);
+/* Stores the PC, SP and frame pointer as they are at this point of the calling function. It is not
+ * defined for compilers without inline assembly. */
+#if defined(__GNUC__) && defined(__aarch64__)
+#define BKS_CAPTURE(pc, sp, fp)                                                                    \
+    __asm__ volatile("mov %2, x29\n\tmov %1, sp\n\tadr %0, ." : "=r"(pc), "=r"(sp), "=r"(fp))
+#elif defined(__GNUC__)
+#define BKS_CAPTURE(pc, sp, fp)                                                                    \
+    __asm__ volatile("1: mov %%rbp, %2\n\tmov %%rsp, %1\n\tlea 1b(%%rip), %0"                      \
+                     : "=a"(pc), "=c"(sp), "=d"(fp))
+#endif
+
+/* These never fault. */
+bks_status bks_os_guarded_read(uint64_t address, void *buffer, size_t length);
+bks_status bks_os_guarded_write(uint64_t address, const void *buffer, size_t length);
+bool bks_os_page_is_readable(uint64_t address);
+
+/* The top of the calling thread's own stack if `address` lies on it, and else 0. All that lies
+ * between the two is readable. */
+uint64_t bks_os_stack_top(uint64_t address);
+
+/* Identifies the image that holds `pc`, for cached rules. *stamp is 0 if the image is never
+ * unloaded, and otherwise tells it from any other that may take its place. Returns false if there
+ * is no image, or nothing to tell it by. */
+bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp);
 
 /* A loaded image. `module` arrives zeroed, and its sections get local data. */
 bks_status bks_os_find_module(uint64_t pc, bks_module *module);

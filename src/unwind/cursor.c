@@ -5,6 +5,8 @@ void bks_walker_init(bks_walker *walker, bks_target *target, unsigned flags) {
     *walker = (bks_walker){.target = target,
                            .flags = (uint8_t)flags,
                            .at_return_address = flags & BKS_WALK_RETURN_ADDRESS};
+    if (target->is_self)
+        bks_stamps_init(&walker->stamps);
 }
 
 void bks_walker_start(bks_walker *walker) {

@@ -2,10 +2,10 @@
 #include "format/dwarf/expression.h"
 #include "unwind/walker.h"
 
-BKS_UNSANITIZED bks_status bks_walker_load(const bks_walker *walker, uint64_t address,
-                                           uint64_t *value) {
-    if (address >= walker->direct_low && bks_fits(address, sizeof *value, walker->direct_high)) {
-        *value = *(const volatile uint64_t *)bks_pointer(address);
+bks_status bks_walker_load(const bks_walker *walker, uint64_t address, uint64_t *value) {
+    bks_window window = walker->window;
+    if (bks_window_holds(window, address) || (window.high && bks_window_jump(&window, address))) {
+        *value = bks_window_load(address);
         return BKS_OK;
     }
     return bks_target_read(walker->target, address, value, sizeof *value);

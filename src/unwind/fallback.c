@@ -59,10 +59,20 @@ static void frameless_row(const bks_walker *walker, unsigned pushed, bks_row *ro
         bks_row_save_at_cfa(row, cpu->pc, -cpu->call_push);
 }
 
+static const bks_stub *stub_at(const bks_walker *walker) {
+    const bks_cpu *cpu = walker->target->cpu;
+    return match(walker->target, walker->frame.pc, walker->at_return_address, cpu->stubs,
+                 cpu->stub_count);
+}
+
+bool bks_at_sigreturn(const bks_walker *walker) {
+    const bks_stub *stub = stub_at(walker);
+    return stub && stub->kind == BKS_STUB_SIGRETURN;
+}
+
 bool bks_stub_row(const bks_walker *walker, bks_row *row) {
     const bks_cpu *cpu = walker->target->cpu;
-    const bks_stub *stub = match(walker->target, walker->frame.pc, walker->at_return_address,
-                                 cpu->stubs, cpu->stub_count);
+    const bks_stub *stub = stub_at(walker);
     if (!stub)
         return false;
     frameless_row(walker, stub->pushed, row);

@@ -7,6 +7,9 @@
 /* A PLT entry, signal trampoline or fiber start, known by its instructions. */
 bool bks_stub_row(const bks_walker *walker, bks_row *row);
 
+/* Whether the PC is in Linux's signal trampoline, whose frame has a known layout. */
+bool bks_at_sigreturn(const bks_walker *walker);
+
 /* A call that went to an address where there is no code. */
 bool bks_wild_call_row(const bks_walker *walker, bks_row *row);
 

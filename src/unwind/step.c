@@ -9,6 +9,7 @@ typedef struct choice {
     bks_row row;
     bks_method method;
     bool is_guess;
+    bool in_region;
     bks_pin pin; /* keeps the row's expressions alive */
 } choice;
 
@@ -43,6 +44,7 @@ BKS_NOINLINE static bks_status choose_from_tables(bks_walker *walker, choice *ch
                                               &module, &chosen->pin);
     if (status != BKS_OK)
         return bks_fault_set(&walker->fault, status, "the list of modules cannot be read", pc);
+    chosen->in_region = chosen->pin != NULL;
     *around = (surroundings){true, module.flags & BKS_MODULE_FRAME_POINTERS, module.file_status};
     status = bks_module_find_row(walker->target, &module, pc, walker->at_return_address,
                                  &chosen->row, &chosen->method, &walker->fault);
@@ -183,15 +185,36 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const choice *chosen) 
     return BKS_OK;
 }
 
-bks_status bks_cursor_step(bks_cursor *cursor) {
-    bks_walker *walker = bks_walker_of(cursor);
+/* Code without a table may gain one, and a guess may be wrong, so neither is kept. */
+static void remember(bks_walker *walker, const choice *chosen) {
+    bool promised = chosen->in_region && chosen->method == BKS_METHOD_FRAME_POINTER;
+    bool is_sigreturn = (chosen->row.flags & BKS_ROW_SIGNAL) && bks_at_sigreturn(walker);
+    if (chosen->is_guess || !(chosen->method == BKS_METHOD_DWARF ||
+                              chosen->method == BKS_METHOD_WIN64 || promised || is_sigreturn))
+        return;
+    bks_cached_rule rule = is_sigreturn ? BKS_CACHED_SIGRETURN | BKS_CACHED_SPECIAL
+                                        : bks_compress_row(&chosen->row, chosen->method);
+    bks_cache_store(&walker->stamps, walker->frame.pc, walker->at_return_address, chosen->in_region,
+                    rule);
+}
+
+bks_status bks_walker_step_uncached(bks_walker *walker) {
     if (walker->stop == BKS_STOP_NO_REGISTERS)
         return BKS_ERROR_UNAVAILABLE;
     choice chosen;
-    chosen.is_guess = false;
+    chosen.is_guess = chosen.in_region = false;
     bks_status status = choose(walker, &chosen);
+    if (status == BKS_OK && walker->target->is_self)
+        remember(walker, &chosen);
     if (status == BKS_OK)
         status = follow(walker, &chosen);
     bks_registry_unpin(chosen.pin);
     return status;
+}
+
+bks_status bks_cursor_step(bks_cursor *cursor) {
+    bks_walker *walker = bks_walker_of(cursor);
+    if (walker->target->is_self && bks_walker_step_cached(walker))
+        return BKS_OK;
+    return bks_walker_step_uncached(walker);
 }

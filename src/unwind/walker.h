@@ -4,7 +4,9 @@
 
 #include <backstair/unwind.h>
 
+#include "unwind/rule_cache.h"
 #include "unwind/target.h"
+#include "unwind/window.h"
 
 /* A frame's registers. A saved one is read only when someone asks for it. */
 typedef struct bks_frame_state {
@@ -19,9 +21,9 @@ typedef struct bks_walker {
     bks_target *target;
     uint64_t thread;
     uint64_t fix_state;
-    uint64_t direct_low, direct_high; /* local memory that can be loaded without a check */
+    bks_window window; /* empty in another process */
     uint64_t outer_pc, outer_sp;
-    uint64_t guard[4]; /* the rule cache's own */
+    bks_stamps stamps;
     bks_fault fault;
     uint8_t stop, method, flags;
     uint8_t stack_switches;
@@ -59,6 +61,13 @@ bks_status bks_walker_load(const bks_walker *walker, uint64_t address, uint64_t 
 /* The value of a slot in `frame`. */
 bks_status bks_walker_get(const bks_walker *walker, const bks_frame_state *frame, unsigned slot,
                           uint64_t *value, bks_fault *fault);
+
+/* One step by the cached rule for the walker's PC, in this process. Returns false, and changes
+ * nothing, if there is no such rule or the step is in any way unusual. */
+bool bks_walker_step_cached(bks_walker *walker);
+
+/* One step from the tables. In this process it leaves its rule in the cache. */
+bks_status bks_walker_step_uncached(bks_walker *walker);
 
 /* Applies `row` to the walker's frame. The walker stays as it is. */
 bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_frame_state *caller,

@@ -20,7 +20,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
     return _URC_NO_REASON;
 }
 
-static int comparisons;
+static volatile int comparisons;
 
 __attribute__((noinline)) static void compare_with_libgcc(void) {
     trace theirs = {0};

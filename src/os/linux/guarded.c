@@ -3,8 +3,6 @@
  * process_vm_readv() on ourselves does the job in one step. Where seccomp or an emulator denies
  * it, each page is probed first with a system call that is harmless and universally allowed. That
  * leaves a moment in which another thread could unmap the page. */
-#include "os/linux/guarded.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -18,7 +16,7 @@
 enum { KERNEL_SIGSET_SIZE = 8, NO_SUCH_HOW = -1 };
 
 /* rt_sigprocmask() copies the new mask in before it rejects `how`. */
-bool bks_page_is_readable(uint64_t address) {
+bool bks_os_page_is_readable(uint64_t address) {
     uint64_t page = bks_align_down(address, BKS_SMALLEST_PAGE);
     int saved = errno;
     bool readable = page &&
@@ -53,7 +51,7 @@ static bool is_readable(uint64_t address, size_t length) {
     if (!bks_add(address, length, &end))
         return false;
     for (; address < end; address = bks_align_up(address + 1, BKS_SMALLEST_PAGE))
-        if (!bks_page_is_readable(address))
+        if (!bks_os_page_is_readable(address))
             return false;
     return true;
 }

@@ -85,8 +85,7 @@ static bks_target self = {
 bks_target *bks_target_self(void) { return &self; }
 
 static void allow_direct_loads(bks_walker *walker) {
-    walker->direct_low = bks_os_stack_pointer();
-    walker->direct_high = bks_os_stack_top(walker->direct_low);
+    walker->window = bks_window_at(bks_os_stack_pointer());
 }
 
 void bks_walker_init_self(bks_walker *walker, unsigned flags) {

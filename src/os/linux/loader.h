@@ -1,0 +1,25 @@
+/* Asking the dynamic loader where an address belongs, without its lock. Signal-safe. */
+#ifndef BKS_OS_LINUX_LOADER_H
+#define BKS_OS_LINUX_LOADER_H
+
+#include "base/reader.h"
+#include "image/elf/layout.h"
+
+typedef struct bks_loaded_image {
+    const char *name; /* NULL for the executable */
+    uint64_t bias;
+    const bks_elf_segment *segments;
+    size_t segment_count;
+    const void *link_map; /* NULL if the image came with the process */
+} bks_loaded_image;
+
+/* The image may have a hole at `address`, or even end before it. */
+bool bks_loader_find(uint64_t address, bks_loaded_image *image);
+
+bool bks_loader_never_unloads(const bks_loaded_image *image);
+
+/* Where the executable's .eh_frame is, for a static one that has no .eh_frame_hdr. It reads the
+ * file's section headers once. Returns false if that cannot be done. */
+bool bks_executable_eh_frame(uint64_t *link_address, uint64_t *size);
+
+#endif

@@ -1,0 +1,62 @@
+/* A row of this process's CPU in one word. Nearly every row fits: the CFA is the SP or the frame
+ * pointer plus a constant, and registers are saved at constant distances from it.
+ *
+ *   63        44 43       16 15     8 7     3 2     0
+ *   | CFA offset |  detail   |   FP   | flags | owner |
+ *
+ * FP is how many words below the return address the frame pointer is saved, or 0 if it is not.
+ * On x86-64 the return address is the word below the CFA, and `detail` has four bits like FP for
+ * each register of bks_cached_slots. On AArch64 `detail` is how many words below the CFA the return
+ * address is. */
+#ifndef BKS_UNWIND_CACHED_RULE_H
+#define BKS_UNWIND_CACHED_RULE_H
+
+#include <backstair/unwind.h>
+
+#include "arch/row.h"
+#include "os/self.h"
+
+typedef uint64_t bks_cached_rule;
+
+enum {
+    BKS_CACHED_OWNERS = 8,    /* the owner chooses which stamp guards the rule */
+    BKS_CACHED_FROM_FP = 8,   /* the CFA counts from the frame pointer */
+    BKS_CACHED_SPECIAL = 16,  /* the FP field is OUTERMOST or SIGRETURN */
+    BKS_CACHED_COMPLETE = 32, /* it covers every preserved register, as a cursor needs */
+    BKS_CACHED_SIGNED = 64,
+    BKS_CACHED_WIN64 = 128, /* the method, if it is not DWARF */
+    BKS_CACHED_OUTERMOST = 1 << 8,
+    BKS_CACHED_SIGRETURN = 2 << 8,
+    BKS_CACHED_FP_SHIFT = 8,
+    BKS_CACHED_DETAIL_SHIFT = 16,
+    BKS_CACHED_OFFSET_SHIFT = 44
+};
+
+#define BKS_HOST_IS_X86 (BKS_HOST_ARCH == BKS_ARCH_X86_64)
+
+static const uint8_t bks_cached_slots[] = {BKS_X86_RBX, BKS_X86_R12, BKS_X86_R13, BKS_X86_R14,
+                                           BKS_X86_R15, BKS_X86_RSI, BKS_X86_RDI};
+enum { BKS_CACHED_SLOT_COUNT = !BKS_HOST_IS_X86 ? 0 : BKS_HOST_IS_WINDOWS ? 7 : 5 };
+
+static inline uint64_t bks_cached_offset(bks_cached_rule rule) {
+    return rule >> BKS_CACHED_OFFSET_SHIFT;
+}
+
+static inline uint64_t bks_cached_detail(bks_cached_rule rule) {
+    return rule % BKS_BIT(BKS_CACHED_OFFSET_SHIFT) >> BKS_CACHED_DETAIL_SHIFT;
+}
+
+/* In bytes below the CFA. */
+static inline uint64_t bks_cached_return_depth(bks_cached_rule rule) {
+    return 8 * (BKS_HOST_IS_X86 ? 1 : bks_cached_detail(rule));
+}
+
+/* In bytes below the return address, or 0. */
+static inline uint64_t bks_cached_fp_depth(bks_cached_rule rule) {
+    return UINT64_C(8) * (uint8_t)(rule >> BKS_CACHED_FP_SHIFT);
+}
+
+/* Returns 0 if the row does not fit. */
+bks_cached_rule bks_compress_row(const bks_row *row, bks_method method);
+
+#endif

@@ -1,0 +1,54 @@
+/* A cursor's step by a cached rule. It gives what the evaluator would give for the rule's row. */
+#include "unwind/walker.h"
+
+/* Without a branch: which registers a frame saves is as good as random. */
+static BKS_ALWAYS_INLINE uint64_t move_slot(bks_frame_state *frame, unsigned slot,
+                                            uint64_t return_slot, uint64_t depth) {
+    uint64_t saved = 0 - (uint64_t)(depth != 0);
+    frame->words[slot] ^= (frame->words[slot] ^ (return_slot - depth)) & saved;
+    return saved & BKS_BIT(slot);
+}
+
+bool bks_walker_step_cached(bks_walker *walker) {
+    const bks_cpu *cpu = &BKS_HOST_CPU;
+    bks_frame_state *frame = &walker->frame;
+    uint64_t key = bks_cache_key(frame->pc, walker->at_return_address);
+    bks_cached_rule rule = bks_cache_find(&walker->stamps, key).rule;
+    if (!(rule & BKS_CACHED_COMPLETE) || walker->stop == BKS_STOP_NO_REGISTERS)
+        return false;
+
+    uint64_t base = frame->sp;
+    bks_fault ignored;
+    if ((rule & BKS_CACHED_FROM_FP) &&
+        bks_walker_get(walker, frame, cpu->fp, &base, &ignored) != BKS_OK)
+        return false;
+    uint64_t cfa = base + bks_cached_offset(rule);
+    uint64_t return_slot = cfa - bks_cached_return_depth(rule);
+    if (cfa <= frame->sp || (!bks_window_holds(walker->window, return_slot) &&
+                             !bks_window_reach(&walker->window, return_slot)))
+        return false;
+    uint64_t pc = bks_window_load(return_slot);
+    if (!BKS_HOST_IS_X86 && (rule & BKS_CACHED_SIGNED))
+        pc = bks_strip_signature(walker->target, pc);
+    if (!pc)
+        return false;
+
+    unsigned fp_slot = BKS_HOST_IS_X86 ? BKS_X86_RBP : BKS_ARM_FP;
+    uint64_t saved = move_slot(frame, fp_slot, return_slot, bks_cached_fp_depth(rule));
+    BKS_UNROLL
+    for (int i = 0; i < BKS_CACHED_SLOT_COUNT; i++)
+        saved |= move_slot(frame, bks_cached_slots[i], return_slot,
+                           8 * (bks_cached_detail(rule) >> (4 * i) & 15));
+    unsigned pc_slot = BKS_HOST_IS_X86 ? BKS_X86_RIP : BKS_ARM_PC;
+    unsigned sp_slot = BKS_HOST_IS_X86 ? BKS_X86_RSP : BKS_ARM_SP;
+    saved |= BKS_BIT(pc_slot);
+    frame->known = (frame->known & cpu->preserved) | saved | BKS_BIT(sp_slot);
+    frame->saved = (frame->saved & cpu->preserved) | saved;
+    frame->words[pc_slot] = return_slot;
+    frame->words[sp_slot] = frame->sp = cfa;
+    frame->pc = pc;
+    walker->at_return_address = true;
+    walker->method = rule & BKS_CACHED_WIN64 ? BKS_METHOD_WIN64 : BKS_METHOD_DWARF;
+    walker->stop = BKS_STOP_NONE;
+    return true;
+}

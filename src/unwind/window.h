@@ -1,0 +1,40 @@
+/* The part of this process's stack that a walk may load from directly. Signal-safe. */
+#ifndef BKS_UNWIND_WINDOW_H
+#define BKS_UNWIND_WINDOW_H
+
+#include "base/arithmetic.h"
+#include "os/self.h"
+
+typedef struct bks_window {
+    uint64_t low, high;
+} bks_window;
+
+/* Whether the word at `address` lies within it. */
+static inline bool bks_window_holds(bks_window window, uint64_t address) {
+    return address >= window.low && bks_fits(address, sizeof(uint64_t), window.high);
+}
+
+/* The window above the caller's own stack pointer. On a fiber's or a signal stack, whose top is not
+ * known, that is the rest of the page. */
+static inline bks_window bks_window_at(uint64_t sp) {
+    uint64_t top = bks_os_stack_top(sp);
+    return (bks_window){sp, top ? top : bks_align_up(sp + 1, BKS_SMALLEST_PAGE)};
+}
+
+/* Moves the window to `address` if that lies on the thread's own stack. */
+static inline bool bks_window_jump(bks_window *window, uint64_t address) {
+    const bks_window there = {address, bks_os_stack_top(address)};
+    if (!bks_window_holds(there, address))
+        return false;
+    *window = there;
+    return true;
+}
+
+/* Moves the window, or extends it over the pages up to `address`, if that is near. */
+bool bks_window_reach(bks_window *window, uint64_t address);
+
+BKS_UNSANITIZED static inline uint64_t bks_window_load(uint64_t address) {
+    return *(const volatile uint64_t *)bks_pointer(address);
+}
+
+#endif
