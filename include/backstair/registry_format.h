@@ -87,7 +87,8 @@ enum {
     BKS_ITEM_FUNCTIONS = 9,    /* bks_registry_function[], sorted and disjoint */
     BKS_ITEM_LINES = 10,       /* bks_registry_line[], sorted */
     BKS_ITEM_INLINES = 11,     /* bks_registry_inline[] */
-    BKS_ITEM_DATA = 12         /* bks_registry_data */
+    BKS_ITEM_DATA = 12,        /* bks_registry_data */
+    BKS_ITEM_CHAIN_FRAME = 13  /* an .eh_frame for the frame-pointer chain, for other unwinders */
 };
 
 typedef struct bks_registry_function {

@@ -37,6 +37,9 @@ enum {
     BKS_MODULE_WIN64 = 4           /* code without a function table entry is a leaf */
 };
 
+/* The layouts of Linux's ORC tables, by the release that introduced each. */
+enum { BKS_ORC_4_14 = 1, BKS_ORC_6_3 = 2, BKS_ORC_6_4 = 3, BKS_ORC_7 = 4 };
+
 /* A range of code with its tables: a shared object, a PE image, a kernel module or a JIT region.
  * What it points to stays valid until the target is refreshed or destroyed; in this process,
  * until the code is unloaded or retired. */
@@ -48,7 +51,7 @@ typedef struct bks_module {
     const uint8_t *build_id;
     uint32_t build_id_size;
     uint32_t flags;         /* BKS_MODULE_* */
-    uint32_t table_version; /* for tables that do not state their own: the ORC layout */
+    uint32_t table_version; /* for tables that do not state their own: BKS_ORC_* */
     bks_status file_status; /* BKS_ERROR_MISSING_FILE or _MISMATCH if that is why it lacks tables */
     bks_section sections[BKS_SECTION_CAPACITY];
 } bks_module;
@@ -89,6 +92,21 @@ typedef struct bks_return {
     bool interrupted; /* the PC comes from a signal or exception frame */
 } bks_return;
 
+/* Where a frame keeps its caller's registers. Any that is neither saved nor kept is lost. Without
+ * the PC, the link register holds the return address. */
+typedef struct bks_frame_layout {
+    uint32_t base;     /* the DWARF number of the register that the offsets count from */
+    int32_t sp_offset; /* gives the caller's SP, unless that is saved */
+    uint64_t saved;    /* bit n: register n is stored at offsets[n] */
+    uint64_t kept;     /* bit n: register n is unchanged */
+    int32_t offsets[33];
+    bool interrupted; /* the caller's PC is no return address */
+    bool guessed;
+    bool outermost; /* there is no caller */
+} bks_frame_layout;
+
+struct bks_cursor;
+
 /* `read` and `find_module` are required. Output structs arrive zeroed. */
 typedef struct bks_accessors {
     size_t size;
@@ -113,6 +131,10 @@ typedef struct bks_accessors {
     /* Undoes a return hook by replacing frame->pc. BKS_END says that the frame lies outside the
      * target, as user mode does for a kernel, and that the trace is whole without it. */
     bks_status (*fix_return)(void *context, bks_return *frame);
+    /* Describes the cursor's frame where no table covers it, by the target's own conventions.
+     * BKS_ERROR_NOT_FOUND leaves it to the usual fallbacks. */
+    bks_status (*describe_frame)(void *context, uint64_t thread, const struct bks_cursor *cursor,
+                                 bks_frame_layout *layout);
     /* Names the function that holds `address`, for symbols that no file or region carries. */
     bks_status (*find_symbol)(void *context, uint64_t address, const char **name, uint64_t *start);
     /* Forgets whatever it remembers of a target that has run on. */

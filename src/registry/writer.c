@@ -10,12 +10,13 @@
 static uint64_t ours_address;
 static bks_garbage *fresh, *aged;
 
-static bks_registry_header *ours(void) { return bks_pointer(bks_atomic_load(&ours_address)); }
+bks_registry_header *bks_registry_ours(void) { return bks_pointer(bks_atomic_load(&ours_address)); }
 
 /* Whoever claims the first anchor heads the list that all anchors then share. */
 static void claim(void *context, bks_registry_anchor *anchor) {
     uint64_t *head = context;
-    uint64_t found = bks_atomic_claim(&anchor->first, *head ? *head : bks_address(ours()));
+    uint64_t found =
+        bks_atomic_claim(&anchor->first, *head ? *head : bks_address(bks_registry_ours()));
     if (!*head)
         *head = found;
 }
@@ -31,8 +32,8 @@ static void join(void) {
     uint64_t head = 0;
     bks_os_each_anchor(find_head, &head);
     bks_os_each_anchor(claim, &head);
-    for (bks_registry_header *at = bks_pointer(head); at && at != ours();)
-        at = bks_pointer(bks_atomic_claim(&at->next, bks_address(ours())));
+    for (bks_registry_header *at = bks_pointer(head); at && at != bks_registry_ours();)
+        at = bks_pointer(bks_atomic_claim(&at->next, bks_address(bks_registry_ours())));
 }
 
 bks_status bks_registry_open(bks_error *error) {
@@ -53,11 +54,11 @@ bks_status bks_registry_open(bks_error *error) {
 }
 
 const bks_registry_region *bks_registry_holder(uint64_t address) {
-    return ours() ? bks_tree_overlap(&ours()->root, address, 1) : NULL;
+    return bks_registry_ours() ? bks_tree_overlap(&bks_registry_ours()->root, address, 1) : NULL;
 }
 
 bks_status bks_registry_check_free(uint64_t start, uint64_t size, bks_error *error) {
-    const bks_registry_region *other = bks_tree_overlap(&ours()->root, start, size);
+    const bks_registry_region *other = bks_tree_overlap(&bks_registry_ours()->root, start, size);
     if (!other)
         return BKS_OK;
     return bks_fail(error, BKS_ERROR_OVERLAP,
@@ -66,13 +67,14 @@ bks_status bks_registry_check_free(uint64_t start, uint64_t size, bks_error *err
 }
 
 bool bks_registry_add(const bks_registry_region *region) {
-    if (!bks_tree_insert(&ours()->root, region))
+    if (!bks_tree_insert(&bks_registry_ours()->root, region))
         return false;
-    bks_atomic_add(&ours()->commits, 1);
+    bks_atomic_add(&bks_registry_ours()->commits, 1);
     return true;
 }
 
-static void defer(bks_garbage *garbage) {
+void bks_registry_defer(void *allocation) {
+    bks_garbage *garbage = allocation;
     if (!garbage)
         return;
     garbage->next = fresh;
@@ -80,13 +82,13 @@ static void defer(bks_garbage *garbage) {
 }
 
 void bks_registry_remove(const bks_registry_region *region, void *allocation) {
-    defer(bks_tree_remove(&ours()->root, region));
-    bks_atomic_add(&ours()->retirements, 1);
-    defer(allocation);
+    bks_registry_defer(bks_tree_remove(&bks_registry_ours()->root, region));
+    bks_atomic_add(&bks_registry_ours()->retirements, 1);
+    bks_registry_defer(allocation);
 }
 
 void bks_registry_collect(void) {
-    bks_registry_header *registry = ours();
+    bks_registry_header *registry = bks_registry_ours();
     while ((fresh || aged) && !bks_atomic_load(&registry->readers[(registry->epoch + 1) & 1])) {
         while (aged) {
             bks_garbage *next = aged->next;
@@ -100,6 +102,6 @@ void bks_registry_collect(void) {
 }
 
 void bks_registry_forget_readers(void) {
-    if (ours())
-        ours()->readers[0] = ours()->readers[1] = 0;
+    if (bks_registry_ours())
+        bks_registry_ours()->readers[0] = bks_registry_ours()->readers[1] = 0;
 }

@@ -22,6 +22,12 @@ bool bks_registry_add(const bks_registry_region *region);
  * overwritten meanwhile. Never fails. */
 void bks_registry_remove(const bks_registry_region *region, void *allocation);
 
+/* Frees any other allocation in the same way, for indexes that readers pin the registry for. */
+void bks_registry_defer(void *allocation);
+
+/* NULL before bks_registry_open(). Signal-safe. */
+bks_registry_header *bks_registry_ours(void);
+
 /* Frees what readers have let go of. Never waits for them. */
 void bks_registry_collect(void);
 

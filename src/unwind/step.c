@@ -1,4 +1,5 @@
 /* One step of a walk: choose a row, evaluate it, and check that the result can be a frame. */
+#include "unwind/described.h"
 #include "unwind/fallback.h"
 #include "unwind/tables.h"
 
@@ -69,6 +70,9 @@ static bool choose_guess(const bks_walker *walker, const surroundings *around, c
 static bks_status choose_without_tables(bks_walker *walker, const surroundings *around,
                                         choice *chosen) {
     uint64_t pc = walker->frame.pc;
+    if (walker->target->accessors.describe_frame &&
+        bks_described_row(walker, &chosen->row, &chosen->method, &chosen->is_guess))
+        return BKS_OK;
     chosen->method = BKS_METHOD_FRAME_POINTER;
     if (around->keeps_frame_pointers && bks_frame_pointer_row(walker, true, &chosen->row))
         return BKS_OK;
