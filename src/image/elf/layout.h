@@ -43,6 +43,10 @@ typedef struct bks_elf_rela {
     int64_t addend;
 } bks_elf_rela;
 
+typedef struct bks_elf_dynamic {
+    uint64_t tag, value;
+} bks_elf_dynamic;
+
 enum { BKS_ELFCLASS64 = 2, BKS_ELFDATA2LSB = 1 };
 enum { BKS_ET_REL = 1, BKS_ET_EXEC = 2, BKS_ET_DYN = 3, BKS_ET_CORE = 4 };
 enum {
@@ -52,6 +56,14 @@ enum {
     BKS_PT_NOTE = 4,
     BKS_PT_PHDR = 6,
     BKS_PT_GNU_EH_FRAME = 0x6474e550
+};
+enum {
+    BKS_DT_HASH = 4,
+    BKS_DT_STRTAB = 5,
+    BKS_DT_SYMTAB = 6,
+    BKS_DT_STRSZ = 10,
+    BKS_DT_DEBUG = 21,
+    BKS_DT_GNU_HASH = 0x6ffffef5
 };
 enum { BKS_PF_X = 1, BKS_PF_W = 2, BKS_PF_R = 4 };
 enum {

@@ -1,0 +1,225 @@
+#include "target/core/core.h"
+
+#include <stdlib.h>
+
+#include "arch/cpu.h"
+#include "os/file.h"
+
+const bks_core_segment *bks_core_segment_at(const bks_core *core, uint64_t address) {
+    size_t below = bks_count_at_or_below(&core->segments, sizeof(bks_core_segment), address);
+    const bks_core_segment *segment =
+        below ? &BKS_ITEMS(core->segments, bks_core_segment)[below - 1] : NULL;
+    return segment && address < segment->end ? segment : NULL;
+}
+
+static bks_status bytes_at(bks_core *core, uint64_t address, bool use_files, bks_span *bytes) {
+    const bks_core_segment *segment = bks_core_segment_at(core, address);
+    if (segment && address - segment->start < segment->present) {
+        uint64_t into = address - segment->start;
+        *bytes = (bks_span){core->elf.file.data + segment->offset + into, segment->present - into};
+        return BKS_OK;
+    }
+    bks_image *image = bks_image_holding(&core->space, address);
+    if (image && use_files) {
+        BKS_TRY(bks_image_locate(&core->space, image));
+        *bytes = bks_image_file_bytes(image, address, false);
+        if (bytes->size)
+            return BKS_OK;
+    }
+    /* gcore writes no segment for what it leaves out. */
+    return segment || image || bks_userspace_mapping_at(&core->space, address)
+               ? BKS_ERROR_NOT_IN_DUMP
+               : BKS_ERROR_UNMAPPED;
+}
+
+static bks_status copy_out(bks_core *core, uint64_t address, uint8_t *buffer, size_t length,
+                           bool use_files) {
+    for (size_t done = 0; done < length;) {
+        bks_span bytes;
+        BKS_TRY(bytes_at(core, address + done, use_files, &bytes));
+        size_t size = bks_min(bytes.size, length - done);
+        memcpy(buffer + done, bytes.data, size);
+        done += size;
+    }
+    return BKS_OK;
+}
+
+static bks_status read_dump(bks_userspace *space, uint64_t address, void *buffer, size_t length) {
+    return copy_out((bks_core *)space, address, buffer, length, false);
+}
+
+bks_status bks_core_read(void *context, uint64_t address, void *buffer, size_t length) {
+    return copy_out(context, address, buffer, length, true);
+}
+
+/* A count over 65,534 is kept in a section header at the very end, which a cut core has lost. The
+ * kernel puts the first segment's bytes right after the program headers. */
+static void recount_segments(bks_elf *elf) {
+    bks_elf_segment first;
+    if (elf->header.segment_count != BKS_PN_XNUM || elf->section_count ||
+        !bks_elf_segment_at(elf, 0, &first) || first.offset < elf->header.segments_offset)
+        return;
+    uint64_t end = bks_min(first.offset, elf->file.size);
+    elf->segment_count = (end - elf->header.segments_offset) / sizeof first;
+}
+
+static bks_status read_segments(bks_core *core, uint64_t *promised_size) {
+    bks_elf_segment in;
+    size_t file_size = core->elf.file.size;
+    for (size_t i = 0; bks_elf_segment_at(&core->elf, i, &in); i++) {
+        uint64_t end;
+        if (in.file_size)
+            *promised_size =
+                bks_add(in.offset, in.file_size, &end) ? bks_max(*promised_size, end) : UINT64_MAX;
+        if (in.type != BKS_PT_LOAD || !in.memory_size || !bks_add(in.address, in.memory_size, &end))
+            continue;
+        uint64_t present = bks_min(bks_min(in.file_size, in.memory_size),
+                                   file_size - bks_min(in.offset, file_size));
+        bks_core_segment out = {in.address, end, in.offset, present, in.flags & BKS_PF_X};
+        bks_write_bytes(&core->segments, &out, sizeof out);
+    }
+    bks_sort_by_start(&core->segments, sizeof(bks_core_segment));
+    return core->segments.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
+}
+
+static bks_status check_header(bks_core *core, bks_error *error) {
+    const bks_elf_header *header = &core->elf.header;
+    if (header->type != BKS_ET_CORE)
+        return bks_fail(error, BKS_ERROR_MALFORMED, "an ELF file, but not a core");
+    const bks_cpu *cpu = bks_cpu_for_elf(header->machine);
+    if (!cpu) {
+        const char *name = bks_elf_machine_name(header->machine);
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "cores of %s (ELF machine %u) are not supported, only x86-64 and AArch64",
+                        name ? name : "this CPU", header->machine);
+    }
+    core->space.arch = cpu->arch;
+    return BKS_OK;
+}
+
+static void bound_stacks(bks_core *core) {
+    bks_userspace *space = &core->space;
+    unsigned sp_number = bks_cpu_for(space->arch, false)->sp;
+    for (size_t i = 0; i < BKS_ITEM_COUNT(space->threads, bks_user_thread); i++) {
+        bks_user_thread *thread = &BKS_ITEMS(space->threads, bks_user_thread)[i];
+        uint64_t sp = thread->thread.registers.value[sp_number];
+        const bks_core_segment *stack = bks_core_segment_at(core, sp);
+        if (stack)
+            bks_userspace_bound_stack(space, thread, sp, stack->start, stack->end);
+    }
+}
+
+static bks_status add_vdso(bks_core *core) {
+    bks_image *image = bks_image_create(BKS_VDSO_NAME);
+    if (!image)
+        return BKS_ERROR_NO_MEMORY;
+    bks_status status = bks_image_read_headers(&core->space, image, core->vdso);
+    if (status == BKS_OK)
+        return bks_images_add(&core->space, image);
+    bks_image_destroy(image);
+    return status == BKS_ERROR_NO_MEMORY ? status : BKS_OK;
+}
+
+static bks_status find_images(bks_core *core) {
+    if (core->space.mappings.size)
+        BKS_TRY(bks_images_scan(&core->space, false));
+    if (core->vdso)
+        BKS_TRY(add_vdso(core));
+    return core->space.mappings.size ? BKS_OK : bks_core_follow_link_map(core);
+}
+
+static bks_status parse(bks_core *core, bks_span file, bks_error *error) {
+    BKS_TRY(bks_elf_parse(file, &core->elf, error));
+    BKS_TRY(check_header(core, error));
+    recount_segments(&core->elf);
+    uint64_t promised_size = 0;
+    if (read_segments(core, &promised_size) != BKS_OK)
+        return bks_fail_no_memory(error);
+    char cut[160] = "";
+    if (promised_size > file.size) {
+        (void)snprintf(cut, sizeof cut,
+                       "the core is cut short (it has %zu bytes, and its headers say %" PRIu64
+                       "); did a size limit or a full disk cut it?",
+                       file.size, promised_size);
+        bks_userspace_warn(&core->space, "%s", cut);
+    }
+    BKS_TRY(bks_core_read_notes(core, error));
+    if (!core->space.threads.size && *cut)
+        return bks_fail(error, BKS_ERROR_TRUNCATED, "no thread's registers are left: %s", cut);
+    if (!core->space.threads.size)
+        return bks_fail(error, BKS_ERROR_MALFORMED, "the core holds no Linux thread's registers");
+    bound_stacks(core);
+    return find_images(core) == BKS_OK ? BKS_OK : bks_fail_no_memory(error);
+}
+
+static void destroy(void *context) {
+    bks_core *core = context;
+    bks_userspace_deinit(&core->space);
+    bks_writer_deinit(&core->segments);
+    if (core->owns_file)
+        bks_os_unmap_file(core->elf.file);
+    free(core);
+}
+
+static bks_status open_bytes(bks_span file, bool take_file, const bks_open_options *options,
+                             bks_target **target, bks_error *error) {
+    bks_core *core = calloc(1, sizeof *core);
+    if (!core)
+        return bks_fail_no_memory(error);
+    core->space.read = read_dump;
+    unsigned flags;
+    bks_status status = bks_userspace_init(&core->space, options, &flags, error);
+    if (status == BKS_OK)
+        status = parse(core, file, error);
+    bks_accessors accessors = bks_userspace_accessors(&core->space, "core");
+    accessors.pointer_auth_mask = core->pointer_auth_mask;
+    accessors.read = bks_core_read;
+    accessors.destroy = destroy;
+    if (status == BKS_OK)
+        status = bks_target_create(&accessors, core, &core->space.target, error);
+    if (status != BKS_OK) {
+        destroy(core);
+        return status;
+    }
+    core->owns_file = take_file;
+    bks_userspace_add_registries(&core->space);
+    *target = core->space.target;
+    return BKS_OK;
+}
+
+bks_status bks_core_open_bytes(bks_span file, const bks_open_options *options, bks_target **target,
+                               bks_error *error) {
+    return open_bytes(file, false, options, target, error);
+}
+
+static bks_status refuse_compressed(bks_span file, bks_error *error) {
+    static const struct {
+        const char *magic, *tool;
+    } formats[] = {{"\x28\xb5\x2f\xfd", "zstd"},
+                   {"\x04\x22\x4d\x18", "lz4"},
+                   {"\xfd\x37\x7a\x58", "xz"},
+                   {"\x1f\x8b\x08", "gzip"}};
+    for (size_t i = 0; i < BKS_COUNT(formats); i++) {
+        size_t size = strlen(formats[i].magic);
+        if (file.size >= size && !memcmp(file.data, formats[i].magic, size))
+            return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                            "the file is compressed; unpack it with %s -d", formats[i].tool);
+    }
+    return BKS_OK;
+}
+
+bks_status bks_target_open_core(const char *path, const bks_open_options *options,
+                                bks_target **target, bks_error *error) {
+    if (!path || !target)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the path and the target must not be NULL");
+    bks_span file;
+    BKS_TRY(bks_os_map_file(path, &file, error));
+    bks_status status = refuse_compressed(file, error);
+    if (status == BKS_OK)
+        status = open_bytes(file, true, options, target, error);
+    if (status != BKS_OK) {
+        bks_os_unmap_file(file);
+        bks_error_prefix(error, "%s", path);
+    }
+    return status;
+}

@@ -1,0 +1,106 @@
+/* Fills in an image's sections, from its file where there is one and else from the target. */
+#include "format/dwarf/cfi.h"
+#include "target/elf/image.h"
+
+enum { LARGEST_VDSO = 1 << 20, LARGEST_STACK_MAP = 1 << 30 };
+
+static bks_status copy_from_target(bks_userspace *space, bks_image *image, uint64_t address,
+                                   size_t size) {
+    bks_writer_deinit(&image->copy);
+    if (!bks_write_zeros(&image->copy, size))
+        return BKS_ERROR_NO_MEMORY;
+    return space->read(space, address, image->copy.data, size);
+}
+
+/* The vDSO is mapped whole, with its section headers. */
+static bks_status copy_vdso(bks_userspace *space, bks_image *image) {
+    bks_module *module = &image->module;
+    bks_elf_header header;
+    BKS_TRY(space->read(space, module->start, &header, sizeof header));
+    uint64_t size = header.sections_offset + header.section_count * sizeof(bks_elf_section);
+    size = bks_max(size, module->end - module->start);
+    if (size > LARGEST_VDSO)
+        return BKS_ERROR_LIMIT;
+    BKS_TRY(copy_from_target(space, image, module->start, size));
+    bks_elf elf;
+    BKS_TRY(bks_elf_parse(bks_writer_span(&image->copy), &elf, NULL));
+    image->elf = elf;
+    module->sections[BKS_SECTION_OBJECT] = (bks_section){module->start, size, image->copy.data};
+    return BKS_OK;
+}
+
+static bks_section in_file(const bks_image *image, uint64_t address, uint64_t size) {
+    bks_span bytes = bks_image_file_bytes(image, address, true);
+    return (bks_section){address, bks_min(size, bytes.size), bytes.data};
+}
+
+static void set_eh_frame(bks_image *image) {
+    bks_section *header = &image->module.sections[BKS_SECTION_EH_FRAME_HDR];
+    bks_section *frames = &image->module.sections[BKS_SECTION_EH_FRAME];
+    const bks_elf_segment *segment = bks_image_segment(image, BKS_PT_GNU_EH_FRAME);
+    if (segment)
+        *header = (bks_section){image->module.base + segment->address, segment->memory_size, NULL};
+    if (!image->elf.file.size)
+        return;
+    *header = in_file(image, header->address, header->size);
+    bks_elf_section section;
+    uint64_t address;
+    bks_fault ignored;
+    /* The header goes first: a rewritten binary may keep its old section under the name. */
+    bool has_section = bks_elf_find_section(&image->elf, ".eh_frame", &section);
+    if (header->size && bks_cfi_header_target(header, NULL, &address, &ignored) == BKS_OK) {
+        bool is_section = has_section && image->module.base + section.address == address;
+        *frames = in_file(image, address, is_section ? section.size : UINT64_MAX);
+    } else if (has_section) {
+        *frames = in_file(image, image->module.base + section.address, section.size);
+    }
+}
+
+/* The loader has relocated the target's copy. The file's is right only where nothing moved. */
+static bks_status set_stack_map(bks_userspace *space, bks_image *image) {
+    bks_elf_section section;
+    if (!bks_elf_find_section(&image->elf, ".llvm_stackmaps", &section) ||
+        !(section.flags & BKS_SHF_ALLOC))
+        return BKS_OK;
+    bks_section map = in_file(image, image->module.base + section.address, section.size);
+    bks_status status = map.size > LARGEST_STACK_MAP
+                            ? BKS_ERROR_LIMIT
+                            : copy_from_target(space, image, map.address, map.size);
+    if (status == BKS_ERROR_NO_MEMORY)
+        return status;
+    if (status == BKS_OK)
+        map.data = image->copy.data;
+    if (status == BKS_OK || image->elf.header.type == BKS_ET_EXEC)
+        image->module.sections[BKS_SECTION_STACK_MAP] = map;
+    else
+        bks_userspace_warn(space, "the relocated stack map of %s cannot be read: %s", image->name,
+                           bks_status_name(status));
+    return BKS_OK;
+}
+
+static bool target_has_tables(bks_userspace *space, const bks_image *image) {
+    const bks_section *header = &image->module.sections[BKS_SECTION_EH_FRAME_HDR];
+    uint8_t last;
+    return space->proc[0] && header->size &&
+           space->read(space, header->address + header->size - 1, &last, 1) == BKS_OK;
+}
+
+bks_status bks_image_load(bks_userspace *space, bks_image *image) {
+    if (image->is_loaded)
+        return BKS_OK;
+    bks_module *module = &image->module;
+    if (!strcmp(image->name, BKS_VDSO_NAME)) {
+        if (copy_vdso(space, image) == BKS_ERROR_NO_MEMORY)
+            return BKS_ERROR_NO_MEMORY;
+    } else {
+        BKS_TRY(bks_image_locate(space, image));
+        BKS_TRY(set_stack_map(space, image));
+        bks_span frames = bks_image_debug_frame(space, image);
+        module->sections[BKS_SECTION_DEBUG_FRAME] = (bks_section){0, frames.size, frames.data};
+    }
+    set_eh_frame(image);
+    if (module->file_status != BKS_OK && target_has_tables(space, image))
+        module->file_status = BKS_OK;
+    image->is_loaded = true;
+    return BKS_OK;
+}

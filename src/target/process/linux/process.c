@@ -1,0 +1,214 @@
+#include "target/process/linux/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "os/self.h"
+#include "unwind/target.h"
+
+static bool has_inode(const char *path, uint64_t inode) {
+    struct stat info;
+    return stat(path, &info) == 0 && info.st_ino == inode;
+}
+
+/* An execve() leaves the old file with the old memory. */
+static int open_memory(bks_process *process) {
+    char name[32];
+    (void)snprintf(name, sizeof name, "task/%d/mem", process->reader);
+    if (process->memory >= 0)
+        close(process->memory);
+    process->memory = openat(process->folder, name, O_RDONLY | O_CLOEXEC);
+    return process->memory < 0 ? errno : 0;
+}
+
+static int try_thread(bks_process *process, pid_t thread) {
+    bks_process_read_through(process, thread);
+    int number = bks_proc_read_mappings(process);
+    if (!number)
+        number = open_memory(process);
+    /* The files of a thread that is exiting pass to root. */
+    if (number == ENOENT ||
+        (number == EACCES && thread != process->id && bks_proc_read_mappings(process) != EACCES))
+        return ESRCH;
+    return number;
+}
+
+/* The first thread may have exited, and the others may come and go. */
+static int find_living_thread(bks_process *process) {
+    enum { ATTEMPTS = 100 };
+    int number = try_thread(process, process->id);
+    for (int i = 0; number == ESRCH && i < ATTEMPTS && bks_proc_count_threads(process) > 1; i++) {
+        bks_writer ids = {0};
+        int listing = bks_proc_list_threads(process, &ids);
+        for (size_t k = 0; number == ESRCH && k < BKS_ITEM_COUNT(ids, pid_t); k++)
+            number = try_thread(process, BKS_ITEMS(ids, pid_t)[k]);
+        bks_writer_deinit(&ids);
+        if (listing)
+            return listing;
+    }
+    return number;
+}
+
+static void read_entry(bks_process *process) {
+    bks_writer vector = {0};
+    (void)bks_proc_read(process, &vector, "task/%d/auxv", process->reader);
+    for (bks_reader reader = bks_reader_over(bks_writer_span(&vector)); bks_reader_left(&reader);) {
+        uint64_t key = bks_read_u64(&reader);
+        uint64_t value = bks_read_u64(&reader);
+        if (key == AT_ENTRY)
+            process->space.entry = value;
+    }
+    bks_writer_deinit(&vector);
+}
+
+static bks_status survey(bks_process *process, bks_error *error) {
+    int number = find_living_thread(process);
+    if (number)
+        return bks_process_explain(process, process->id, number, error);
+    if (process->space.executable)
+        read_entry(process);
+    return bks_images_scan(&process->space, false) == BKS_OK ? BKS_OK : bks_fail_no_memory(error);
+}
+
+static bks_status copy_while_stopped(bks_process *process, bks_error *error) {
+    int number = bks_proc_read_mappings(process);
+    if (number)
+        return bks_process_explain(process, process->id, number, error);
+    process->space.target->accessors.pointer_auth_mask = process->pointer_auth_mask;
+    if (bks_images_scan(&process->space, true) != BKS_OK ||
+        bks_process_copy_registry(process) != BKS_OK || bks_process_copy_stacks(process) != BKS_OK)
+        return bks_fail_no_memory(error);
+    return BKS_OK;
+}
+
+static void forget_snapshot(bks_process *process) {
+    process->space.threads.size = 0;
+    process->stacks.list.size = 0;
+    bks_extents_deinit(&process->outer_stacks);
+    bks_map_deinit(&process->pages, free);
+}
+
+static bks_status take_snapshot(bks_process *process, bks_error *error) {
+    /* On a busy JIT the second pass settles the records of the first. */
+    for (int pass = 0; pass < 2; pass++)
+        if (bks_process_copy_registry(process) != BKS_OK)
+            return bks_fail_no_memory(error);
+    bks_process_prepare_stacks(process);
+    bks_status status = bks_process_stop_for(process, copy_while_stopped, error);
+    if (status != BKS_OK)
+        forget_snapshot(process);
+    return status;
+}
+
+static bks_status refresh(void *context, bks_error *error) {
+    bks_process *process = context;
+    forget_snapshot(process);
+    BKS_TRY(survey(process, error));
+    if (process->takes_snapshots)
+        return take_snapshot(process, error);
+    bks_userspace_add_registries(&process->space);
+    return BKS_OK;
+}
+
+/* A table can lead to another stack in ways that the copying did not foresee. */
+static bks_status check_return(void *context, bks_return *frame) {
+    bks_process *process = context;
+    const bks_writer *threads = &process->space.threads;
+    if (!frame->slot || frame->thread - 1 >= BKS_ITEM_COUNT(*threads, bks_user_thread) ||
+        bks_process_was_copied(process, frame->slot))
+        return BKS_OK;
+    bks_userspace_warn(&process->space,
+                       "the trace of thread %" PRIu64 " leads to a stack that was read after the "
+                       "process had resumed, so its outer frames may be stale",
+                       BKS_ITEMS(*threads, bks_user_thread)[frame->thread - 1].thread.id);
+    return BKS_OK;
+}
+
+static void destroy(void *context) {
+    bks_process *process = context;
+    forget_snapshot(process);
+    bks_extents_deinit(&process->stacks);
+    bks_registry_copy_deinit(&process->registry);
+    bks_writer_deinit(&process->maps_text);
+    bks_userspace_deinit(&process->space);
+    if (process->folder >= 0)
+        close(process->folder);
+    if (process->memory >= 0)
+        close(process->memory);
+    free(process);
+}
+
+static bks_status open_folder(bks_process *process, uint64_t id, bks_error *error) {
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%" PRIu64, id);
+    if (process->folder >= 0)
+        close(process->folder);
+    process->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    process->id = (pid_t)id;
+    if (process->folder >= 0)
+        return BKS_OK;
+    if (errno != ENOENT)
+        return bks_fail_errno(error, errno, "%s", path);
+    if (access("/proc/self", F_OK) != 0)
+        return bks_fail(
+            error, BKS_ERROR_NOT_FOUND,
+            "cannot inspect process %" PRIu64 " without this pid namespace's /proc; mount it", id);
+    return bks_fail(error, BKS_ERROR_NOT_FOUND,
+                    "no such process: %" PRIu64 "; check the pid, and that it is the one seen from "
+                    "here rather than from inside a container",
+                    id);
+}
+
+/* A thread's ID stands for its process. */
+static bks_status find_process(bks_process *process, uint64_t id, bks_error *error) {
+    BKS_TRY(open_folder(process, id, error));
+    bks_writer status = {0};
+    (void)bks_proc_read(process, &status, "status");
+    long leader = bks_proc_field(&status, "\nTgid:");
+    bks_writer_deinit(&status);
+    if (leader > 0 && leader != process->id)
+        BKS_TRY(open_folder(process, (uint64_t)leader, error));
+    if (process->takes_snapshots && process->id == getpid())
+        return bks_fail(error, BKS_ERROR_ARGUMENT,
+                        "a process cannot stop itself; use bks_target_self()");
+    return BKS_OK;
+}
+
+bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options,
+                                   bks_target **target, bks_error *error) {
+    if (!target)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the target must not be NULL");
+    bks_process *process = malloc(sizeof *process);
+    if (!process)
+        return bks_fail_no_memory(error);
+    *process = (bks_process){
+        .space = {.arch = BKS_HOST_ARCH, .read = bks_process_read_now, .has_inode = has_inode},
+        .folder = -1,
+        .memory = -1};
+    unsigned flags = 0;
+    bks_status status = bks_userspace_init(&process->space, options, &flags, error);
+    process->takes_snapshots = !(flags & BKS_OPEN_NO_STOP);
+    if (status == BKS_OK)
+        status = find_process(process, pid, error);
+    bks_accessors accessors = bks_userspace_accessors(&process->space, "process");
+    accessors.read = bks_process_read;
+    accessors.fix_return = process->takes_snapshots ? check_return : NULL;
+    accessors.refresh = refresh;
+    accessors.destroy = destroy;
+    if (status == BKS_OK)
+        status = bks_target_create(&accessors, process, &process->space.target, error);
+    if (status != BKS_OK) {
+        destroy(process);
+        return status;
+    }
+    status = refresh(process, error);
+    if (status == BKS_OK)
+        *target = process->space.target;
+    else
+        bks_target_destroy(process->space.target);
+    return status;
+}

@@ -1,0 +1,133 @@
+/* Another process on this machine.
+ *
+ * It is stopped just long enough to copy what a walk needs and what may change: registers, stacks,
+ * the list of mappings and the JIT registries. Walks then run on the copies while it runs on. */
+#ifndef BKS_TARGET_PROCESS_LINUX_PROCESS_H
+#define BKS_TARGET_PROCESS_LINUX_PROCESS_H
+
+#include <backstair/registry_format.h>
+#include <sys/types.h>
+
+#include "base/map.h"
+#include "target/elf/image.h"
+
+/* A copy of some of the process's bytes. */
+typedef struct bks_extent {
+    uint64_t start, size;
+    uint8_t *data;
+} bks_extent;
+
+/* Extents, and one block that holds their bytes. */
+typedef struct bks_extents {
+    bks_writer list; /* bks_extent, by address */
+    bks_writer bytes;
+} bks_extents;
+
+typedef struct bks_node_copy {
+    bks_extent extent;
+    uint64_t prefix, parent_shift; /* what its place in the tree demands of it */
+    bks_registry_node node;
+} bks_node_copy;
+
+typedef struct bks_record_extent {
+    bks_extent extent; /* owns its bytes */
+    bool is_settled;   /* it was copied after its writer had finished it */
+} bks_record_extent;
+
+typedef struct bks_registry_copy {
+    bks_extents heads;  /* anchors, and each registry's root and counters */
+    bks_writer nodes;   /* bks_node_copy, by address */
+    bks_writer records; /* bks_record_extent, by address */
+    bool is_whole, is_too_large;
+} bks_registry_copy;
+
+typedef struct bks_process {
+    bks_userspace space;
+    pid_t id;
+    pid_t
+        reader; /* a thread that was alive at the last look, since the first one may have exited */
+    int folder; /* /proc/ID, which a later process with the same ID does not inherit */
+    int memory; /* /proc/ID/mem, or -1 */
+    bool takes_snapshots, is_stopped;
+    uint64_t pointer_auth_mask;
+    bks_writer maps_text; /* holds the mappings' paths */
+    bks_extents stacks, outer_stacks;
+    bks_registry_copy registry;
+    bks_map pages;
+} bks_process;
+
+/* proc.c. Each `int` result is 0 or an errno value. */
+
+/* Reads a file of the process's folder into `text`, with a NUL after it. */
+int bks_proc_read(const bks_process *process, bks_writer *text, const char *format, ...)
+    BKS_PRINTF(3, 4);
+
+/* The number after a label such as "\nTgid:" in a status file, or -1. */
+long bks_proc_field(const bks_writer *status, const char *label);
+
+/* Appends a pid_t for each thread. */
+int bks_proc_list_threads(const bks_process *process, bks_writer *ids);
+size_t bks_proc_count_threads(const bks_process *process);
+
+/* The state's letter, which is 'X' for a thread that is gone. `name` may be NULL. */
+char bks_proc_thread_state(const bks_process *process, pid_t id, char name[16]);
+static inline bool bks_state_is_dead(char state) { return state == 'Z' || state == 'X'; }
+
+/* Sets process->reader and space.proc. */
+void bks_process_read_through(bks_process *process, pid_t thread);
+
+/* Gives ESRCH if process->reader has no memory. */
+int bks_proc_read_mappings(bks_process *process);
+
+/* denial.c: says why the process could not be read or traced, and what to change. */
+
+bks_status bks_process_explain(const bks_process *process, pid_t thread, int number,
+                               bks_error *error);
+
+/* memory.c */
+
+/* Reads the process as it is now. */
+bks_status bks_process_read_now(bks_userspace *space, uint64_t address, void *buffer,
+                                size_t length);
+
+/* Fills many extents with few system calls, and shortens each to what could be read. Every item of
+ * the array begins with a bks_extent. */
+void bks_process_gather(bks_process *process, void *items, size_t count, size_t item_size);
+
+/* Gives each extent in the list its bytes. */
+bks_status bks_extents_fill(bks_process *process, bks_extents *extents);
+void bks_extents_deinit(bks_extents *extents);
+
+/* Reads the copies, and the process itself where there are none. */
+bks_status bks_process_read(void *context, uint64_t address, void *buffer, size_t length);
+bool bks_process_was_copied(const bks_process *process, uint64_t address);
+
+/* Caches a few pages from `address` up, short of `limit`. */
+void bks_process_keep_pages(bks_process *process, uint64_t address, uint64_t limit);
+
+/* registry_copy.c: brings the copy up to date. That is cheap if nothing has changed, and the
+ * result is sure to be whole only if the process is stopped. */
+
+bks_status bks_process_copy_registry(bks_process *process);
+void bks_registry_copy_deinit(bks_registry_copy *copy);
+
+/* stacks.c */
+
+/* Does ahead of the stop what need not wait for it. */
+void bks_process_prepare_stacks(bks_process *process);
+bks_status bks_process_copy_stacks(bks_process *process);
+
+/* tracer.c: stops every thread, sets space.threads, calls `work`, and resumes them. */
+
+typedef bks_status (*bks_stopped_work)(bks_process *process, bks_error *error);
+bks_status bks_process_stop_for(bks_process *process, bks_stopped_work work, bks_error *error);
+
+/* system_call.c */
+
+/* Keeps our stop from ending the thread's wait with EINTR, where that can be done. */
+void bks_restart_wait(bks_arch arch, pid_t id, const uint64_t *register_set);
+
+/* The registers that /proc shows of a thread that sleeps in the kernel. */
+bool bks_read_sleeping_registers(const bks_process *process, bks_thread *thread);
+
+#endif
