@@ -3,17 +3,10 @@
 #include <stdlib.h>
 
 #include "format/dwarf/cfi.h"
+#include "jit/patch.h"
 #include "os/self.h"
 #include "registry/record.h"
 #include "registry/writer.h"
-
-#define bks_registry_ours bks_registry_first
-#define bks_registry_defer keep
-static void keep(void *allocation) {
-    static void *kept;
-    *(void **)allocation = kept;
-    kept = allocation;
-}
 
 /* Finds the entry, in a sorted array, that begins with this 32-bit offset. */
 static bool find_entry(bks_span table, uint64_t offset, void *entry, size_t size) {
@@ -101,7 +94,14 @@ bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_
     return BKS_OK;
 }
 
-void bks_live_remove(bks_map_section *section) {
+void bks_live_remove(bks_map_section *section, bool restore) {
+    for (size_t i = 0; i < section->record_count; i++) {
+        bks_patch *patch = bks_pointer(section->records[i].patch);
+        if (!patch)
+            continue;
+        bks_atomic_store(&section->records[i].patch, 0);
+        bks_patch_release(patch, restore);
+    }
     bks_address_index_remove(&bks_live.index, section, bks_registry_defer);
     bks_registry_defer(section);
 }

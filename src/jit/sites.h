@@ -21,9 +21,10 @@ static inline bks_pin bks_live_pin(void) {
 }
 
 /* These need the writers' lock, after bks_registry_open(). `module` is where the code lies.
- * Removing a section frees it and its patches, once no reader can hold it. */
+ * Removing a section frees it and its patches, once no reader can hold it. `restore` undoes the
+ * patches first, for code that stays. */
 bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_error *error);
-void bks_live_remove(bks_map_section *section);
+void bks_live_remove(bks_map_section *section, bool restore);
 
 /* The section of a region's stack map. Gives BKS_END if it has no sites, and BKS_ERROR_NOT_FOUND if
  * they are not live in this copy of the library. Signal-safe under a pin. */

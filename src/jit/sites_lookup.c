@@ -1,5 +1,6 @@
-/* The signal-safe part of jit/sites.h. */
-#include "jit/sites.h"
+/* The signal-safe part of jit/sites.h and jit/patch.h. */
+#include "format/stackmap/code.h"
+#include "jit/patch.h"
 #include "registry/record.h"
 
 bks_live_sites bks_live;
@@ -17,4 +18,16 @@ bks_status bks_live_section_of(const bks_registry_region *region, bks_map_sectio
         return BKS_ERROR_NOT_FOUND;
     *section = bks_function_of(record)->section;
     return BKS_OK;
+}
+
+const bks_patch *bks_patch_returning_to(uint64_t address) {
+    for (uint64_t back = 0; back <= BKS_FURTHEST_RETURN; back += back ? 1 : BKS_X86_BRANCH_SIZE) {
+        for (const bks_record *record = bks_address_index_get(&bks_live.index, address - back);
+             record; record = bks_record_next_here(record)) {
+            const bks_patch *patch = bks_pointer(bks_atomic_load(&record->patch));
+            if (patch && patch->start + patch->resume == address)
+                return patch;
+        }
+    }
+    return NULL;
 }

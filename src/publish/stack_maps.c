@@ -40,7 +40,7 @@ static bks_status add_region(void *state, const bks_registry_region *record, voi
         return status;
     }
     if (!bks_id_index_add(state, section)) {
-        bks_live_remove(section);
+        bks_live_remove(section, false);
         return bks_fail_no_memory(error);
     }
     return BKS_OK;
@@ -52,7 +52,7 @@ static void remove_region(void *state, const bks_registry_region *record, void *
     if (bks_live_section_of(record, &section) != BKS_OK)
         return;
     bks_id_index_remove(state, section);
-    bks_live_remove(section);
+    bks_live_remove(section, false);
 }
 
 const bks_publisher bks_stack_map_publisher = {

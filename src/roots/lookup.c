@@ -1,5 +1,6 @@
 /* Finding sites. Signal-safe. */
-#include "jit/sites.h"
+#include "format/stackmap/code.h"
+#include "jit/patch.h"
 #include "roots/stack_map.h"
 #include "unwind/walker.h"
 
@@ -44,51 +45,33 @@ const bks_site *bks_site_at_address(const bks_stack_map *map, uint64_t address,
     return bks_site_of(record);
 }
 
-/* A statepoint shares its address with a patchpoint that follows it directly. Of the others, the
- * last owns the code there. */
+/* A statepoint shares its address with a patchpoint that follows it directly. Of several others,
+ * the last owns the code there. */
 static const bks_record *choose(const bks_address_index *index, uint64_t address, bool statepoint) {
     const bks_record *found = NULL;
     for (const bks_record *r = bks_address_index_get(index, address); r;
          r = bks_record_next_here(r))
-        if (r->view.is_statepoint == statepoint)
+        if (r->view.is_statepoint == statepoint && !(found && statepoint))
             found = r;
     return found;
 }
 
-static bool code_matches(const bks_walker *walker, uint64_t address, const uint8_t *mask,
-                         const uint8_t *bytes, size_t size) {
-    uint8_t code[16];
-    if (bks_target_read(walker->target, address, code, size) != BKS_OK)
-        return false;
-    for (size_t i = 0; i < size; i++)
-        if ((code[i] & mask[i]) != bytes[i])
-            return false;
-    return true;
-}
-
 /* The site that begins with the call that returns to the frame's PC. */
 static const bks_record *find_calling(const bks_address_index *index, const bks_walker *walker) {
-    static const struct {
-        bks_arch arch;
-        uint8_t size;
-        uint8_t mask[16], bytes[16];
-    } calls[] = {
-        /* movabs $target, %r11; call *%r11 */
-        {BKS_ARCH_X86_64,
-         13,
-         {0xff, 0xff, [10] = 0xff, 0xff, 0xff},
-         {0x49, 0xbb, [10] = 0x41, 0xff, 0xd3}},
-        /* movz; movk; movk; blr */
-        {BKS_ARCH_AARCH64,
-         16,
-         {[3] = 0xff, [7] = 0xff, [11] = 0xff, [14] = 0xff, 0xff},
-         {[3] = 0xd2, [7] = 0xf2, [11] = 0xf2, [14] = 0x3f, 0xd6}},
-    };
-    for (size_t i = 0; i < BKS_COUNT(calls); i++) {
-        uint64_t start = walker->frame.pc - calls[i].size;
-        const bks_record *record =
-            calls[i].arch == walker->target->cpu->arch ? choose(index, start, false) : NULL;
-        if (record && code_matches(walker, start, calls[i].mask, calls[i].bytes, calls[i].size))
+    uint64_t pc = walker->frame.pc;
+    bks_arch arch = walker->target->cpu->arch;
+    const bks_patch *patch = index == &bks_live.index ? bks_patch_returning_to(pc) : NULL;
+    if (patch)
+        return patch->record;
+    for (size_t back = BKS_X86_BRANCH_SIZE; back <= BKS_FURTHEST_RETURN; back++) {
+        uint8_t bytes[BKS_FURTHEST_RETURN];
+        const bks_span code = {bytes, back};
+        const bks_record *record = choose(index, pc - back, false);
+        /* A bare call may be an ordinary one, and then the stackmap after it is the one meant. */
+        if (!record || (back == BKS_X86_BRANCH_SIZE && bks_address_index_get(index, pc)))
+            continue;
+        if (bks_target_read(walker->target, pc - back, bytes, back) == BKS_OK &&
+            (bks_is_llvm_call(arch, code) || bks_is_patched_call(arch, code)))
             return record;
     }
     return NULL;

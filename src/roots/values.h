@@ -22,7 +22,7 @@ static inline bks_status bks_base_register(const bks_walker *walker, unsigned nu
 }
 
 static inline bool bks_is_direct(const bks_walker *walker, uint64_t address, size_t size) {
-    return address >= walker->direct_low && bks_fits(address, size, walker->direct_high);
+    return address >= walker->window.low && bks_fits(address, size, walker->window.high);
 }
 
 /* Copies between `buffer` and the first `size` bytes of a register in an XSAVE area, past the

@@ -52,14 +52,6 @@ bool bks_map_next_table(bks_reader *reader) {
     return true;
 }
 
-size_t bks_record_pairs_end(const bks_record *record) {
-    size_t first = (size_t)BKS_STATEPOINT_FIRST_DEOPT + record->view.deopt_count;
-    size_t end = record->view.location_count;
-    while (end > first && bks_record_location(record, end - 1).kind == BKS_LOCATION_DIRECT)
-        end--;
-    return end;
-}
-
 bool bks_map_first_address(bks_span bytes, uint64_t *address) {
     bks_reader reader = bks_reader_over(bytes);
     bks_raw_function function = {0};

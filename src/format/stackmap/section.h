@@ -34,7 +34,7 @@ typedef struct bks_map_section {
     bks_record *records;
     const bks_mapped_function **managed; /* those with statepoints, by address; see jit/sites.h */
     size_t function_count, record_count, managed_count;
-    struct bks_map_section *next; /* its owner's */
+    uint64_t next; /* atomic: see bks_live_sites.modules */
 } bks_map_section;
 
 /* Checks every count, kind, register and constant index. Unless `copy` is set, the result points
@@ -75,6 +75,12 @@ bool bks_map_next_table(bks_reader *reader);
 bool bks_map_first_address(bks_span bytes, uint64_t *address);
 
 /* The end of a statepoint's base/derived pairs. The locations from there on are all direct. */
-size_t bks_record_pairs_end(const bks_record *record);
+static inline size_t bks_record_pairs_end(const bks_record *record) {
+    size_t first = (size_t)BKS_STATEPOINT_FIRST_DEOPT + record->view.deopt_count;
+    size_t end = record->view.location_count;
+    while (end > first && bks_record_location(record, end - 1).kind == BKS_LOCATION_DIRECT)
+        end--;
+    return end;
+}
 
 #endif

@@ -1,0 +1,78 @@
+#include "os/code.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/membarrier.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "os/pages.h"
+
+static bool barrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
+
+bks_status bks_os_sync_cores(bks_error *error) {
+    if (barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE) ||
+        (barrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) &&
+         barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE)))
+        return BKS_OK;
+    return bks_fail_errno(error, errno, "live patching needs membarrier() of Linux 4.16 or later");
+}
+
+/* As a debugger sets a breakpoint: the pages keep their protection, and go on running. */
+static bool write_through_kernel(void *address, const void *bytes, size_t size) {
+    int file = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool done = pwrite(file, bytes, size, (off_t)bks_address(address)) == (ssize_t)size;
+    close(file);
+    return done;
+}
+
+/* Whether this file's own code, which a static link puts beside the user's, may lie in the range.
+ */
+static bool holds_us(uint64_t start, uint64_t end) {
+    enum { MARGIN = 4096 };
+    uint64_t us = (uint64_t)(uintptr_t)bks_os_write_code;
+    return us + MARGIN > start && us - MARGIN < end;
+}
+
+bks_status bks_os_write_code(void *address, const void *bytes, size_t size, bks_error *error) {
+    if (!write_through_kernel(address, bytes, size)) {
+        uint64_t start = bks_align_down(bks_address(address), bks_os_page_size());
+        uint64_t end = bks_align_up(bks_address(address) + size, bks_os_page_size());
+        if (holds_us(start, end))
+            return bks_fail(
+                error, BKS_ERROR_PERMISSION,
+                "the site shares a page with the library, and /proc/self/mem is closed");
+        if (mprotect(bks_pointer(start), end - start, PROT_READ | PROT_WRITE) != 0)
+            return bks_fail_errno(error, errno, "cannot make the code at %p writable", address);
+        memcpy(address, bytes, size);
+        if (mprotect(bks_pointer(start), end - start, PROT_READ | PROT_EXEC) != 0)
+            return bks_fail_errno(error, errno, "cannot make the code at %p executable", address);
+    }
+    bks_os_flush_code(address, size);
+    return BKS_OK;
+}
+
+void *bks_os_map_at(uint64_t wanted, size_t size) {
+    void *address =
+        mmap(bks_pointer(wanted), size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (bks_address(address) == wanted)
+        return address;
+    if (address != MAP_FAILED)
+        munmap(address, size);
+    return NULL;
+}
+
+bks_status bks_os_seal_mapped(void *address, size_t size, size_t mapped, bks_error *error) {
+    if (mprotect(address, size, PROT_READ | PROT_EXEC) == 0) {
+        bks_os_flush_code(address, size);
+        return BKS_OK;
+    }
+    bks_status status = bks_fail_errno(error, errno, "cannot make veneers executable");
+    munmap(address, mapped);
+    return status;
+}
