@@ -16,4 +16,8 @@ FILE *host_open_file(const char *path, const char **reason);
 uint64_t host_milliseconds(void);
 void host_sleep(uint64_t milliseconds);
 
+/* From now on the first Ctrl-C is only noted, and cuts a sleep short where the host can. */
+void host_catch_interrupt(void);
+bool host_was_interrupted(void);
+
 #endif

@@ -54,3 +54,13 @@ FILE *host_open_file(const char *path, const char **reason) {
 uint64_t host_milliseconds(void) { return GetTickCount64(); }
 
 void host_sleep(uint64_t milliseconds) { Sleep((DWORD)milliseconds); }
+
+static volatile LONG interrupts;
+
+static BOOL WINAPI note_interrupt(DWORD event) {
+    return event == CTRL_C_EVENT && InterlockedIncrement(&interrupts) == 1;
+}
+
+void host_catch_interrupt(void) { SetConsoleCtrlHandler(note_interrupt, TRUE); }
+
+bool host_was_interrupted(void) { return interrupts != 0; }

@@ -1,0 +1,205 @@
+#include "image.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "inflate.h"
+
+/* No real section packs nearly this well, and a forged one could otherwise fill memory. */
+enum { MAX_COMPRESSION_RATIO = 4096 };
+
+void warn(bks_symbol_sink *sink, const char *format, ...) {
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    sink->warn(sink, message);
+}
+
+static image *create(const char *name) {
+    image *file = calloc(1, sizeof *file);
+    if (!file || !(file->name = strdup(name))) {
+        free(file);
+        return NULL;
+    }
+    file->descriptor = -1;
+    elf_version(EV_CURRENT);
+    return file;
+}
+
+static image *finish(image *file) {
+    if (file->elf)
+        return file;
+    image_close(file);
+    return NULL;
+}
+
+image *image_open_file(const char *path) {
+    /* Merely opening a device can act on it. The second check covers a swap in between. */
+    struct stat about;
+    image *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? create(path) : NULL;
+    if (!file)
+        return NULL;
+    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (file->descriptor >= 0 && fstat(file->descriptor, &about) == 0 && S_ISREG(about.st_mode))
+        file->elf = elf_begin(file->descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
+    return finish(file);
+}
+
+image *image_copy_object(byte_span object, const char *name) {
+    image *file = create(name ? name : "an object in memory");
+    if (!file)
+        return NULL;
+    char *copy = image_allocate(file, object.size);
+    if (copy)
+        file->elf = elf_memory(memcpy(copy, object.data, object.size), object.size);
+    file->object = object;
+    return finish(file);
+}
+
+void image_close_descriptor(image *file) {
+    if (!file || file->descriptor < 0)
+        return;
+    elf_cntl(file->container ? file->container : file->elf, ELF_C_FDDONE);
+    close(file->descriptor);
+    file->descriptor = -1;
+}
+
+void image_close(image *file) {
+    if (!file)
+        return;
+    image_close_descriptor(file);
+    dwarf_end(file->dwarf);
+    elf_end(file->elf);
+    elf_end(file->container);
+    for (size_t i = 0; i < file->buffer_count; i++)
+        free(file->buffers[i]);
+    free(file->name);
+    free(file);
+}
+
+void *image_allocate(image *file, size_t size) {
+    void *buffer = file->buffer_count < IMAGE_MAX_BUFFERS ? malloc(size ? size : 1) : NULL;
+    if (buffer)
+        file->buffers[file->buffer_count++] = buffer;
+    return buffer;
+}
+
+byte_span image_bytes(const image *file) {
+    size_t size = 0;
+    const char *data = elf_rawfile(file->elf, &size);
+    return (byte_span){(const uint8_t *)data, data ? size : 0};
+}
+
+byte_span image_build_id(const image *file) {
+    const void *id;
+    ssize_t size = elf_kind(file->elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(file->elf, &id) : 0;
+    return size > 0 ? (byte_span){id, (size_t)size} : (byte_span){0};
+}
+
+bool image_is_relocatable(const image *file) {
+    GElf_Ehdr header;
+    return gelf_getehdr(file->elf, &header) && header.e_type == ET_REL;
+}
+
+/* "" for a section that has no bytes in the file. */
+static const char *describe(const image *file, Elf_Scn *section, GElf_Shdr *header) {
+    size_t names;
+    if (elf_getshdrstrndx(file->elf, &names) != 0 || !gelf_getshdr(section, header) ||
+        header->sh_type == SHT_NOBITS)
+        return "";
+    const char *name = elf_strptr(file->elf, names, header->sh_name);
+    return name ? name : "";
+}
+
+byte_span image_section(const image *file, const char *name) {
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (strcmp(describe(file, section, &header), name) != 0)
+            continue;
+        const Elf_Data *data = elf_getdata(section, NULL);
+        if (data && data->d_buf)
+            return (byte_span){data->d_buf, data->d_size};
+    }
+    return (byte_span){0};
+}
+
+bool image_has_dwarf(const image *file) {
+    return image_section(file, ".debug_info").size || image_section(file, ".zdebug_info").size;
+}
+
+/* libdw would decompress the others for nothing, and follow .gnu_debugaltlink unchecked. */
+static bool is_needed(const char *name) {
+    static const char *const needed[] = {"info",   "abbrev",   "str",  "line_str", "line",
+                                         "ranges", "rnglists", "addr", "aranges",  "str_offsets"};
+    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
+        if (strcmp(strchr(name, '_') + 1, needed[i]) == 0)
+            return true;
+    return false;
+}
+
+/* These return NULL, or what is wrong. */
+static const char *decompress(image *file, Elf_Data *data) {
+    Elf64_Chdr header;
+    if (data->d_size < sizeof header)
+        return "it is cut short";
+    memcpy(&header, data->d_buf, sizeof header);
+    byte_span packed = {(uint8_t *)data->d_buf + sizeof header, data->d_size - sizeof header};
+    if (header.ch_size / MAX_COMPRESSION_RATIO > packed.size)
+        return "it claims an absurd size";
+    void *plain = image_allocate(file, header.ch_size);
+    if (!plain)
+        return "out of memory";
+    const char *problem = inflate_section(header.ch_type, packed, plain, header.ch_size);
+    if (!problem) {
+        data->d_buf = plain;
+        data->d_size = header.ch_size;
+        data->d_type = ELF_T_BYTE;
+    }
+    return problem;
+}
+
+static const char *prepare(bks_symbol_sink *sink, image *file, Elf_Scn *section,
+                           GElf_Shdr *header) {
+    Elf_Data *data = elf_getdata(section, NULL);
+    if (!data)
+        return elf_errmsg(-1);
+    const char *problem = header->sh_flags & SHF_COMPRESSED ? decompress(file, data) : NULL;
+    header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    if (!problem && file->object.size && image_is_relocatable(file) &&
+        !sink->relocate(file->object.data, file->object.size, elf_ndxscn(section), data->d_buf,
+                        data->d_size))
+        problem = "its relocations are broken";
+    return problem;
+}
+
+bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        const char *name = describe(file, section, &header), *problem = NULL;
+        bool is_dwarf = strncmp(name, ".debug_", 7) == 0 || strncmp(name, ".zdebug_", 8) == 0;
+        if (!is_dwarf && strcmp(name, ".gnu_debugaltlink") != 0)
+            continue;
+        if (is_dwarf && is_needed(name) && !(header.sh_flags & SHF_GROUP))
+            problem = prepare(sink, file, section, &header);
+        else
+            header.sh_type = SHT_NOBITS;
+        if (!problem && !gelf_update_shdr(section, &header))
+            problem = elf_errmsg(-1);
+        if (problem) {
+            warn(sink, "%s: cannot use %s: %s", file->name, name, problem);
+            return false;
+        }
+    }
+    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    if (!file->dwarf)
+        warn(sink, "%s: cannot use its DWARF: %s", file->name, dwarf_errmsg(-1));
+    return file->dwarf != NULL;
+}

@@ -1,0 +1,310 @@
+#include "lookup.h"
+
+#include <dwarf.h>
+#include <limits.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "demangle.h"
+
+enum { MAX_DEPTH = 256 };
+
+typedef struct extent {
+    Dwarf_Addr low, high;
+    Dwarf_Die die;
+} extent;
+
+typedef struct extents {
+    extent *items;
+    size_t count, capacity;
+    bool failed;
+} extents;
+
+typedef struct unit {
+    Dwarf_Die die;  /* has the line table */
+    Dwarf_Die tree; /* has the functions: the same, or the split unit */
+    extents functions;
+    bool has_nested; /* `functions` includes those that are declared within others */
+} unit;
+
+struct lookup {
+    const image *file;
+    uint64_t bias;
+    extents units; /* filled only if .debug_aranges fails to answer */
+    bool has_units;
+    void *opened; /* a search tree of units */
+};
+
+/* The inlined calls at an address, outermost first. */
+typedef struct call_path {
+    Dwarf_Addr address;
+    Dwarf_Die calls[MAX_DEPTH];
+    size_t count;
+} call_path;
+
+static void add_extents(extents *list, Dwarf_Die *die) {
+    Dwarf_Addr base, low, high;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &high)) > 0;) {
+        /* A linker leaves the functions that it discarded at address 0 or 1. */
+        if (low <= 1 || high <= low)
+            continue;
+        if (list->count == list->capacity) {
+            extent *items = reallocarray(list->items, 2 * list->capacity + 16, sizeof *items);
+            if ((list->failed |= !items))
+                return;
+            list->items = items;
+            list->capacity = 2 * list->capacity + 16;
+        }
+        list->items[list->count++] = (extent){low, high, *die};
+    }
+}
+
+static int by_low(const void *a, const void *b) {
+    const extent *x = a, *y = b;
+    return (x->low > y->low) - (x->low < y->low);
+}
+
+static void sort_extents(bks_symbol_sink *sink, const lookup *index, extents *list) {
+    if (list->failed)
+        warn(sink, "%s: out of memory; some lines are left out", index->file->name);
+    if (list->count)
+        qsort(list->items, list->count, sizeof *list->items, by_low);
+}
+
+static extent *find_extent(const extents *list, Dwarf_Addr address) {
+    size_t below = 0;
+    for (size_t step = list->count; step; step /= 2)
+        while (below + step <= list->count && list->items[below + step - 1].low <= address)
+            below += step;
+    return below && address < list->items[below - 1].high ? &list->items[below - 1] : NULL;
+}
+
+static bool may_declare_functions(int tag) {
+    return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
+           tag == DW_TAG_structure_type || tag == DW_TAG_union_type ||
+           tag == DW_TAG_enumeration_type || tag == DW_TAG_subprogram ||
+           tag == DW_TAG_lexical_block;
+}
+
+static void add_functions(unit *u, Dwarf_Die *parent, size_t depth) {
+    Dwarf_Die die;
+    if (depth == MAX_DEPTH || dwarf_child(parent, &die) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+        if (tag == DW_TAG_subprogram)
+            add_extents(&u->functions, &die);
+        if (u->has_nested ? may_declare_functions(tag) : tag == DW_TAG_namespace)
+            add_functions(u, &die, depth + 1);
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void index_functions(bks_symbol_sink *sink, const lookup *index, unit *u) {
+    u->functions.count = 0;
+    add_functions(u, &u->tree, 0);
+    sort_extents(sink, index, &u->functions);
+}
+
+/* Nearly all functions are declared at the top, and types and bodies are most of a unit. */
+static extent *find_function(bks_symbol_sink *sink, const lookup *index, unit *u,
+                             Dwarf_Addr address) {
+    extent *function = find_extent(&u->functions, address);
+    if (function || u->has_nested)
+        return function;
+    u->has_nested = true;
+    index_functions(sink, index, u);
+    return find_extent(&u->functions, address);
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned name) {
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static bool is_special_file(const char *first, const char *second, const char *third) {
+    char path[PATH_MAX];
+    struct stat about;
+    return snprintf(path, sizeof path, "%s%s%s", first, second, third) >= PATH_MAX ||
+           (stat(path, &about) == 0 && !S_ISREG(about.st_mode));
+}
+
+/* libdw opens these paths unchecked, and would hang on a FIFO. */
+static bool is_safe_to_seek(const image *file, const char *folder, const char *name) {
+    char home[PATH_MAX], within[PATH_MAX];
+    if (!realpath(file->name, home))
+        *home = 0;
+    if (is_special_file(home, ".dwp", "") ||
+        snprintf(within, sizeof within, "%s/%s", folder ? folder : ".", name) >= PATH_MAX)
+        return false;
+    if (*name == '/')
+        return !is_special_file(name, "", "");
+    if (*home)
+        *strrchr(home, '/') = 0;
+    return !is_special_file(home, "/", name) &&
+           !is_special_file(*within == '/' ? "" : home, "/", within);
+}
+
+static void find_split_unit(bks_symbol_sink *sink, const lookup *index, unit *u) {
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr(&u->die, DW_AT_dwo_name, &attribute));
+    if (!name && !(name = dwarf_formstring(dwarf_attr(&u->die, DW_AT_GNU_dwo_name, &attribute))))
+        return;
+    const char *folder = dwarf_formstring(dwarf_attr(&u->die, DW_AT_comp_dir, &attribute));
+    Dwarf_Die split = {0};
+    if (is_safe_to_seek(index->file, folder, name) &&
+        dwarf_cu_info(u->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.addr)
+        u->tree = split;
+    else
+        warn(sink, "%s needs %s, which is missing or does not match; inlined calls are left out",
+             index->file->name, name);
+}
+
+static bool find_unit_die(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address,
+                          Dwarf_Die *die) {
+    Dwarf *dwarf = index->file->dwarf;
+    Dwarf_Aranges *table;
+    Dwarf_Off offset;
+    /* clang leaves its units out of .debug_aranges, so a miss there proves nothing. */
+    if (!index->has_units && dwarf_getaranges(dwarf, &table, NULL) == 0 &&
+        dwarf_getarangeinfo(dwarf_getarange_addr(table, address), NULL, NULL, &offset) == 0 &&
+        dwarf_offdie(dwarf, offset, die) && dwarf_haspc(die, address) == 1)
+        return true;
+    if (!index->has_units) {
+        index->has_units = true;
+        int result;
+        for (Dwarf_CU *at = NULL;
+             !(result = dwarf_get_units(dwarf, at, &at, NULL, NULL, die, NULL));)
+            if (die->addr)
+                add_extents(&index->units, die);
+        if (result < 0)
+            warn(sink, "%s: its DWARF is damaged: %s", index->file->name, dwarf_errmsg(-1));
+        sort_extents(sink, index, &index->units);
+    }
+    const extent *found = find_extent(&index->units, address);
+    if (found)
+        *die = found->die;
+    return found != NULL;
+}
+
+static int by_unit(const void *a, const void *b) {
+    uintptr_t x = (uintptr_t)((const unit *)a)->die.addr,
+              y = (uintptr_t)((const unit *)b)->die.addr;
+    return (x > y) - (x < y);
+}
+
+static unit *find_unit(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address) {
+    unit key = {0};
+    if (!find_unit_die(sink, index, address, &key.die))
+        return NULL;
+    unit **known = tfind(&key, &index->opened, by_unit);
+    if (known)
+        return *known;
+    unit *fresh = malloc(sizeof *fresh);
+    if (fresh)
+        *fresh = (unit){.die = key.die, .tree = key.die};
+    if (!fresh || !tsearch(fresh, &index->opened, by_unit)) {
+        warn(sink, "%s: out of memory; some lines are left out", index->file->name);
+        free(fresh);
+        return NULL;
+    }
+    find_split_unit(sink, index, fresh);
+    index_functions(sink, index, fresh);
+    return fresh;
+}
+
+/* Returns whether a scope within `parent` holds the address. */
+static bool descend(call_path *path, Dwarf_Die *parent, size_t depth) {
+    Dwarf_Die die;
+    if (depth == MAX_DEPTH || dwarf_child(parent, &die) != 0)
+        return false;
+    do {
+        int tag = dwarf_tag(&die);
+        if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block)
+            continue;
+        if (dwarf_haspc(&die, path->address) == 1) {
+            if (tag == DW_TAG_inlined_subroutine)
+                path->calls[path->count++] = die;
+            descend(path, &die, depth + 1);
+            return true;
+        }
+        bool is_placed = dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges);
+        if (tag == DW_TAG_lexical_block && !is_placed && descend(path, &die, depth + 1))
+            return true;
+    } while (dwarf_siblingof(&die, &die) == 0);
+    return false;
+}
+
+/* A mangled name has the scope and parameters. Any other linkage name is an assembler's alias. */
+static const char *name_of(Dwarf_Die *die) {
+    const char *linkage = string_of(die, DW_AT_linkage_name);
+    if (!linkage)
+        linkage = string_of(die, DW_AT_MIPS_linkage_name);
+    const char *name = linkage && looks_mangled(linkage) ? NULL : string_of(die, DW_AT_name);
+    return name ? name : linkage;
+}
+
+static uint32_t find_call_site(unit *u, Dwarf_Die *call, const char **file) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word number, line;
+    Dwarf_Files *files;
+    *file = NULL;
+    if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line) != 0)
+        return 0;
+    if (dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &number) == 0 &&
+        dwarf_getsrcfiles(&u->die, &files, NULL) == 0)
+        *file = dwarf_filesrc(files, number, NULL, NULL);
+    return (uint32_t)line;
+}
+
+static uint32_t find_line(unit *u, Dwarf_Addr address, const char **file) {
+    Dwarf_Line *row = dwarf_getsrc_die(&u->die, address);
+    int line;
+    if (!row || dwarf_lineno(row, &line) != 0 || line <= 0)
+        return 0;
+    *file = dwarf_linesrc(row, NULL, NULL);
+    return (uint32_t)line;
+}
+
+void lookup_find(bks_symbol_sink *sink, lookup *index, uint64_t address) {
+    call_path path;
+    path.address = address - index->bias;
+    path.count = 0;
+    unit *u = find_unit(sink, index, path.address);
+    if (!u)
+        return;
+    const char *file = NULL;
+    uint32_t line = find_line(u, path.address, &file);
+    extent *function = find_function(sink, index, u, path.address);
+    if (function)
+        descend(&path, &function->die, 0);
+    while (path.count) {
+        Dwarf_Die *call = &path.calls[--path.count];
+        sink->add_frame(sink, name_of(call), 0, file, line);
+        line = find_call_site(u, call, &file);
+    }
+    sink->add_frame(sink, function ? name_of(&function->die) : NULL,
+                    function ? function->low + index->bias : 0, file, line);
+}
+
+lookup *lookup_create(const image *file, uint64_t bias) {
+    lookup *index = malloc(sizeof *index);
+    if (index)
+        *index = (lookup){.file = file, .bias = bias};
+    return index;
+}
+
+static void free_unit(void *u) {
+    free(((unit *)u)->functions.items);
+    free(u);
+}
+
+void lookup_destroy(lookup *index) {
+    if (!index)
+        return;
+    tdestroy(index->opened, free_unit);
+    free(index->units.items);
+    free(index);
+}

@@ -1,0 +1,123 @@
+#include "profile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "json.h"
+#include "text.h"
+
+typedef struct profile_entry {
+    char *stack;
+    uint64_t count;
+} profile_entry;
+
+static int by_stack(const void *a, const void *b) {
+    return strcmp(((const profile_entry *)a)->stack, ((const profile_entry *)b)->stack);
+}
+
+static void merge(profile *counts) {
+    if (!counts->count)
+        return;
+    qsort(counts->entries, counts->count, sizeof *counts->entries, by_stack);
+    profile_entry *kept = counts->entries;
+    for (profile_entry *next = kept + 1; next < counts->entries + counts->count; next++) {
+        if (by_stack(kept, next) != 0) {
+            *++kept = *next;
+        } else {
+            kept->count += next->count;
+            free(next->stack);
+        }
+    }
+    counts->count = (size_t)(kept + 1 - counts->entries);
+}
+
+/* Frames come innermost first and are wanted outermost first, so the text grows backwards from
+ * `end`. With a NULL `end` this only measures. */
+static void prepend(char *end, size_t *length, const char *text) {
+    for (size_t i = strlen(text); i--;) {
+        ++*length;
+        if (end)
+            *(end - *length) = (char)(text[i] == ';' ? ':' : text[i]);
+    }
+}
+
+static void separate(char *end, size_t *length) {
+    if (*length && ++*length && end)
+        *(end - *length) = ';';
+}
+
+/* The suffix is how flame graph tools know JIT code. */
+static void prepend_frame(char *end, size_t *length, const trace_frame *frame,
+                          const bks_symbol *symbol) {
+    char address[24];
+    separate(end, length);
+    prepend(end, length, symbol->jit ? "_[j]" : "");
+    if (symbol->function) {
+        prepend(end, length, symbol->function);
+    } else if (frame->symbol) {
+        prepend(end, length, "]");
+        prepend(end, length, symbol->module ? trace_module_label(symbol) : "unknown");
+        prepend(end, length, "[");
+    } else {
+        snprintf(address, sizeof address, "0x%" PRIx64, frame->pc);
+        prepend(end, length, address);
+    }
+}
+
+static size_t fold(char *end, const trace_set *set, const trace *t) {
+    size_t length = 0;
+    bks_symbol raw;
+    for (size_t i = 0; i < t->frame_count; i++)
+        for (const bks_symbol *s = trace_symbol(set, &t->frames[i], &raw); s; s = s->outer)
+            prepend_frame(end, &length, &t->frames[i], s);
+    if (t->stop != BKS_STOP_END_OF_STACK) {
+        separate(end, &length);
+        prepend(end, &length, "[incomplete]");
+    }
+    return length;
+}
+
+void profile_add(profile *counts, const trace_set *set) {
+    for (size_t i = 0; i < set->count; i++) {
+        if (counts->count == counts->capacity) {
+            merge(counts);
+            counts->capacity = 2 * counts->count + 256;
+            counts->entries = cli_resize(counts->entries, counts->capacity, sizeof(profile_entry));
+        }
+        size_t length = fold(NULL, set, &set->traces[i]);
+        char *stack = cli_resize(NULL, length + 1, 1);
+        stack[length] = 0;
+        fold(stack + length, set, &set->traces[i]);
+        counts->entries[counts->count++] = (profile_entry){stack, 1};
+    }
+}
+
+static void drain(profile *counts, void (*print)(const profile_entry *entry)) {
+    merge(counts);
+    for (size_t i = 0; i < counts->count; i++) {
+        print(&counts->entries[i]);
+        free(counts->entries[i].stack);
+    }
+    free(counts->entries);
+    *counts = (profile){0};
+}
+
+static void print_line(const profile_entry *entry) {
+    text_print(stdout, entry->stack);
+    printf(" %" PRIu64 "\n", entry->count);
+}
+
+static void print_object(const profile_entry *entry) {
+    json_begin_object(NULL);
+    json_string("stack", entry->stack);
+    json_unsigned("count", entry->count);
+    json_end_object();
+}
+
+void profile_print_folded(profile *counts) { drain(counts, print_line); }
+
+void profile_print_json(profile *counts) {
+    json_begin_array("stacks");
+    drain(counts, print_object);
+    json_end_array();
+}

@@ -1,0 +1,158 @@
+#include "trace.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "progress.h"
+
+static bool is_wanted(const trace_request *request, const bks_thread *thread) {
+    for (size_t i = 0; i < request->threads.count; i++) {
+        const char *word = request->threads.items[i];
+        uint64_t id;
+        if ((cli_parse_number(word, &id) && id == thread->id) ||
+            (thread->name && strcmp(word, thread->name) == 0))
+            return true;
+    }
+    return request->threads.count == 0;
+}
+
+static void walk(bks_target *target, const trace_request *request, trace *t) {
+    bks_cursor cursor;
+    bks_cursor_init_thread(&cursor, target, &t->thread, request->walk_flags);
+    bool more = bks_cursor_stop(&cursor, NULL, NULL) != BKS_STOP_NO_REGISTERS;
+    for (size_t capacity = 0; more; more = bks_cursor_step(&cursor) == BKS_OK) {
+        if (t->frame_count == request->max_frames) {
+            t->stop = BKS_STOP_FRAME_LIMIT;
+            return;
+        }
+        if (t->frame_count == capacity) {
+            capacity = 2 * capacity + 32;
+            t->frames = cli_resize(t->frames, capacity, sizeof *t->frames);
+        }
+        t->frames[t->frame_count++] =
+            (trace_frame){bks_cursor_pc(&cursor), NULL, bks_cursor_method(&cursor),
+                          bks_cursor_at_return_address(&cursor), bks_cursor_guessed(&cursor)};
+    }
+    t->stop = bks_cursor_stop(&cursor, &t->stop_detail, &t->stop_address);
+    t->has_outer_frame = bks_cursor_outer_frame(&cursor, &t->outer_pc, &t->outer_sp);
+}
+
+trace_set trace_collect(bks_target *target, const trace_request *request) {
+    trace_set set = {.target = target};
+    size_t capacity = 0, crashed = 0;
+    bks_thread thread = {.size = sizeof thread};
+    bks_status status;
+    for (size_t i = 0; (status = bks_target_thread(target, i, &thread)) == BKS_OK; i++) {
+        if (!is_wanted(request, &thread))
+            continue;
+        if (set.count == capacity) {
+            capacity = 2 * capacity + 16;
+            set.traces = cli_resize(set.traces, capacity, sizeof *set.traces);
+        }
+        size_t place = thread.flags & BKS_THREAD_CRASHED ? crashed++ : set.count;
+        trace *t = &set.traces[place];
+        memmove(t + 1, t, (set.count++ - place) * sizeof *t);
+        *t = (trace){.thread = thread};
+        walk(target, request, t);
+        progress_report(NULL, "walking threads", i, 0);
+    }
+    if (status != BKS_END)
+        cli_warn("the list of threads is incomplete: %s", bks_status_name(status));
+    return set;
+}
+
+void trace_symbolize(trace_set *set, bks_symbolizer *symbolizer) {
+    for (size_t i = 0; i < set->count; i++) {
+        for (size_t j = 0; j < set->traces[i].frame_count; j++) {
+            trace_frame *frame = &set->traces[i].frames[j];
+            bks_status status =
+                bks_symbolize(symbolizer, frame->pc - frame->at_return_address, &frame->symbol);
+            if (status != BKS_OK)
+                exit(cli_fail("cannot read symbols: %s", bks_status_name(status)));
+        }
+        progress_report(NULL, "reading symbols", i + 1, set->count);
+    }
+}
+
+static int compare(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
+
+static int compare_stacks(const trace *a, const trace *b) {
+    int order = compare(a->frame_count, b->frame_count);
+    for (size_t i = 0; !order && i < a->frame_count; i++)
+        order = compare(a->frames[i].pc, b->frames[i].pc);
+    return order ? order : compare(a->stop, b->stop);
+}
+
+static int by_stack_then_place(const void *a, const void *b) {
+    const trace *x = *(trace *const *)a, *y = *(trace *const *)b;
+    int order = compare_stacks(x, y);
+    return order ? order : (x > y) - (x < y);
+}
+
+void trace_group(trace_set *set) {
+    trace **sorted = cli_resize(NULL, set->count, sizeof(trace *));
+    size_t count = 0;
+    for (size_t i = 0; i < set->count; i++)
+        if (!(set->traces[i].thread.flags & BKS_THREAD_CRASHED))
+            sorted[count++] = &set->traces[i];
+    qsort(sorted, count, sizeof(trace *), by_stack_then_place);
+    for (size_t i = 1; i < count; i++) {
+        if (compare_stacks(sorted[i - 1], sorted[i]) == 0) {
+            sorted[i - 1]->twin = sorted[i];
+            sorted[i]->is_twin = true;
+        }
+    }
+    free(sorted);
+}
+
+void trace_free(trace_set *set) {
+    for (size_t i = 0; i < set->count; i++)
+        free(set->traces[i].frames);
+    free(set->traces);
+}
+
+const bks_symbol *trace_symbol(const trace_set *set, const trace_frame *frame,
+                               bks_symbol *storage) {
+    if (frame->symbol)
+        return frame->symbol;
+    bks_module module;
+    if (bks_target_find_module(set->target, frame->pc - frame->at_return_address, &module) !=
+        BKS_OK)
+        module = (bks_module){0};
+    *storage = (bks_symbol){
+        .module = module.name, .module_base = module.base, .jit = module.flags & BKS_MODULE_JIT};
+    return storage;
+}
+
+const char *trace_signal_name(const bks_thread *thread) {
+    /* The target's numbers, not the host's. Linux uses the same on both CPUs. */
+    static const char *const signals[] = {
+        NULL,        "SIGHUP",  "SIGINT",    "SIGQUIT", "SIGILL",   "SIGTRAP", "SIGABRT", "SIGBUS",
+        "SIGFPE",    "SIGKILL", "SIGUSR1",   "SIGSEGV", "SIGUSR2",  "SIGPIPE", "SIGALRM", "SIGTERM",
+        "SIGSTKFLT", "SIGCHLD", "SIGCONT",   "SIGSTOP", "SIGTSTP",  "SIGTTIN", "SIGTTOU", "SIGURG",
+        "SIGXCPU",   "SIGXFSZ", "SIGVTALRM", "SIGPROF", "SIGWINCH", "SIGIO",   "SIGPWR",  "SIGSYS"};
+    static const struct {
+        uint32_t code;
+        const char *name;
+    } exceptions[] = {
+        {0x80000003, "EXCEPTION_BREAKPOINT"},         {0xc0000005, "EXCEPTION_ACCESS_VIOLATION"},
+        {0xc0000006, "EXCEPTION_IN_PAGE_ERROR"},      {0xc000001d, "EXCEPTION_ILLEGAL_INSTRUCTION"},
+        {0xc0000094, "EXCEPTION_INT_DIVIDE_BY_ZERO"}, {0xc0000096, "EXCEPTION_PRIV_INSTRUCTION"},
+        {0xc00000fd, "EXCEPTION_STACK_OVERFLOW"},     {0xc0000374, "STATUS_HEAP_CORRUPTION"},
+        {0xc0000409, "STATUS_STACK_BUFFER_OVERRUN"}};
+    for (size_t i = 0; i < sizeof exceptions / sizeof *exceptions; i++)
+        if (exceptions[i].code == thread->signal)
+            return exceptions[i].name;
+    return thread->signal < sizeof signals / sizeof *signals ? signals[thread->signal] : NULL;
+}
+
+const char *trace_module_label(const bks_symbol *symbol) {
+    const char *label = symbol->module;
+    /* A region's name is often its function's, in which a slash is no folder. */
+    if (!label || (symbol->jit && *label != '/'))
+        return label;
+    for (const char *at = label; *at; at++)
+        if ((*at == '/' || *at == '\\') && at[1])
+            label = at + 1;
+    return label;
+}

@@ -1,0 +1,62 @@
+/* The stacks of a target's threads, walked and named. */
+#ifndef BACKSTAIR_TOOL_TRACE_H
+#define BACKSTAIR_TOOL_TRACE_H
+
+#include <backstair/symbol.h>
+#include <backstair/unwind.h>
+
+#include "cli.h"
+
+typedef struct trace_frame {
+    uint64_t pc;
+    const bks_symbol *symbol; /* the innermost; NULL in raw mode */
+    bks_method method;
+    bool at_return_address, guessed;
+} trace_frame;
+
+typedef struct trace {
+    bks_thread thread;
+    trace_frame *frames;
+    size_t frame_count;
+    bks_stop stop;
+    const char *stop_detail;
+    uint64_t stop_address;
+    bool has_outer_frame;
+    uint64_t outer_pc, outer_sp;
+    /* With grouping, the next thread whose stack is the same. Only the first is listed. */
+    struct trace *twin;
+    bool is_twin;
+} trace;
+
+typedef struct trace_set {
+    bks_target *target;
+    trace *traces; /* crashed threads first */
+    size_t count;
+} trace_set;
+
+typedef struct trace_request {
+    cli_list threads; /* IDs or names; none means all */
+    uint64_t max_frames;
+    unsigned walk_flags;
+} trace_request;
+
+trace_set trace_collect(bks_target *target, const trace_request *request);
+void trace_symbolize(trace_set *set, bks_symbolizer *symbolizer);
+void trace_group(trace_set *set);
+void trace_free(trace_set *set);
+
+/* The frame's symbol. In raw mode it is made in `storage`, and has only the module. */
+const bks_symbol *trace_symbol(const trace_set *set, const trace_frame *frame, bks_symbol *storage);
+
+/* Such as "SIGSEGV", or NULL. */
+const char *trace_signal_name(const bks_thread *thread);
+
+/* A module's name without its folders. */
+const char *trace_module_label(const bks_symbol *symbol);
+
+void trace_print_text(const trace_set *set, bool coloured);
+
+/* Writes the member "threads". */
+void trace_print_json(const trace_set *set);
+
+#endif

@@ -1,0 +1,219 @@
+#include <string.h>
+
+#include "text.h"
+#include "trace.h"
+
+enum { MAX_FUNCTION_COLUMN = 48, MAX_MODULE_COLUMN = 28, LARGEST_SIGNAL = 64 };
+
+#define BOLD "\033[1m"
+#define DIM "\033[2m"
+#define RED "\033[1;31m"
+#define GREEN "\033[32m"
+#define YELLOW "\033[33m"
+#define MAGENTA "\033[1;35m"
+#define PLAIN "\033[0m"
+
+/* Columns are as wide as one thread needs. A longer entry shifts only its own line. */
+typedef struct columns {
+    size_t number, function, module;
+} columns;
+
+static bool is_coloured;
+
+static void paint(const char *colour) {
+    if (is_coloured)
+        fputs(colour, stdout);
+}
+
+/* With a NULL stream, these only measure. */
+static size_t put(FILE *stream, const char *colour, const char *text) {
+    if (stream)
+        paint(colour);
+    size_t width = text_print(stream, text);
+    if (stream)
+        paint(PLAIN);
+    return width;
+}
+
+static size_t put_number(FILE *stream, const char *prefix, uint64_t value, unsigned base,
+                         size_t width) {
+    char text[32];
+    size_t first = sizeof text;
+    for (; value || sizeof text - first < width; value /= base)
+        text[--first] = "0123456789abcdef"[value % base];
+    size_t prefix_length = strlen(prefix);
+    while (prefix_length)
+        text[--first] = prefix[--prefix_length];
+    if (stream)
+        fwrite(text + first, 1, sizeof text - first, stream);
+    return sizeof text - first;
+}
+
+static size_t put_function(FILE *stream, const trace_frame *frame, const bks_symbol *symbol) {
+    if (!symbol->function)
+        return frame->symbol ? put(stream, DIM, "??") : 0;
+    size_t width = put(stream, symbol->jit ? MAGENTA : BOLD, symbol->function);
+    return width +
+           (symbol->start ? put_number(stream, "+0x", frame->pc - symbol->start, 16, 1) : 0);
+}
+
+/* The offset is what addr2line takes, and is shown where there is no name. */
+static size_t put_module(FILE *stream, const trace_frame *frame, const bks_symbol *symbol) {
+    if (!symbol->module || (symbol->function && strcmp(symbol->module, symbol->function) == 0))
+        return 0;
+    size_t width = put(stream, DIM, trace_module_label(symbol));
+    if (!symbol->function && !symbol->jit)
+        width += put_number(stream, "+0x", frame->pc - symbol->module_base, 16, 1);
+    return width;
+}
+
+static void widen(size_t *column, size_t width, size_t limit) {
+    if (width > *column && width <= limit)
+        *column = width;
+}
+
+static columns measure(const trace_set *set, const trace *t) {
+    columns widths = {0};
+    size_t count = 0;
+    bks_symbol raw;
+    for (const trace_frame *frame = t->frames; frame < t->frames + t->frame_count; frame++) {
+        for (const bks_symbol *s = trace_symbol(set, frame, &raw); s; s = s->outer, count++) {
+            widen(&widths.function, put_function(NULL, frame, s), MAX_FUNCTION_COLUMN);
+            widen(&widths.module, put_module(NULL, frame, s), MAX_MODULE_COLUMN);
+        }
+    }
+    widths.number = put_number(NULL, "  #", count - 1, 10, 1);
+    return widths;
+}
+
+/* Spaces are owed until something follows them, so that no line ends in one. */
+static void owe(size_t *spaces, size_t width, size_t column) {
+    *spaces += (width < column ? column - width : 0) + (width || column ? 2 : 0);
+}
+
+static void settle(size_t *spaces) {
+    static const char blanks[] = "                                ";
+    for (size_t part; (part = *spaces < sizeof blanks ? *spaces : sizeof blanks - 1);
+         *spaces -= part)
+        fwrite(blanks, 1, part, stdout);
+}
+
+static void put_mark(size_t *spaces, bool applies, const char *colour, const char *mark) {
+    if (!applies)
+        return;
+    settle(spaces);
+    put(stdout, colour, mark);
+    *spaces = 1;
+}
+
+static void print_frame(const columns *widths, size_t number, const trace_frame *frame,
+                        const bks_symbol *symbol) {
+    size_t spaces = 0;
+    owe(&spaces, put_number(stdout, "  #", number, 10, 1), widths->number);
+    settle(&spaces);
+    owe(&spaces, put_number(stdout, "0x", frame->pc, 16, 16), 0);
+    if (frame->symbol)
+        settle(&spaces);
+    owe(&spaces, put_function(stdout, frame, symbol), widths->function);
+    if (put_module(NULL, frame, symbol))
+        settle(&spaces);
+    owe(&spaces, put_module(stdout, frame, symbol), widths->module);
+    if (symbol->file) {
+        settle(&spaces);
+        put(stdout, GREEN, symbol->file);
+        if (symbol->line)
+            put_number(stdout, ":", symbol->line, 10, 1);
+        spaces = 1;
+    }
+    put_mark(&spaces, symbol->outer != NULL, DIM, "[inlined]");
+    put_mark(&spaces, symbol->jit, MAGENTA, "[jit]");
+    put_mark(&spaces, frame->guessed, YELLOW, "[guessed]");
+    putchar('\n');
+}
+
+static void print_identity(const bks_thread *thread) {
+    printf("%" PRIu64, thread->id);
+    if (thread->name) {
+        fputs(" \"", stdout);
+        text_print(stdout, thread->name);
+        putchar('"');
+    }
+}
+
+static void print_condition(const bks_thread *thread) {
+    if (thread->state) {
+        fputs(", ", stdout);
+        text_print(stdout, thread->state);
+    }
+    if (thread->flags & BKS_THREAD_HAS_CPU)
+        printf(", CPU %" PRIu32, thread->cpu);
+    if (thread->flags & BKS_THREAD_CRASHED) {
+        fputs(", ", stdout);
+        put(stdout, RED, "crashed");
+    }
+    const char *name = trace_signal_name(thread);
+    if (name)
+        printf(": %s", name);
+    else if (thread->signal > LARGEST_SIGNAL)
+        printf(": exception 0x%08" PRIx32, thread->signal);
+    else if (thread->signal)
+        printf(": signal %" PRIu32, thread->signal);
+    if (thread->flags & BKS_THREAD_HAS_FAULT_ADDRESS)
+        printf(" at address 0x%" PRIx64, thread->fault_address);
+}
+
+static void print_heading(const trace *t) {
+    size_t count = 0;
+    for (const trace *twin = t; twin; twin = twin->twin)
+        count++;
+    paint(BOLD);
+    if (t->twin)
+        printf("%zu threads: ", count);
+    else
+        fputs("Thread ", stdout);
+    for (const trace *twin = t; twin; twin = twin->twin) {
+        print_identity(&twin->thread);
+        fputs(twin->twin ? ", " : "", stdout);
+    }
+    paint(PLAIN);
+    if (!t->twin)
+        print_condition(&t->thread);
+    putchar('\n');
+}
+
+static void print_ending(const trace *t) {
+    if (t->has_outer_frame && !t->twin)
+        printf("  entered from user mode at pc 0x%" PRIx64 ", sp 0x%" PRIx64 "\n", t->outer_pc,
+               t->outer_sp);
+    if (t->stop == BKS_STOP_END_OF_STACK)
+        return;
+    paint(YELLOW);
+    printf("  the trace stops here: %s", bks_stop_name(t->stop));
+    if (t->stop == BKS_STOP_FRAME_LIMIT)
+        fputs(": raise --max-frames to see more", stdout);
+    if (t->stop_detail)
+        printf(": %s", t->stop_detail);
+    if (t->stop_detail && t->stop_address)
+        printf(" (0x%" PRIx64 ")", t->stop_address);
+    paint(PLAIN);
+    putchar('\n');
+}
+
+void trace_print_text(const trace_set *set, bool coloured) {
+    is_coloured = coloured;
+    for (size_t i = 0; i < set->count; i++) {
+        const trace *t = &set->traces[i];
+        if (t->is_twin)
+            continue;
+        fputs(i ? "\n" : "", stdout);
+        print_heading(t);
+        if (t->frame_count) {
+            columns widths = measure(set, t);
+            bks_symbol raw;
+            for (size_t j = 0, number = 0; j < t->frame_count; j++)
+                for (const bks_symbol *s = trace_symbol(set, &t->frames[j], &raw); s; s = s->outer)
+                    print_frame(&widths, number++, &t->frames[j], s);
+        }
+        print_ending(t);
+    }
+}
