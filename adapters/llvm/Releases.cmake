@@ -1,0 +1,72 @@
+# Finding a release of LLVM, and building the adapter against it.
+
+function(bks_llvm_ask variable config)
+    execute_process(COMMAND ${config} ${ARGN} OUTPUT_VARIABLE answer
+                    OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    set(${variable} "${answer}" PARENT_SCOPE)
+endfunction()
+
+# Sets `variable` to the llvm-config of the first of the given releases that has its headers.
+function(bks_llvm_find variable)
+    set(${variable} "" PARENT_SCOPE)
+    foreach(release ${ARGN})
+        foreach(name llvm-config-${release} llvm-config)
+            unset(found)
+            find_program(found ${name} NO_CACHE)
+            if(NOT found)
+                continue()
+            endif()
+            bks_llvm_ask(version ${found} --version)
+            bks_llvm_ask(headers ${found} --includedir)
+            if(version MATCHES "^${release}\\." AND EXISTS "${headers}/llvm/IR/Module.h")
+                set(${variable} ${found} PARENT_SCOPE)
+                return()
+            endif()
+        endforeach()
+    endforeach()
+endfunction()
+
+# Adds the shared library `name`, which brings LLVM's headers and libraries to what links it, and
+# its parts: `name`_headers and `name`_engine.
+function(bks_llvm_add_adapter name config)
+    bks_llvm_ask(version ${config} --version)
+    string(REGEX MATCH "^[0-9]+" version "${version}")
+    if(NOT version OR version LESS 14)
+        message(FATAL_ERROR "${config} is not the llvm-config of LLVM 14 or later; older releases "
+                            "lack the hooks that backstair-llvm needs")
+    endif()
+    bks_llvm_ask(headers ${config} --includedir)
+    bks_llvm_ask(rtti ${config} --has-rtti)
+    bks_llvm_ask(assertions ${config} --assertion-mode)
+    bks_llvm_ask(libraries ${config} --libfiles mcjit orcjit native irreader debuginfodwarf)
+    bks_llvm_ask(system_libraries ${config} --system-libs)
+    separate_arguments(libraries NATIVE_COMMAND "${libraries} ${system_libraries}")
+
+    add_library(${name}_headers INTERFACE)
+    target_include_directories(${name}_headers SYSTEM INTERFACE ${headers})
+    set_target_properties(${name}_headers PROPERTIES BKS_LLVM_VERSION ${version}
+                          BKS_LLVM_CONFIG ${config})
+
+    set(home ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+    file(GLOB sources CONFIGURE_DEPENDS ${home}/engine/*.cpp)
+    add_library(${name}_engine OBJECT ${sources})
+    target_include_directories(${name}_engine PRIVATE ${home} ${PROJECT_SOURCE_DIR}/include)
+    target_link_libraries(${name}_engine PRIVATE ${name}_headers)
+    # LLVM's headers are nearly all of the compile time, so the files are compiled as one.
+    set_target_properties(${name}_engine PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET hidden
+                          VISIBILITY_INLINES_HIDDEN ON)
+    target_compile_definitions(${name}_engine PRIVATE BKS_BUILDING_LLVM_DLL
+                               $<$<NOT:$<BOOL:${assertions}>>:NDEBUG>)
+    bks_set_warnings(${name}_engine)
+    if(NOT MSVC)
+        # Under ASan, LLVM's inline allocators poison memory that its library then hands out.
+        target_compile_options(${name}_engine PRIVATE -fno-exceptions -fno-sanitize=address
+                               $<$<NOT:$<BOOL:${rtti}>>:-fno-rtti> $<$<CONFIG:RelWithDebInfo>:-g1>)
+    endif()
+
+    add_library(${name} SHARED $<TARGET_OBJECTS:${name}_engine>
+                $<TARGET_OBJECTS:backstair_llvm_link>)
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+    target_link_libraries(${name} PUBLIC backstair::backstair ${libraries}
+                          $<BUILD_INTERFACE:${name}_headers>)
+endfunction()

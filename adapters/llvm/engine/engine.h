@@ -1,0 +1,22 @@
+/* What the engines share. */
+#ifndef BKS_LLVM_ENGINE_H
+#define BKS_LLVM_ENGINE_H
+
+#include <backstair/llvm.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Config/llvm-config.h>
+
+#include "fail.h"
+#include "link.h"
+
+namespace backstair {
+
+/* Replaces a null `jit` with the one that the process shares. */
+bks_status choose_jit(bks_jit *&jit, bks_error *error);
+
+bks_llvm_role role_of(llvm::StringRef section_name, bool executable, bool writable);
+
+inline bks_bytes bytes_of(llvm::StringRef text) { return {text.data(), text.size(), 0}; }
+
+} // namespace backstair
+#endif

@@ -1,0 +1,91 @@
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/ExecutionEngine/Orc/RTDyldObjectLinkingLayer.h>
+
+#include "engine/jitlink.h"
+#include "engine/runtime_dyld.h"
+
+namespace backstair {
+namespace {
+
+/* The layer makes an object's memory manager, loads the object and says so, all in one call. */
+thread_local DyldMemory *loading;
+
+class DyldLayer final : public llvm::orc::RTDyldObjectLinkingLayer {
+  public:
+    DyldLayer(llvm::orc::ExecutionSession &session, bks_jit *jit, bool is_coff)
+        : RTDyldObjectLinkingLayer(session,
+                                   [jit](auto &&...) {
+                                       auto memory = std::make_unique<DyldMemory>(jit);
+                                       loading = memory.get();
+                                       return memory;
+                                   }),
+          coff(is_coff) {
+        setNotifyLoaded(
+            [](auto &, const auto &object, const auto &info) { loading->identify(object, info); });
+        /* As in LLJIT's own layer: COFF's symbol flags do not match the IR's. */
+        setOverrideObjectFlagsWithResponsibilityFlags(coff);
+        setAutoClaimResponsibilityForObjectSymbols(coff);
+    }
+
+    void emit(std::unique_ptr<llvm::orc::MaterializationResponsibility> owner,
+              std::unique_ptr<llvm::MemoryBuffer> object) override {
+        if (coff) {
+            object = llvm::MemoryBuffer::getMemBufferCopy(object->getBuffer(),
+                                                          object->getBufferIdentifier());
+            bks_llvm_prepare(const_cast<char *>(object->getBufferStart()), object->getBufferSize());
+        }
+        RTDyldObjectLinkingLayer::emit(std::move(owner), std::move(object));
+    }
+
+  private:
+    bool coff;
+};
+
+bks_status detect_machine(llvm::orc::LLJITBuilder &builder, bks_error *error) {
+    if (builder.getJITTargetMachineBuilder())
+        return BKS_OK;
+    auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
+    if (!host)
+        return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED, toString(host.takeError()).c_str());
+    builder.setJITTargetMachineBuilder(std::move(*host));
+    return BKS_OK;
+}
+
+} // namespace
+} // namespace backstair
+
+bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle,
+                                 bks_llvm_linker linker, bks_error *error) {
+    using namespace backstair;
+    if (!handle || (linker != BKS_LLVM_JITLINK && linker != BKS_LLVM_RUNTIME_DYLD))
+        return bks_llvm_fail(error, BKS_ERROR_ARGUMENT, "no builder, or an unknown linker");
+    auto &builder = *reinterpret_cast<llvm::orc::LLJITBuilder *>(handle);
+    if (builder.CreateObjectLinkingLayer)
+        return bks_llvm_fail(error, BKS_ERROR_ARGUMENT,
+                             "the builder has an object linking layer already");
+    bks_status status = detect_machine(builder, error);
+    if (status == BKS_OK)
+        status = choose_jit(jit, error);
+    if (status != BKS_OK)
+        return status;
+
+    auto &machine = *builder.getJITTargetMachineBuilder();
+    const bool coff = machine.getTargetTriple().isOSBinFormatCOFF();
+    if (linker == BKS_LLVM_JITLINK) {
+        if (coff)
+            return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED,
+                                 "JITLink is not supported for COFF: use BKS_LLVM_RUNTIME_DYLD");
+        /* LLJIT chooses these for JITLink only when it makes the layer itself. */
+        machine.setRelocationModel(llvm::Reloc::PIC_);
+        if (!machine.getCodeModel())
+            machine.setCodeModel(llvm::CodeModel::Small);
+    }
+    using Layer = llvm::Expected<std::unique_ptr<llvm::orc::ObjectLayer>>;
+    builder.setObjectLinkingLayerCreator(
+        [=](llvm::orc::ExecutionSession &session, auto &&...) -> Layer {
+            if (linker == BKS_LLVM_JITLINK)
+                return create_jitlink_layer(session, jit);
+            return std::make_unique<DyldLayer>(session, jit, coff);
+        });
+    return BKS_OK;
+}

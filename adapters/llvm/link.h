@@ -1,0 +1,61 @@
+/* The line between the adapter's two halves. engine/ is C++ that talks to LLVM and knows no file
+ * format. link/ is C that knows the host's object format and needs no LLVM. */
+#ifndef BKS_LLVM_LINK_H
+#define BKS_LLVM_LINK_H
+
+#include <backstair/jit.h>
+
+BKS_BEGIN_DECLS
+
+/* In the order of the layout, so that each role's pieces lie together. */
+typedef enum bks_llvm_role {
+    BKS_ROLE_CODE,
+    BKS_ROLE_XDATA, /* in the code block: RuntimeDyld appends jumps to exception handlers to it */
+    BKS_ROLE_RODATA,
+    BKS_ROLE_EH_FRAME,
+    BKS_ROLE_STACK_MAP,
+    BKS_ROLE_PDATA,
+    BKS_ROLE_DATA,
+    BKS_ROLE_COUNT
+} bks_llvm_role;
+
+#define BKS_NO_SECTION UINT64_MAX
+
+/* A section of the object, a part of one, or something that the linker made. */
+typedef struct bks_llvm_piece {
+    bks_llvm_role role;
+    size_t size, alignment;
+    size_t used;      /* bytes before the linker's padding, or in code its jump stubs */
+    uint64_t section; /* the position in the section table of one that starts here */
+    uint64_t address; /* these two are set by bks_llvm_place() */
+    uint8_t *write;
+} bks_llvm_piece;
+
+/* One object, relocated and written to its region. */
+typedef struct bks_llvm_link {
+    bks_region region;
+    const bks_llvm_piece *pieces;
+    size_t piece_count;
+    bks_bytes object; /* as the linker read it; empty if it linked a graph without one */
+    bks_bytes name;   /* of the object's buffer, without a terminator */
+} bks_llvm_link;
+
+/* Changes an object, before RuntimeDyld reads it, so that it can be linked at any address. */
+void bks_llvm_prepare(void *object, size_t size);
+
+/* Reserves a region that holds all the pieces, and gives each its place. */
+bks_status bks_llvm_place(bks_jit *jit, bks_llvm_piece *pieces, size_t count, bks_region *region,
+                          bks_error *error);
+
+/* Describes the region and commits it. On failure it stays reserved. */
+bks_status bks_llvm_commit(bks_jit *jit, const bks_llvm_link *link, bks_error *error);
+
+/* The one call in the other direction: LLVM decodes the DWARF line tables of an object whose
+ * sections have their addresses. A line of 0 ends a run. `file` lasts for the call alone. */
+typedef void bks_llvm_line_visitor(void *context, uint64_t address, const char *file,
+                                   uint32_t line);
+void bks_llvm_read_lines(const void *object, size_t size, bks_llvm_line_visitor *visit,
+                         void *context);
+
+BKS_END_DECLS
+#endif

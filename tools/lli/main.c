@@ -1,0 +1,149 @@
+/* backstair-lli: runs an LLVM IR file under a JIT with the library attached. */
+#include <backstair/crash.h>
+#include <dlfcn.h>
+#include <getopt.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/ErrorHandling.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#ifdef HAVE_LIBDW
+#include <backstair/libdw.h>
+#endif
+
+#include "engine.h"
+#include "startup.h"
+
+enum { EXIT_BAD_INPUT = 1, EXIT_USAGE = 2 };
+
+static const char usage[] =
+    "usage: backstair-lli [OPTION]... FILE.ll|FILE.bc [ARG]...\n"
+    "Runs the file's main() in this process and exits with its status. Undefined symbols come\n"
+    "from this process, the bks_* functions too. A crash prints a trace to stderr.\n"
+    "\n"
+    "  --engine NAME  mcjit, orc-rtdyld or orc-jitlink (the default)\n"
+    "  --load FILE    load a shared library first; may be repeated\n"
+    "  --no-uwtable   do not give every function an unwind table\n"
+    "  --help\n"
+    "  --version\n"
+    "\n"
+    "Debuggers see the code unless BACKSTAIR_GDB=0. For perf, set BACKSTAIR_JITDUMP=1 or\n"
+    "BACKSTAIR_PERF_MAP=1.\n";
+
+/* The file at fault, for LLVM's callbacks. */
+static const char *input;
+
+static void warn(void *context, const char *message) {
+    (void)context;
+    (void)fprintf(stderr, "backstair-lli: %s: %s\n", input, message);
+}
+
+/* It skips exit handlers, which LLVM's state after a fatal error may not survive. */
+static _Noreturn void die(const char *message) {
+    warn(NULL, message);
+    _exit(EXIT_BAD_INPUT);
+}
+
+static _Noreturn void misused(const char *problem) {
+    if (problem)
+        (void)fprintf(stderr, "backstair-lli: %s\n", problem);
+    (void)fputs("Try 'backstair-lli --help'.\n", stderr);
+    exit(EXIT_USAGE);
+}
+
+typedef struct settings {
+    engine_kind kind;
+    bool add_tables;
+} settings;
+
+static settings parse_options(int argc, char **argv) {
+    static const struct option options[] = {
+        {"engine", required_argument, NULL, 'e'}, {"load", required_argument, NULL, 'l'},
+        {"no-uwtable", no_argument, NULL, 'u'},   {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},      {NULL, 0, NULL, 0}};
+    settings chosen = {ENGINE_ORC_JITLINK, true};
+    for (int option; (option = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'e':
+            if (!engine_kind_named(optarg, &chosen.kind))
+                misused("the engines are mcjit, orc-rtdyld and orc-jitlink");
+            break;
+        case 'l':
+            input = optarg;
+            if (!dlopen(optarg, RTLD_NOW | RTLD_GLOBAL))
+                die(dlerror());
+            break;
+        case 'u':
+            chosen.add_tables = false;
+            break;
+        case 'h':
+            exit(fputs(usage, stdout) < 0);
+        case 'v':
+            exit(printf("backstair-lli %s (LLVM %d)\n", BKS_VERSION, bks_llvm_version()) < 0);
+        default:
+            misused(NULL);
+        }
+    }
+    if (optind == argc)
+        misused("no IR file");
+    return chosen;
+}
+
+static void load(llvm_engine *engine, const settings *chosen) {
+    LLVMModuleRef module = engine_read(engine, input);
+    if (!module)
+        die(engine->error.message);
+    LLVMValueRef entry = LLVMGetNamedFunction(module, "main");
+    if (!entry || LLVMIsDeclaration(entry))
+        die("it defines no main()");
+    /* A region is named after the first under ORC, and after the second under MCJIT. */
+    const char *name = basename(input);
+    LLVMSetModuleIdentifier(module, name, strlen(name));
+    LLVMSetSourceFileName(module, name, strlen(name));
+    if (!add_startup(module))
+        die("out of memory");
+    if (chosen->add_tables)
+        bks_llvm_add_unwind_tables(module);
+    if (!engine_add(engine, module))
+        die(engine->error.message);
+}
+
+static uint64_t find(llvm_engine *engine, const char *name) {
+    uint64_t address = engine_find(engine, name);
+    if (!address)
+        die(engine->error.message);
+    return address;
+}
+
+int main(int argc, char **argv) {
+    /* Never disposed of: the program's threads and exit handlers outlast its main(). */
+    static llvm_engine engine;
+    const settings chosen = parse_options(argc, argv);
+    argc -= optind;
+    argv += optind;
+    optind = 1; /* for the program's own getopt() */
+    input = argv[0];
+
+    const bks_jit_options options = {
+        .size = sizeof options, .publish = BKS_PUBLISH_GDB, .diagnostic = warn};
+    bks_jit *jit;
+    bks_error error;
+    if (bks_jit_create(&options, &jit, &error) != BKS_OK)
+        die(error.message);
+    LLVMInstallFatalErrorHandler(die);
+    if (!engine_init(&engine, chosen.kind, jit))
+        die(engine.error.message);
+    load(&engine, &chosen);
+    int (*program)(int, char **, char **) = (int (*)(int, char **, char **))find(&engine, "main");
+    void (*startup)(void) = (void (*)(void))find(&engine, STARTUP_FUNCTION);
+
+    bks_crash_options crash = {.size = sizeof crash};
+#ifdef HAVE_LIBDW
+    crash.demangle = bks_libdw_demangle;
+#endif
+    if (bks_crash_handler_install(&crash, &error) != BKS_OK)
+        die(error.message);
+    startup();
+    exit(program(argc, argv, environ));
+}
