@@ -1,10 +1,97 @@
+/* A region's function table, from its frames and from a compiler's raw tables.
+ *
+ * The unwind info of frames is given an address just past the code or the raw info. Nothing is
+ * written there: our unwinder reads the record, and whoever tells Windows moves the info first. */
+#include "format/win64/table.h"
 #include "jit/describe.h"
+#include "jit/frame_win64.h"
+#include "os/self.h"
+
+enum { INFO_ALIGNMENT = 4 };
+
+static bks_status read_self(void *context, uint64_t address, void *buffer, size_t length) {
+    (void)context;
+    return bks_os_guarded_read(address, buffer, length);
+}
+
+static uint64_t address_of(const bks_bytes *bytes) {
+    return bytes->address ? bytes->address : bks_address(bytes->data);
+}
+
+static bks_status take_raw_entries(const bks_bytes *pdata, bks_writer *entries, bks_error *error) {
+    size_t whole = pdata->size - pdata->size % sizeof(bks_win64_entry);
+    for (size_t i = whole; i < pdata->size; i++)
+        if (((const uint8_t *)pdata->data)[i])
+            return bks_fail(error, BKS_ERROR_TRUNCATED, "the function table ends within an entry");
+    bks_write_bytes(entries, pdata->data, whole);
+    return BKS_OK;
+}
+
+/* Sets the RVAs that frames will use, and makes sure that they can join any raw tables. */
+static bks_status make_room(const bks_block *code, uint64_t base, const bks_section *xdata,
+                            bks_win64_output *output, bks_error *error) {
+    uint64_t start = bks_address(code->address);
+    const bks_section pdata = {base, output->pdata.size, output->pdata.data};
+    bool precedes_code = xdata->address < start + code->size;
+    if (pdata.size && (!bks_win64_is_movable(&(bks_win64_tables){base, &pdata, xdata, NULL}) ||
+                       precedes_code || xdata->address % INFO_ALIGNMENT ||
+                       start - base > INT32_MAX || xdata->address - base > INT32_MAX))
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "frames can join a raw function table only if its unwind info is given, "
+                        "lies after the code and has no handlers");
+    output->code_rva = (uint32_t)(start - base);
+    output->xdata_rva = (uint32_t)(xdata->address - base);
+    bks_writer_align(&output->xdata, INFO_ALIGNMENT);
+    output->last_info = output->xdata.size;
+    return BKS_OK;
+}
+
+static bks_status build(const bks_region *region, const bks_description *description,
+                        const bks_function *functions, size_t count, bks_win64_output *output,
+                        bks_writer *record, bks_error *error) {
+    uint64_t start = bks_address(region->code.address);
+    uint64_t end = start + region->code.size;
+    uint64_t base = start;
+    bks_section xdata = {bks_align_up(end, INFO_ALIGNMENT), 0, NULL};
+    bool has_raw = description->pdata.size >= sizeof(bks_win64_entry);
+    BKS_TRY(take_raw_entries(&description->pdata, &output->pdata, error));
+    if (has_raw) {
+        const bks_bytes *raw = &description->xdata;
+        base = address_of(&description->pdata);
+        xdata = (bks_section){address_of(raw), raw->size, raw->data};
+        bks_write_bytes(&output->xdata, raw->data, raw->size);
+    }
+    bool has_frames = false;
+    for (const bks_function *function = functions; function < functions + count; function++) {
+        if (!function->frame)
+            continue;
+        if (!has_frames)
+            BKS_TRY(make_room(&region->code, base, &xdata, output, error));
+        has_frames = true;
+        BKS_TRY(bks_frame_write_win64(region, function, output, error));
+    }
+    if (output->pdata.failed || output->xdata.failed)
+        return bks_fail_no_memory(error);
+    xdata = (bks_section){xdata.address, output->xdata.size, output->xdata.data};
+    static const bks_memory memory = {.read = read_self};
+    if (has_raw)
+        BKS_TRY(bks_win64_clean(&(bks_win64_tables){base, NULL, &xdata, &memory}, start, end,
+                                &output->pdata, error));
+    bks_write_placed_item(record, BKS_ITEM_PDATA,
+                          &(bks_bytes){output->pdata.data, output->pdata.size, base});
+    bks_write_placed_item(record, BKS_ITEM_XDATA,
+                          &(bks_bytes){xdata.data, xdata.size, xdata.address});
+    return BKS_OK;
+}
 
 bks_status bks_describe_win64(const bks_region *region, const bks_description *description,
                               const bks_function *functions, size_t count, bks_writer *record,
                               bks_error *error) {
-    (void)region, (void)functions, (void)count, (void)error;
-    bks_write_placed_item(record, BKS_ITEM_PDATA, &description->pdata);
-    bks_write_placed_item(record, BKS_ITEM_XDATA, &description->xdata);
-    return BKS_OK;
+    /* Code that only promises a frame pointer has not listed its epilogues. */
+    bool lists_epilogues = !(description->flags & BKS_REGION_FRAME_POINTERS);
+    bks_win64_output output = {.flags = lists_epilogues ? BKS_WIN64_NO_TAIL_JUMPS : 0};
+    bks_status status = build(region, description, functions, count, &output, record, error);
+    bks_writer_deinit(&output.pdata);
+    bks_writer_deinit(&output.xdata);
+    return status;
 }

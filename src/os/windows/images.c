@@ -81,6 +81,11 @@ static size_t index_of(uint64_t address, uint64_t *range) {
     return MAX_IMAGES;
 }
 
+bool bks_windows_is_in_image(uint64_t address) {
+    uint64_t range;
+    return index_of(address, &range) < MAX_IMAGES;
+}
+
 /* Takes `path` over. */
 static void add_image(uint64_t base, uint32_t size, char *path, bool stays) {
     uint64_t range = (base >> BASE_ZERO_BITS << 32) | size;

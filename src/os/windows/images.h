@@ -15,6 +15,9 @@ char *bks_windows_image_path(HANDLE process, HMODULE image);
 /* Parses an image of this process that stays loaded meanwhile. Signal-safe. */
 bool bks_windows_parse_image(const void *base, bks_pe *pe);
 
+/* Whether the loader has announced an image that holds `address`. Signal-safe. */
+bool bks_windows_is_in_image(uint64_t address);
+
 /* Keeps the image at `base` loaded until FreeLibrary(). Returns false if it has gone. */
 bool bks_windows_hold_image(HMODULE base);
 

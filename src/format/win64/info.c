@@ -1,0 +1,167 @@
+#include "format/win64/info.h"
+
+enum { NIBBLE = 15, WORD = 8, VECTOR = 16 };
+
+bks_status bks_win64_fetch(const bks_win64_tables *tables, uint64_t address, void *buffer,
+                           size_t length) {
+    uint64_t offset = address - tables->xdata->address;
+    if (offset < tables->xdata->size)
+        return bks_section_read(tables->xdata, tables->memory, offset, buffer, length);
+    return bks_memory_read(tables->memory, address, buffer, length);
+}
+
+bks_status bks_win64_entry_at(const bks_win64_tables *tables, size_t index, bks_win64_entry *entry,
+                              bks_fault *fault) {
+    uint64_t offset = index * sizeof *entry;
+    bks_status status =
+        bks_section_read(tables->pdata, tables->memory, offset, entry, sizeof *entry);
+    return status == BKS_OK ? status
+                            : bks_fault_set(fault, status, "the function table cannot be read",
+                                            tables->pdata->address + offset);
+}
+
+bks_status bks_win64_find_entry(const bks_win64_tables *tables, uint64_t address,
+                                bks_win64_entry *entry, bks_fault *fault) {
+    uint64_t rva = address - tables->base;
+    for (size_t low = 0, high = bks_win64_entry_count(tables); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        BKS_TRY(bks_win64_entry_at(tables, middle, entry, fault));
+        if (rva < entry->begin)
+            high = middle;
+        else if (rva >= entry->end)
+            low = middle + 1;
+        else
+            return BKS_OK;
+    }
+    return bks_fault_set(fault, BKS_ERROR_NOT_FOUND, "no function table entry covers the PC",
+                         address);
+}
+
+static bks_status fetch_info(const bks_win64_tables *tables, uint64_t address, void *buffer,
+                             size_t length, bks_fault *fault) {
+    bks_status status = length ? bks_win64_fetch(tables, address, buffer, length) : BKS_OK;
+    return status == BKS_OK
+               ? status
+               : bks_fault_set(fault, status, "the unwind info cannot be read", address);
+}
+
+bks_status bks_win64_resolve(const bks_win64_tables *tables, bks_win64_entry *entry,
+                             bks_fault *fault) {
+    for (unsigned depth = 0; entry->info & BKS_WIN64_INDIRECT; depth++) {
+        uint64_t address = tables->base + entry->info - BKS_WIN64_INDIRECT;
+        if (depth == BKS_WIN64_MAX_CHAIN)
+            return bks_fault_set(fault, BKS_ERROR_LIMIT,
+                                 "over 32 function table entries refer to each other", address);
+        BKS_TRY(fetch_info(tables, address, entry, sizeof *entry, fault));
+    }
+    return BKS_OK;
+}
+
+/* How many slots the code that begins with this one takes, or 0 if there is no such code. */
+static size_t slots_of(const bks_win64_info *info, const uint8_t slot[BKS_WIN64_SLOT_SIZE]) {
+    unsigned detail = slot[1] >> 4;
+    switch (slot[1] & NIBBLE) {
+    case BKS_UWOP_PUSH_NONVOL:
+    case BKS_UWOP_ALLOC_SMALL:
+        return 1;
+    case BKS_UWOP_SET_FPREG:
+        return info->frame_slot != BKS_NO_SLOT;
+    case BKS_UWOP_EPILOG:
+        return info->version == 2;
+    case BKS_UWOP_PUSH_MACHFRAME:
+        return detail <= 1;
+    case BKS_UWOP_ALLOC_LARGE:
+        return detail <= 1 ? 2 + detail : 0;
+    case BKS_UWOP_SAVE_NONVOL:
+    case BKS_UWOP_SAVE_XMM128:
+        return 2;
+    case BKS_UWOP_SAVE_NONVOL_FAR:
+    case BKS_UWOP_SAVE_XMM128_FAR:
+        return 3;
+    default:
+        return 0;
+    }
+}
+
+static bks_status check_codes(const bks_win64_info *info, bks_fault *fault) {
+    for (size_t i = 0, size; i < info->slot_count; i += size) {
+        size = slots_of(info, info->slots[i]);
+        if (!size || i + size > info->slot_count)
+            return bks_fault_set(
+                fault, BKS_ERROR_MALFORMED,
+                size ? "an unwind code runs past the last slot" : "an unwind code is not valid",
+                info->address + sizeof(bks_win64_header) + i * BKS_WIN64_SLOT_SIZE);
+    }
+    return BKS_OK;
+}
+
+static bks_status refuse_version(const bks_win64_info *info, bks_fault *fault) {
+#define UNKNOWN(version) "unwind info version " #version " is not supported, only 1 and 2"
+    static const char *const texts[] = {[0] = UNKNOWN(0), [3] = UNKNOWN(3), [4] = UNKNOWN(4),
+                                        [5] = UNKNOWN(5), [6] = UNKNOWN(6), [7] = UNKNOWN(7)};
+    return bks_fault_set(fault, BKS_ERROR_UNSUPPORTED, texts[info->version], info->address);
+}
+
+bks_status bks_win64_read_info(const bks_win64_tables *tables, bks_win64_entry entry,
+                               bks_win64_info *info, bks_fault *fault) {
+    BKS_TRY(bks_win64_resolve(tables, &entry, fault));
+    info->address = tables->base + entry.info;
+    bks_win64_header header;
+    BKS_TRY(fetch_info(tables, info->address, &header, sizeof header, fault));
+    info->version = header.version_and_flags & (BKS_BIT(BKS_WIN64_FLAGS_SHIFT) - 1);
+    if (info->version != 1 && info->version != 2)
+        return refuse_version(info, fault);
+    info->flags = header.version_and_flags >> BKS_WIN64_FLAGS_SHIFT;
+    info->prolog_size = header.prolog_size;
+    info->slot_count = header.slot_count;
+    unsigned frame_register = header.frame & NIBBLE;
+    info->frame_slot = frame_register ? (uint8_t)bks_win64_slot(frame_register) : BKS_NO_SLOT;
+    info->frame_offset = (uint8_t)((header.frame >> 4) * BKS_WIN64_FRAME_UNIT);
+    info->tail_offset =
+        (uint16_t)(sizeof header + bks_align_up(header.slot_count, 2) * BKS_WIN64_SLOT_SIZE);
+    info->handler = 0;
+
+    BKS_TRY(fetch_info(tables, info->address + sizeof header, info->slots,
+                       (size_t)header.slot_count * BKS_WIN64_SLOT_SIZE, fault));
+    uint64_t tail = info->address + info->tail_offset;
+    if (info->flags & BKS_WIN64_CHAINED) {
+        info->flags &= (uint8_t)~BKS_WIN64_HANDLERS;
+        BKS_TRY(fetch_info(tables, tail, &info->chained, sizeof info->chained, fault));
+    } else if (info->flags & BKS_WIN64_HANDLERS) {
+        BKS_TRY(fetch_info(tables, tail, &info->handler, sizeof info->handler, fault));
+    }
+    return check_codes(info, fault);
+}
+
+bks_status bks_win64_follow_chain(const bks_win64_tables *tables, bks_win64_info *info,
+                                  unsigned *depth, bks_fault *fault) {
+    if (!(info->flags & BKS_WIN64_CHAINED))
+        return BKS_END;
+    if (++*depth > BKS_WIN64_MAX_CHAIN)
+        return bks_fault_set(fault, BKS_ERROR_LIMIT, "unwind info is chained over 32 times",
+                             info->address);
+    return bks_win64_read_info(tables, info->chained, info, fault);
+}
+
+bool bks_win64_next_code(const bks_win64_info *info, size_t *index, bks_win64_code *code) {
+    if (*index >= info->slot_count)
+        return false;
+    const uint8_t *slot = info->slots[*index];
+    size_t size = slots_of(info, slot);
+    *code = (bks_win64_code){slot[0], slot[1] & NIBBLE, slot[1] >> 4, 0};
+    for (size_t i = size; i-- > 1;)
+        code->bytes = code->bytes << 16 | (uint32_t)info->slots[*index + i][1] << 8 |
+                      info->slots[*index + i][0];
+    *index += size;
+    if (size == 2)
+        code->bytes *= code->operation == BKS_UWOP_SAVE_XMM128 ? VECTOR : WORD;
+    if (code->operation == BKS_UWOP_ALLOC_SMALL)
+        code->bytes = (code->detail + 1U) * WORD;
+    else if (code->operation == BKS_UWOP_ALLOC_LARGE)
+        code->operation = BKS_UWOP_ALLOC_SMALL;
+    else if (code->operation == BKS_UWOP_SAVE_NONVOL_FAR)
+        code->operation = BKS_UWOP_SAVE_NONVOL;
+    else if (code->operation == BKS_UWOP_SAVE_XMM128_FAR)
+        code->operation = BKS_UWOP_SAVE_XMM128;
+    return true;
+}
