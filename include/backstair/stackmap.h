@@ -68,7 +68,18 @@ BKS_API bks_status bks_stack_map_parse(const void *section, size_t size, bks_arc
 BKS_API bks_status bks_stack_map_open_target(bks_target *target, bks_stack_map **map,
                                              bks_error *error);
 
-/* Accepts NULL. Exclusive. */
+/* Reads an ELF, COFF or Mach-O object or linked file, or a raw section for `raw_arch` (0 for this
+ * CPU). Addresses are the linker's; in an object each function's is 0. Returns BKS_ERROR_NOT_FOUND
+ * if there is no such section. Thread-safe. */
+BKS_API bks_status bks_stack_map_open_file(const char *path, bks_arch raw_arch, bks_stack_map **map,
+                                           bks_error *error);
+
+/* Makes the sites of the running executable or shared library that holds `address` live, as a JIT's
+ * are. Until then its frames count as native. Destroy the map before the library is unloaded.
+ * Thread-safe. */
+BKS_API bks_status bks_stack_map_load(const void *address, bks_stack_map **map, bks_error *error);
+
+/* Undoes the patches of a loaded map. Accepts NULL. Exclusive. */
 BKS_API void bks_stack_map_destroy(bks_stack_map *map);
 
 /* The functions below are signal-safe. Those that take a cursor on another target than this process
@@ -83,7 +94,7 @@ BKS_API const bks_site *bks_stack_map_site(const bks_stack_map *map, size_t inde
 BKS_API const bks_site *bks_stack_map_find(const bks_stack_map *map, uint64_t id,
                                            const bks_site *after);
 
-/* In the next two, a NULL `map` stands for the code that is live in this process. */
+/* In the next two, a NULL or loaded `map` stands for all the code that is live in this process. */
 
 /* The sites whose address is exactly `address`: the first, or the one after `after`. */
 BKS_API const bks_site *bks_site_at_address(const bks_stack_map *map, uint64_t address,

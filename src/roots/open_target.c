@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "jit/sites.h"
+#include "os/file.h"
+#include "roots/file.h"
 #include "roots/stack_map.h"
 
 enum { LARGEST_SECTION = 1 << 30 };
@@ -33,11 +35,34 @@ static bks_status parse_section(const gathering *g, const bks_section *bytes,
     return status;
 }
 
+/* A module's file that is unreadable, or no image, is the target's to warn of. */
+static bks_status gather_from_file(const gathering *g, const bks_module *module) {
+    bks_span file;
+    if (bks_os_map_file(module->path, &file, NULL) != BKS_OK)
+        return BKS_OK;
+    bks_file_map found = {.arch = g->map->arch};
+    bks_error cause;
+    bks_status status = bks_file_map_read(file, &found, &cause);
+    if (!found.is_linked || !found.bytes.size || found.arch != g->map->arch) {
+        status = BKS_OK;
+    } else if (status == BKS_OK) {
+        bks_file_map_place(&found, module);
+        status = bks_stack_map_adopt(g->map, &found.section, g->error);
+    } else {
+        *g->error = cause;
+        bks_error_prefix(g->error, "%s", module->path);
+    }
+    bks_file_map_deinit(&found);
+    bks_os_unmap_file(file);
+    return status;
+}
+
 static bks_status gather(void *context, const bks_module *module) {
     const gathering *g = context;
     const bks_section *bytes = &module->sections[BKS_SECTION_STACK_MAP];
     if (!bytes->size)
-        return BKS_OK;
+        return module->path && !(module->flags & BKS_MODULE_JIT) ? gather_from_file(g, module)
+                                                                 : BKS_OK;
     bks_map_section *section;
     bks_status status = parse_section(g, bytes, &section);
     if (status != BKS_OK) {
@@ -48,7 +73,7 @@ static bks_status gather(void *context, const bks_module *module) {
     const bks_section *record = &module->sections[BKS_SECTION_REGION];
     if (record->data)
         bks_sites_name(section, (bks_span){record->data, record->size});
-    return bks_stack_map_adopt(g->map, section, g->error);
+    return bks_stack_map_adopt(g->map, &section, g->error);
 }
 
 bks_status bks_stack_map_open_target(bks_target *target, bks_stack_map **map, bks_error *error) {

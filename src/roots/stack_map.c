@@ -39,18 +39,23 @@ static char *copy_names(bks_map_section *section) {
     return names;
 }
 
-bks_status bks_stack_map_adopt(bks_stack_map *map, bks_map_section *section, bks_error *error) {
+bks_status bks_stack_map_adopt(bks_stack_map *map, bks_map_section **taken, bks_error *error) {
+    bks_map_section *section = *taken;
+    *taken = NULL;
     bks_map_part *part = bks_write_zeros(&map->sections, sizeof *part);
     if (!part) {
         free(section);
         return bks_fail_no_memory(error);
     }
     *part = (bks_map_part){section, copy_names(section), map->site_count};
-    if (!part->names || !bks_id_index_add(&map->ids, section) ||
-        !bks_address_index_reserve(&map->addresses, section->record_count, free))
+    map->site_count += section->record_count;
+    if (!part->names || !bks_id_index_add(&map->ids, section))
+        return bks_fail_no_memory(error);
+    if (map->is_live)
+        return BKS_OK;
+    if (!bks_address_index_reserve(&map->addresses, section->record_count, free))
         return bks_fail_no_memory(error);
     bks_address_index_add(&map->addresses, section);
-    map->site_count += section->record_count;
     return BKS_OK;
 }
 
@@ -73,7 +78,7 @@ bks_status bks_stack_map_parse(const void *section, size_t size, bks_arch arch, 
     bks_status status =
         bks_map_section_parse((bks_span){section, size}, arch, true, &parsed, error);
     if (status == BKS_OK)
-        status = bks_stack_map_adopt(made, parsed, error);
+        status = bks_stack_map_adopt(made, &parsed, error);
     return bks_stack_map_finish(made, status, map);
 }
 
@@ -83,6 +88,8 @@ void bks_stack_map_destroy(bks_stack_map *map) {
     size_t count;
     bks_map_part *parts = bks_stack_map_parts(map, &count);
     for (size_t i = 0; i < count; i++) {
+        if (map->unload)
+            map->unload(&parts[i]);
         free(parts[i].section);
         free(parts[i].names);
     }

@@ -1,5 +1,6 @@
 /* backstair stackmap: the records of a process, a dump or a file. */
 #include <backstair/stackmap.h>
+#include <string.h>
 
 #include "json.h"
 #include "open.h"
@@ -11,6 +12,7 @@ typedef struct listing {
 } listing;
 
 static cli_number only_id;
+static bks_arch raw_arch;
 
 static const char *const kind_names[] = {[BKS_LOCATION_REGISTER] = "register",
                                          [BKS_LOCATION_DIRECT] = "direct",
@@ -111,8 +113,8 @@ static void print_site(const listing *list, const bks_site *site) {
 static size_t each_site(const listing *list, void (*show)(const listing *, const bks_site *)) {
     const bks_site *site = NULL;
     size_t count = 0;
-    for (; (site = only_id.given ? bks_stack_map_find(list->map, only_id.value, site)
-                                 : bks_stack_map_site(list->map, count));
+    for (; list->map && (site = only_id.given ? bks_stack_map_find(list->map, only_id.value, site)
+                                              : bks_stack_map_site(list->map, count));
          count++)
         show(list, site);
     return count;
@@ -135,7 +137,32 @@ static void show_all(const listing *list) {
     }
 }
 
+static bool is_dump(const input_file *file) {
+    enum { ELF_TYPE_OFFSET = 16, ELF_CORE = 4 };
+    static const char *const magics[] = {"MDMP", "KDUMP", "makedumpfile", "\x28\xb5\x2f\xfd"};
+    for (size_t i = 0; i < sizeof magics / sizeof *magics; i++)
+        if (memcmp(file->head, magics[i], strlen(magics[i])) == 0)
+            return true;
+    return memcmp(file->head, "\177ELF", 4) == 0 && file->head[ELF_TYPE_OFFSET] == ELF_CORE;
+}
+
+static int open_file(const char *path, listing *list) {
+    bks_error error;
+    bks_status status = bks_stack_map_open_file(path, raw_arch, &list->map, &error);
+    if (status == BKS_ERROR_NOT_FOUND)
+        cli_warn("%s", error.message);
+    return status == BKS_OK || status == BKS_ERROR_NOT_FOUND ? EXIT_DONE
+                                                             : cli_fail("%s", error.message);
+}
+
 static int open_listing(const char *operand, listing *list) {
+    if (!open_is_pid(operand)) {
+        input_file file;
+        if (open_peek(operand, &file) != EXIT_DONE)
+            return EXIT_BAD_INPUT;
+        if (!is_dump(&file))
+            return open_file(operand, list);
+    }
     int result = open_target(operand, BKS_OPEN_NO_STOP, &list->target);
     if (result != EXIT_DONE)
         return result;
@@ -155,8 +182,19 @@ static int run(char **operands) {
     return result;
 }
 
+static const char *store_arch(const char *text, void *destination) {
+    for (bks_arch arch = BKS_ARCH_X86_64; arch <= BKS_ARCH_AARCH64; arch++) {
+        if (strcmp(text, bks_arch_name(arch)) == 0) {
+            *(bks_arch *)destination = arch;
+            return NULL;
+        }
+    }
+    return "x86_64 or aarch64";
+}
+
 static const cli_option options[] = {
     {"--id", "N", "show only the records with this ID", cli_store_number, &only_id},
+    {"--arch", "CPU", "the CPU of a raw section, if not this machine's", store_arch, &raw_arch},
     {0},
 };
 

@@ -1,0 +1,96 @@
+/* Making the stack map of ahead-of-time code live. A loaded image has no section table, so the
+ * section is found in its file. */
+#include "jit/sites.h"
+#include "os/file.h"
+#include "os/lock.h"
+#include "os/self.h"
+#include "registry/writer.h"
+#include "roots/file.h"
+#include "roots/stack_map.h"
+
+static bool is_loaded(const bks_file_map *found, size_t from, size_t to) {
+    uint8_t chunk[1024];
+    for (size_t size; from < to; from += size) {
+        size = bks_min(to - from, sizeof chunk);
+        if (bks_os_guarded_read(found->address + from, chunk, size) != BKS_OK ||
+            memcmp(chunk, found->bytes.data + from, size) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* The file may have been replaced since it was loaded. Only relocated fields may differ. */
+static bool matches(const bks_file_map *found, const bks_module *module) {
+    if (!found->is_linked || found->arch != BKS_HOST_ARCH)
+        return false;
+    if (found->build_id.size && module->build_id_size)
+        return found->build_id.size == module->build_id_size &&
+               memcmp(found->build_id.data, module->build_id, module->build_id_size) == 0;
+    size_t from = 0;
+    for (size_t i = 0; i < found->section->function_count; i++) {
+        if (!is_loaded(found, from, found->section->functions[i].field))
+            return false;
+        from = found->section->functions[i].field + sizeof(uint64_t);
+    }
+    return is_loaded(found, from, found->bytes.size);
+}
+
+static bks_status link_in(bks_map_section *section, const bks_module *module, bks_error *error) {
+    for (const bks_map_section *other = bks_pointer(bks_live.modules); other;
+         other = bks_pointer(other->next))
+        if (other->record_count && other->records->view.address >= module->start &&
+            other->records->view.address < module->end)
+            return bks_fail(error, BKS_ERROR_OVERLAP, "its stack map is loaded already");
+    BKS_TRY(bks_live_add(section, module, error));
+    section->next = bks_live.modules;
+    bks_atomic_store(&bks_live.modules, bks_address(section));
+    return BKS_OK;
+}
+
+static void unload(bks_map_part *part) {
+    bks_os_lock_writers();
+    uint64_t *link = &bks_live.modules;
+    while (*link != bks_address(part->section))
+        link = &((bks_map_section *)bks_pointer(*link))->next;
+    bks_atomic_store(link, part->section->next);
+    bks_live_remove(part->section, true);
+    bks_registry_collect();
+    bks_os_unlock_writers();
+    part->section = NULL;
+}
+
+static bks_status make_live(bks_stack_map *map, bks_file_map *found, const bks_module *module,
+                            bks_error *error) {
+    bks_file_map_place(found, module);
+    if (!matches(found, module))
+        return bks_fail(error, BKS_ERROR_MISMATCH, "the file is not the one that is loaded");
+    bks_map_section *section = found->section;
+    map->is_live = true;
+    BKS_TRY(bks_stack_map_adopt(map, &found->section, error));
+    BKS_TRY(bks_registry_open(error));
+    bks_os_lock_writers();
+    bks_status status = link_in(section, module, error);
+    bks_os_unlock_writers();
+    if (status == BKS_OK)
+        map->unload = unload;
+    return status;
+}
+
+bks_status bks_stack_map_load(const void *address, bks_stack_map **map, bks_error *error) {
+    bks_module module;
+    if (bks_target_find_module(bks_target_self(), bks_address(address), &module) != BKS_OK ||
+        (module.flags & BKS_MODULE_JIT) || !module.path)
+        return bks_fail(error, BKS_ERROR_NOT_FOUND, "%p lies in no executable or library", address);
+    bks_span file;
+    BKS_TRY(bks_os_map_file(module.path, &file, error));
+    bks_stack_map *made = bks_stack_map_create(BKS_HOST_ARCH);
+    bks_file_map found = {.arch = BKS_HOST_ARCH};
+    bks_status status = made ? bks_file_map_read(file, &found, error) : bks_fail_no_memory(error);
+    if (status == BKS_OK)
+        status = make_live(made, &found, &module, error);
+    if (status != BKS_OK)
+        bks_error_prefix(error, "%s", module.path);
+    bks_file_map_deinit(&found);
+    bks_os_unmap_file(file);
+    return bks_stack_map_finish(made, status, map);
+}
