@@ -5,12 +5,12 @@
 #include "base/arithmetic.h"
 #include "jit/chunk.h"
 
-enum { DUAL_UNIT = 16, FIRST_ZONE_SIZE = 1 << 22, LARGEST_USUAL_ZONE = 1 << 26 };
+enum { FIRST_ZONE_SIZE = 1 << 22, LARGEST_USUAL_ZONE = 1 << 26 };
 
 typedef struct chunk_arena {
     bks_arena arena;
     bks_chunk *chunks; /* oldest first, so that freed space is reused before new */
-    bool dual;
+    bool dual, suits_jitdump;
 } chunk_arena;
 
 static bks_chunk **link_to(bks_arena *arena, const void *address) {
@@ -18,6 +18,17 @@ static bks_chunk **link_to(bks_arena *arena, const void *address) {
     while (bks_address(address) - bks_address((*link)->pages.base) >= (*link)->pages.size)
         link = &(*link)->next;
     return link;
+}
+
+static size_t with_gap(const bks_arena *arena, size_t code_size) {
+    return code_size + (((const chunk_arena *)arena)->suits_jitdump ? bks_arena_gap(code_size) : 0);
+}
+
+/* Gives back the code past `keep` bytes, which count any gap. */
+static void give_code(bks_arena *arena, const bks_region *region, size_t keep) {
+    bks_block code = region->code;
+    code.size = with_gap(arena, code.size);
+    bks_chunk_give(*link_to(arena, code.address), BKS_ZONE_CODE, &code, keep);
 }
 
 /* The protection of a dual chunk never changes. */
@@ -35,7 +46,7 @@ static bks_status protect(bks_arena *arena, const bks_region *region, bool seale
 static void release(bks_arena *arena, const bks_region *region) {
     bks_chunk **link = link_to(arena, region->code.address);
     bks_chunk *chunk = *link;
-    bks_chunk_give(chunk, BKS_ZONE_CODE, &region->code, 0);
+    give_code(arena, region, 0);
     bks_chunk_give(chunk, BKS_ZONE_RODATA, &region->rodata, 0);
     bks_chunk_give(chunk, BKS_ZONE_DATA, &region->data, 0);
     if (--chunk->regions == 0 && chunk != ((chunk_arena *)arena)->chunks) {
@@ -53,22 +64,27 @@ static bks_status add_chunk(const chunk_arena *self, const bks_layout *layout, s
         while (sizes[i] < needed[i])
             sizes[i] *= 2;
     }
-    size_t unit = self->dual ? DUAL_UNIT : bks_os_page_size();
-    return bks_chunk_create(sizes, unit, self->dual, link, error);
+    size_t unit = self->dual ? BKS_ARENA_UNIT : bks_os_page_size();
+    BKS_TRY(bks_chunk_create(sizes, unit, self->dual, link, error));
+    (*link)->provides_all_code = self->suits_jitdump;
+    return BKS_OK;
 }
 
 static bks_status reserve(bks_arena *arena, const bks_layout *layout, bks_region *region,
                           bks_error *error) {
     chunk_arena *self = (chunk_arena *)arena;
     bks_chunk **link = &self->chunks;
+    bks_layout taken = *layout;
+    taken.code_size = with_gap(arena, layout->code_size);
     bks_status status = BKS_END;
     for (size_t existing = 0; status == BKS_END; existing++) {
         if (!*link)
-            BKS_TRY(add_chunk(self, layout, existing, link, error));
-        status = bks_chunk_take(*link, layout, region, error);
+            BKS_TRY(add_chunk(self, &taken, existing, link, error));
+        status = bks_chunk_take(*link, &taken, region, error);
         link = &(*link)->next;
     }
     BKS_TRY(status);
+    region->code.size = layout->code_size;
     status = protect(arena, region, false, error);
     if (status != BKS_OK)
         release(arena, region);
@@ -92,7 +108,7 @@ static bks_status seal(bks_arena *arena, const bks_region *region,
 }
 
 static void trim(bks_arena *arena, const bks_region *region, size_t size) {
-    bks_chunk_give(*link_to(arena, region->code.address), BKS_ZONE_CODE, &region->code, size);
+    give_code(arena, region, with_gap(arena, size));
 }
 
 static bks_status open_code(bks_arena *arena, void *address, size_t size, void **write,
@@ -121,6 +137,8 @@ static void destroy(bks_arena *arena) {
     }
     free(arena);
 }
+
+void bks_arena_suit_jitdump(bks_arena *arena) { ((chunk_arena *)arena)->suits_jitdump = true; }
 
 bks_status bks_arena_create(bks_backing backing, bks_arena **arena, bks_error *error) {
     chunk_arena *self = calloc(1, sizeof *self);

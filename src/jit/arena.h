@@ -8,6 +8,7 @@
 #include "os/fork.h"
 
 enum {
+    BKS_ARENA_UNIT = 16, /* no block starts between multiples of it */
     BKS_MAX_ALIGNMENT = 1 << 16,
     /* Code zones are made of aligned runs of this size, which hold nobody else's code. */
     BKS_ARENA_GRAIN = 1 << 18,
@@ -45,5 +46,15 @@ struct bks_arena {
 
 /* BKS_BACKING_DUAL or BKS_BACKING_PAGES. */
 bks_status bks_arena_create(bks_backing backing, bks_arena **arena, bks_error *error);
+
+/* Has a new arena from bks_arena_create() suit jitdump. It leaves bks_arena_gap() bytes unused after
+ * each block of code, where perf pretends that the unwind tables lie. And it maps its code zones
+ * whole, since perf forgets the functions in a mapping that grows. */
+void bks_arena_suit_jitdump(bks_arena *arena);
+
+static inline size_t bks_arena_gap(size_t code_size) {
+    enum { LEAST = 256, PER_BYTE = 4, LARGEST_COUNTED = 1 << 22 };
+    return LEAST + PER_BYTE * (code_size < LARGEST_COUNTED ? code_size : LARGEST_COUNTED);
+}
 
 #endif

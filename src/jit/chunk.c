@@ -54,6 +54,8 @@ static bks_status provide(bks_chunk *chunk, size_t index, size_t end, bks_error 
     bks_zone *zone = &chunk->zones[index];
     if (end <= zone->provided)
         return BKS_OK;
+    if (index == BKS_ZONE_CODE && chunk->provides_all_code)
+        end = zone->size;
     size_t size = bks_min(bks_align_up(end + end / 4, STRIDE), zone->size) - zone->provided;
     size_t offset = zone->offset + zone->provided;
     BKS_TRY(bks_os_provide(&chunk->pages, offset, size, error));

@@ -21,6 +21,7 @@ typedef struct bks_chunk {
     bks_pages pages;
     size_t unit;
     size_t regions;
+    bool provides_all_code;
     bks_zone zones[BKS_ZONE_COUNT];
 } bks_chunk;
 

@@ -1,0 +1,116 @@
+/* lldb watches only one list, so ours is shared with LLVM or whoever has one already. They guard it
+ * with locks that we cannot take. Our entries therefore lie between two permanent, empty ones:
+ *
+ *     first -> theirs ... -> front -> ours ... -> back -> theirs ...
+ *
+ * and they touch only front.previous and back.next, which we leave alone. */
+#include "publish/linux/gdb_list.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "os/lock.h"
+#include "publish/debug_image.h"
+
+#define HELPER_NAME "libbackstair-gdb.so"
+
+enum { ACTION_REGISTER = 1, ACTION_UNREGISTER = 2 };
+
+extern __attribute__((weak, visibility("default"))) bks_gdb_descriptor __jit_debug_descriptor;
+__attribute__((weak, visibility("default"))) void __jit_debug_register_code(void);
+
+extern const char bks_gdb_symbols_anchor;
+
+typedef struct interface {
+    bks_gdb_descriptor *descriptor;
+    void (*notify)(void);
+} interface;
+
+static interface ours;
+static bks_gdb_entry *front; /* on the heap, since the list outlives this library */
+
+static bool look_up(void *library, interface *found) {
+    found->descriptor = dlsym(library, "__jit_debug_descriptor");
+    *(void **)&found->notify = dlsym(library, "__jit_debug_register_code");
+    return found->descriptor && found->notify;
+}
+
+static void *load_helper(void) {
+    enum { FLAGS = RTLD_NOW | RTLD_NODELETE };
+    Dl_info self;
+    char path[PATH_MAX + sizeof HELPER_NAME];
+    void *library = NULL;
+    if (dladdr(&bks_gdb_symbols_anchor, &self) && realpath(self.dli_fname, path)) {
+        memcpy(strrchr(path, '/') + 1, HELPER_NAME, sizeof HELPER_NAME);
+        library = dlopen(path, FLAGS);
+    }
+    return library ? library : dlopen(HELPER_NAME, FLAGS);
+}
+
+static bool find_interface(interface *found) {
+    *found = (interface){&__jit_debug_descriptor, __jit_debug_register_code};
+    if ((found->descriptor && found->notify) || look_up(RTLD_DEFAULT, found))
+        return true;
+    void *helper = load_helper();
+    return helper && look_up(helper, found);
+}
+
+static void store(bks_gdb_entry **link, bks_gdb_entry *entry) {
+    atomic_store((_Atomic(bks_gdb_entry *) *)link, entry);
+}
+
+static bks_status join(const interface *found, bks_error *error) {
+    bks_writer empty = bks_debug_image(NULL, 0);
+    bks_gdb_entry *ends = empty.failed ? NULL : calloc(2, sizeof *ends);
+    if (!ends) {
+        bks_writer_deinit(&empty);
+        return bks_fail_no_memory(error);
+    }
+    ends[0] = (bks_gdb_entry){&ends[1], NULL, empty.data, empty.size};
+    ends[1] = (bks_gdb_entry){NULL, &ends[0], empty.data, empty.size};
+    while (!atomic_compare_exchange_weak((_Atomic(bks_gdb_entry *) *)&found->descriptor->first,
+                                         &ends[1].next, &ends[0]))
+        continue;
+    if (ends[1].next)
+        ends[1].next->previous = &ends[1];
+    ours = *found;
+    front = ends;
+    return BKS_OK;
+}
+
+bks_status bks_gdb_list_open(bks_error *error) {
+    interface found;
+    if (!find_interface(&found))
+        return bks_fail(error, BKS_ERROR_MISSING_FILE,
+                        "cannot publish to debuggers: " HELPER_NAME " is not beside the library");
+    bks_os_lock_writers();
+    bks_status status = front ? BKS_OK : join(&found, error);
+    bks_os_unlock_writers();
+    return status;
+}
+
+static void notify(uint32_t action, bks_gdb_entry *entry) {
+    ours.descriptor->relevant = entry;
+    ours.descriptor->action = action;
+    ours.notify();
+}
+
+/* A core finds the regions that survive at every instant. A live debugger hears of the stale entry
+ * first, since it disables the breakpoints in that range, and sets them again for the fresh one. */
+void bks_gdb_list_replace(bks_gdb_entry *stale, bks_gdb_entry *fresh) {
+    bks_gdb_entry *before = stale ? stale->previous : front;
+    bks_gdb_entry *after = stale ? stale->next : front->next;
+    if (fresh) {
+        fresh->previous = before;
+        fresh->next = after;
+    }
+    store(&before->next, fresh ? fresh : after);
+    store(&after->previous, fresh ? fresh : before);
+    if (stale)
+        notify(ACTION_UNREGISTER, stale);
+    if (fresh)
+        notify(ACTION_REGISTER, fresh);
+}
