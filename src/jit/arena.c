@@ -10,7 +10,8 @@ enum { FIRST_ZONE_SIZE = 1 << 22, LARGEST_USUAL_ZONE = 1 << 26 };
 typedef struct chunk_arena {
     bks_arena arena;
     bks_chunk *chunks; /* oldest first, so that freed space is reused before new */
-    bool dual, suits_jitdump;
+    bks_views views;
+    bool suits_jitdump;
 } chunk_arena;
 
 static bks_chunk **link_to(bks_arena *arena, const void *address) {
@@ -34,7 +35,7 @@ static void give_code(bks_arena *arena, const bks_region *region, size_t keep) {
 /* The protection of a dual chunk never changes. */
 static bks_status protect(bks_arena *arena, const bks_region *region, bool sealed,
                           bks_error *error) {
-    if (((chunk_arena *)arena)->dual)
+    if (((chunk_arena *)arena)->views != BKS_VIEWS_ONE)
         return BKS_OK;
     const bks_chunk *chunk = *link_to(arena, region->code.address);
     BKS_TRY(bks_chunk_protect(chunk, &region->rodata, sealed ? BKS_ACCESS_READ : BKS_ACCESS_WRITE,
@@ -64,8 +65,8 @@ static bks_status add_chunk(const chunk_arena *self, const bks_layout *layout, s
         while (sizes[i] < needed[i])
             sizes[i] *= 2;
     }
-    size_t unit = self->dual ? BKS_ARENA_UNIT : bks_os_page_size();
-    BKS_TRY(bks_chunk_create(sizes, unit, self->dual, link, error));
+    size_t unit = self->views == BKS_VIEWS_ONE ? bks_os_page_size() : BKS_ARENA_UNIT;
+    BKS_TRY(bks_chunk_create(sizes, unit, self->views, link, error));
     (*link)->provides_all_code = self->suits_jitdump;
     return BKS_OK;
 }
@@ -99,6 +100,12 @@ static void unseal(bks_arena *arena, const bks_region *region) {
 
 static bks_status seal(bks_arena *arena, const bks_region *region,
                        const bks_registry_region *record, bks_error *error) {
+    if (((chunk_arena *)arena)->views == BKS_VIEWS_STAGED) {
+        const bks_chunk *chunk = *link_to(arena, region->code.address);
+        const bks_block used = {region->code.address, NULL, record->code_size};
+        BKS_TRY(bks_chunk_deliver(chunk, BKS_ZONE_RODATA, &region->rodata, false, error));
+        BKS_TRY(bks_chunk_deliver(chunk, BKS_ZONE_CODE, &used, false, error));
+    }
     bks_status status = protect(arena, region, true, error);
     if (status == BKS_OK)
         bks_os_flush_code(region->code.address, record->code_size);
@@ -113,13 +120,16 @@ static void trim(bks_arena *arena, const bks_region *region, size_t size) {
 
 static bks_status open_code(bks_arena *arena, void *address, size_t size, void **write,
                             bks_error *error) {
-    const bks_pages *pages = &(*link_to(arena, address))->pages;
-    *write = pages->alias ? pages->alias + ((uint8_t *)address - pages->base) : address;
+    const bks_chunk *chunk = *link_to(arena, address);
+    *write = chunk->write ? chunk->write + ((uint8_t *)address - chunk->pages.base) : address;
     return protect(arena, &(bks_region){.code = {address, *write, size}}, false, error);
 }
 
 static bks_status close_code(bks_arena *arena, void *address, size_t size, bks_error *error) {
-    BKS_TRY(protect(arena, &(bks_region){.code = {address, NULL, size}}, true, error));
+    const bks_block code = {address, NULL, size};
+    if (((chunk_arena *)arena)->views == BKS_VIEWS_STAGED)
+        BKS_TRY(bks_chunk_deliver(*link_to(arena, address), BKS_ZONE_CODE, &code, true, error));
+    BKS_TRY(protect(arena, &(bks_region){.code = code}, true, error));
     bks_os_flush_code(address, size);
     return BKS_OK;
 }
@@ -138,15 +148,17 @@ static void destroy(bks_arena *arena) {
     free(arena);
 }
 
-void bks_arena_suit_jitdump(bks_arena *arena) { ((chunk_arena *)arena)->suits_jitdump = true; }
-
-bks_status bks_arena_create(bks_backing backing, bks_arena **arena, bks_error *error) {
+bks_status bks_arena_create(bks_backing backing, unsigned publish, bks_arena **arena,
+                            bks_error *error) {
     chunk_arena *self = calloc(1, sizeof *self);
     if (!self)
         return bks_fail_no_memory(error);
-    self->dual = backing == BKS_BACKING_DUAL;
-    self->arena = (bks_arena){reserve,   seal,       unseal,     trim,        release,
-                              open_code, close_code, self->dual, follow_fork, destroy};
+    bool dual = backing == BKS_BACKING_DUAL;
+    if (dual)
+        self->views = publish & BKS_PUBLISH_GDB ? BKS_VIEWS_STAGED : BKS_VIEWS_SHARED;
+    self->suits_jitdump = publish & BKS_PUBLISH_JITDUMP;
+    self->arena = (bks_arena){reserve,   seal,       unseal, trim,        release,
+                              open_code, close_code, dual,   follow_fork, destroy};
     *arena = &self->arena;
     return BKS_OK;
 }

@@ -44,13 +44,15 @@ struct bks_arena {
     void (*destroy)(bks_arena *arena);                    /* every region has been released */
 };
 
-/* BKS_BACKING_DUAL or BKS_BACKING_PAGES. */
-bks_status bks_arena_create(bks_backing backing, bks_arena **arena, bks_error *error);
-
-/* Has a new arena from bks_arena_create() suit jitdump. It leaves bks_arena_gap() bytes unused after
- * each block of code, where perf pretends that the unwind tables lie. And it maps its code zones
- * whole, since perf forgets the functions in a mapping that grows. */
-void bks_arena_suit_jitdump(bks_arena *arena);
+/* BKS_BACKING_DUAL or BKS_BACKING_PAGES. Two of the BKS_PUBLISH_* flags in `publish` matter.
+ *
+ * GDB: Linux does not let a debugger set a breakpoint in shared memory, so a dual arena's two views
+ * are private ones, and sealing copies from one to the other.
+ *
+ * JITDUMP: bks_arena_gap() bytes stay unused after each block of code, where perf pretends that the
+ * unwind tables lie. Code zones are mapped whole: perf forgets what was in a mapping that grows. */
+bks_status bks_arena_create(bks_backing backing, unsigned publish, bks_arena **arena,
+                            bks_error *error);
 
 static inline size_t bks_arena_gap(size_t code_size) {
     enum { LEAST = 256, PER_BYTE = 4, LARGEST_COUNTED = 1 << 22 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/arithmetic.h"
+#include "os/private_code.h"
 
 /* Memory is asked for, and given back, in steps of this size. */
 enum { STRIDE = 1 << 16 };
@@ -13,17 +14,19 @@ static const bks_access final_access[BKS_ZONE_COUNT] = {BKS_ACCESS_EXECUTE, BKS_
 void bks_chunk_destroy(bks_chunk *chunk) {
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++)
         bks_space_deinit(&chunk->zones[i].space);
+    if (chunk->staging.base)
+        bks_os_release(&chunk->staging);
     bks_os_release(&chunk->pages);
     free(chunk);
 }
 
-bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bool dual,
+bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks_views views,
                             bks_chunk **chunk, bks_error *error) {
     /* The reservation is only page-aligned, so it has room to align the zones. */
     size_t shared = BKS_ARENA_GRAIN + sizes[BKS_ZONE_CODE] + sizes[BKS_ZONE_RODATA];
     size_t total = shared + BKS_ARENA_GRAIN + sizes[BKS_ZONE_DATA];
     bks_pages pages;
-    BKS_TRY(bks_os_reserve(total, dual ? shared : 0, &pages, error));
+    BKS_TRY(bks_os_reserve(total, views == BKS_VIEWS_SHARED ? shared : 0, &pages, error));
     bks_chunk *made = calloc(1, sizeof *made);
     if (!made) {
         bks_os_release(&pages);
@@ -41,6 +44,13 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, boo
             return bks_fail_no_memory(error);
         }
     }
+    bks_status status =
+        views == BKS_VIEWS_STAGED ? bks_os_reserve(shared, 0, &made->staging, error) : BKS_OK;
+    if (status != BKS_OK) {
+        bks_chunk_destroy(made);
+        return status;
+    }
+    made->write = views == BKS_VIEWS_STAGED ? made->staging.base : pages.alias;
     *chunk = made;
     return BKS_OK;
 }
@@ -59,7 +69,9 @@ static bks_status provide(bks_chunk *chunk, size_t index, size_t end, bks_error 
     size_t size = bks_min(bks_align_up(end + end / 4, STRIDE), zone->size) - zone->provided;
     size_t offset = zone->offset + zone->provided;
     BKS_TRY(bks_os_provide(&chunk->pages, offset, size, error));
-    bks_access access = chunk->pages.alias ? final_access[index] : BKS_ACCESS_WRITE;
+    if (offset < chunk->staging.size)
+        BKS_TRY(bks_os_protect(&chunk->staging, offset, size, BKS_ACCESS_WRITE, error));
+    bks_access access = chunk->write ? final_access[index] : BKS_ACCESS_WRITE;
     BKS_TRY(bks_os_protect(&chunk->pages, offset, size, access, error));
     zone->provided += size;
     return BKS_OK;
@@ -83,7 +95,7 @@ bks_status bks_chunk_take(bks_chunk *chunk, const bks_layout *layout, bks_region
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++) {
         bks_space_mark(&chunk->zones[i].space, starts[i], units_in(chunk, sizes[i]), true);
         size_t offset = chunk->zones[i].offset + starts[i] * chunk->unit;
-        uint8_t *write = offset < pages->shared_size ? pages->alias : pages->base;
+        uint8_t *write = chunk->write && i != BKS_ZONE_DATA ? chunk->write : pages->base;
         *blocks[i] = (bks_block){pages->base + offset, write + offset, sizes[i]};
     }
     chunk->regions++;
@@ -110,8 +122,11 @@ void bks_chunk_give(bks_chunk *chunk, size_t zone, const bks_block *block, size_
         first += STRIDE;
     if (first < end && !bks_space_is_free(&from->space, end / chunk->unit - per_stride, per_stride))
         end -= STRIDE;
-    if (first < end)
-        bks_os_discard(&chunk->pages, from->offset + first, end - first);
+    if (first >= end)
+        return;
+    bks_os_discard(&chunk->pages, from->offset + first, end - first);
+    if (from->offset < chunk->staging.size)
+        bks_os_discard(&chunk->staging, from->offset + first, end - first);
 }
 
 bks_status bks_chunk_protect(const bks_chunk *chunk, const bks_block *block, bks_access access,
@@ -122,6 +137,15 @@ bks_status bks_chunk_protect(const bks_chunk *chunk, const bks_block *block, bks
     size_t first = bks_align_down(offset_of(chunk, block), page);
     size_t end = bks_align_up(offset_of(chunk, block) + block->size, page);
     return bks_os_protect(&chunk->pages, first, end - first, access, error);
+}
+
+bks_status bks_chunk_deliver(const bks_chunk *chunk, size_t zone, const bks_block *block,
+                             bool is_live, bks_error *error) {
+    if (!block->size)
+        return BKS_OK;
+    return (is_live ? bks_os_swap_private
+                    : bks_os_fill_private)(block->address, chunk->write + offset_of(chunk, block),
+                                           block->size, final_access[zone], error);
 }
 
 void bks_chunk_fork(bks_chunk *chunk, bks_fork_phase phase) {

@@ -16,18 +16,25 @@ typedef struct bks_zone {
     bks_space space;
 } bks_zone;
 
+typedef enum bks_views {
+    BKS_VIEWS_ONE,    /* its protection changes */
+    BKS_VIEWS_SHARED, /* code and read-only data are written through an alias */
+    BKS_VIEWS_STAGED  /* they are written elsewhere, and copied */
+} bks_views;
+
 typedef struct bks_chunk {
     struct bks_chunk *next;
-    bks_pages pages;
+    bks_pages pages, staging;
+    uint8_t *write; /* the writable view of the first two zones, or NULL */
     size_t unit;
     size_t regions;
     bool provides_all_code;
     bks_zone zones[BKS_ZONE_COUNT];
 } bks_chunk;
 
-/* Sizes are powers of two, of at least 64 units and BKS_ARENA_GRAIN. A `dual` chunk has its final
- * protection from the start. */
-bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bool dual,
+/* Sizes are powers of two, of at least 64 units and BKS_ARENA_GRAIN. A chunk with two views has its
+ * final protection from the start. */
+bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks_views views,
                             bks_chunk **chunk, bks_error *error);
 void bks_chunk_destroy(bks_chunk *chunk);
 
@@ -41,6 +48,10 @@ void bks_chunk_give(bks_chunk *chunk, size_t zone, const bks_block *block, size_
 /* Protects the pages that hold a block. */
 bks_status bks_chunk_protect(const bks_chunk *chunk, const bks_block *block, bks_access access,
                              bks_error *error);
+
+/* In a staged chunk: copies a block to where it runs. If it `is_live`, threads may be inside it. */
+bks_status bks_chunk_deliver(const bks_chunk *chunk, size_t zone, const bks_block *block,
+                             bool is_live, bks_error *error);
 
 void bks_chunk_fork(bks_chunk *chunk, bks_fork_phase phase);
 

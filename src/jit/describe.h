@@ -8,8 +8,6 @@
 #include "base/error.h"
 #include "base/writer.h"
 
-#define BKS_ITEM_CHAIN_FRAME 13
-
 /* Checks `description` and writes the whole record into an empty writer. */
 bks_status bks_describe(const bks_jit_options *options, const bks_region *region,
                         const bks_description *description, bks_writer *record, bks_error *error);

@@ -1,6 +1,5 @@
 #include "publish/contents.h"
 
-#include "jit/describe.h"
 #include "os/self.h"
 
 static const void *array_of(bks_span record, uint32_t kind, size_t size, size_t *count) {

@@ -46,10 +46,7 @@ static bks_status create_arena(const bks_jit_options *options, bks_arena **arena
         return bks_dll_arena_create(options, arena, error);
     if (options->backing != BKS_BACKING_DUAL && options->backing != BKS_BACKING_PAGES)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "unknown backing %d", (int)options->backing);
-    BKS_TRY(bks_arena_create(options->backing, arena, error));
-    if (options->publish & BKS_PUBLISH_JITDUMP)
-        bks_arena_suit_jitdump(*arena);
-    return BKS_OK;
+    return bks_arena_create(options->backing, options->publish, arena, error);
 }
 
 bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_error *error) {

@@ -10,7 +10,8 @@
  * hold a region. */
 static bool are_neighbours(const bks_registry_region *first, const bks_registry_region *second) {
     uint64_t end = first->start + first->code_size;
-    return second->start == (bks_entry_of(first)->adopted ? end : bks_align_up(end, BKS_ARENA_UNIT));
+    return second->start ==
+           (bks_entry_of(first)->adopted ? end : bks_align_up(end, BKS_ARENA_UNIT));
 }
 
 bks_writer bks_debug_image(const bks_registry_region *const *records, size_t count) {

@@ -16,7 +16,7 @@ typedef struct group {
     bks_gdb_entry *shown, *prepared;
     bool changed, is_object;
     size_t count, bytes;
-    uint64_t ids, shown_ids; /* sums, which differ once a member has come or gone */
+    uint64_t ids, shown_ids;              /* sums, which differ once a member has come or gone */
     const bks_registry_region *members[]; /* by address */
 } group;
 
@@ -93,9 +93,9 @@ static bool prepare(group *g) {
     bks_writer image = g->is_object ? (bks_writer){0} : bks_debug_image(g->members, g->count);
     g->prepared = image.failed ? NULL : malloc(sizeof *g->prepared + image.size);
     if (g->prepared) {
-        bks_span file = g->is_object
-                            ? object_of(g->members[0])
-                            : (bks_span){memcpy(g->prepared + 1, image.data, image.size), image.size};
+        bks_span file =
+            g->is_object ? object_of(g->members[0])
+                         : (bks_span){memcpy(g->prepared + 1, image.data, image.size), image.size};
         *g->prepared = (bks_gdb_entry){.file = file.data, .size = file.size};
     }
     bks_writer_deinit(&image);

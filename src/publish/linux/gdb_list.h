@@ -1,4 +1,5 @@
-/* The list of object files that gdb and lldb watch (the GDB manual, "JIT Compilation Interface"). */
+/* The list of object files that gdb and lldb watch (the GDB manual, "JIT Compilation Interface").
+ */
 #ifndef BKS_PUBLISH_LINUX_GDB_LIST_H
 #define BKS_PUBLISH_LINUX_GDB_LIST_H
 

@@ -4,8 +4,8 @@
  * symbols. It is in the static library too, where another's definitions override it. */
 #include "publish/linux/gdb_list.h"
 
-__attribute__((weak, visibility("default"))) bks_gdb_descriptor __jit_debug_descriptor = {
-    .version = 1};
+__attribute__((weak, visibility("default"))) bks_gdb_descriptor __jit_debug_descriptor = {.version =
+                                                                                              1};
 
 __attribute__((weak, visibility("default"), noinline)) void __jit_debug_register_code(void) {
     __asm__ volatile("" ::: "memory");

@@ -2,8 +2,9 @@
  *
  * `perf inject` makes a file of each function, with its unwind data right after its code, and
  * pretends that the process mapped all of it. It later reads the tables by address, from whichever
- * file was mapped there last. Among packed functions that is a neighbour's code. So the arena leaves
- * a gap after each region, and each function's data is padded to put the same tables in that gap:
+ * file was mapped there last. Among packed functions that is a neighbour's code. So the arena
+ * leaves a gap after each region, and each function's data is padded to put the same tables in that
+ * gap:
  *
  *     | f | g | h | .eh_frame | .eh_frame_hdr |
  *     | f |  pad  | .eh_frame | .eh_frame_hdr |

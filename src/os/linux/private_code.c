@@ -1,0 +1,41 @@
+#include "os/private_code.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "os/linux/views.h"
+
+/* The kernel writes as it does for a debugger. Hardened kernels and sandboxes may refuse. */
+bks_status bks_os_fill_private(void *address, const void *bytes, size_t size, bks_access access,
+                               bks_error *error) {
+    int file = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
+    bool done =
+        file >= 0 && pwrite(file, bytes, size, (off_t)bks_address(address)) == (ssize_t)size;
+    if (file >= 0)
+        close(file);
+    return done ? BKS_OK : bks_os_swap_private(address, bytes, size, access, error);
+}
+
+/* A changed copy takes the pages' place. A thread that touches them meanwhile waits in the kernel.
+ */
+bks_status bks_os_swap_private(void *address, const void *bytes, size_t size, bks_access access,
+                               bks_error *error) {
+    uint64_t first = bks_align_down(bks_address(address), bks_os_page_size());
+    size_t length = bks_align_up(bks_address(address) + size, bks_os_page_size()) - first;
+    bks_pages copy;
+    BKS_TRY(bks_os_reserve(length, 0, &copy, error));
+    bks_status status = bks_os_protect(&copy, 0, length, BKS_ACCESS_WRITE, error);
+    if (status == BKS_OK) {
+        memcpy(copy.base, bks_pointer(first), length);
+        memcpy(copy.base + (bks_address(address) - first), bytes, size);
+        status = bks_os_protect(&copy, 0, length, access, error);
+    }
+    if (status == BKS_OK && !bks_move_view(copy.base, length, bks_pointer(first)))
+        status = bks_fail_errno(error, errno, "cannot replace the page at %p", address);
+    if (status != BKS_OK)
+        bks_os_release(&copy);
+    return status;
+}

@@ -1,0 +1,74 @@
+"""perf as a judge of perf maps and jitdump."""
+
+import contextlib
+import pathlib
+import re
+
+import pytest
+
+from support.harness import run, tool
+
+_EVENT = ["-e", "cpu-clock:u", "-F", "999", "-k", "1", "--no-buildid-cache", "--no-bpf-event"]
+_FRAME = re.compile(r"^\s+[0-9a-f]+ (.+) \((.*)\)$")
+
+
+def _perf(folder, *arguments, env=None, **options):
+    """perf keeps a cache in the home folder."""
+    return run(tool("perf"), *arguments, cwd=folder, env={"HOME": folder, **(env or {})}, **options)
+
+
+def record(folder, *command, env=None, call_graph=True):
+    """Samples a command into `folder`, where its jitdump goes too, and returns its run."""
+    if _perf(folder, "stat", "-e", "cpu-clock:u", "true", status=None).returncode:
+        pytest.skip("this kernel does not let this user sample its own processes")
+    graph = ["--call-graph", "dwarf,4096"] if call_graph else ["-g"]
+    return _perf(folder, "record", "-q", "-B", "-o", "perf.data", *_EVENT, *graph, "--", *command,
+                 env={"JITDUMPDIR": folder, **(env or {})})
+
+
+def inject(folder):
+    """Merges the jitdump into the recording."""
+    _perf(folder, "inject", "-j", "-i", "perf.data", "-o", "injected.data")
+    (pathlib.Path(folder) / "injected.data").replace(pathlib.Path(folder) / "perf.data")
+
+
+def samples(folder):
+    """Each sample as (pid, [(function, file), ...]), innermost first."""
+    output = _perf(folder, "script", "-i", "perf.data", "--no-inline", "-F", "pid,ip,sym,dso").stdout
+    blocks = [block.strip("\n").split("\n") for block in output.split("\n\n") if block.strip()]
+    return [(int(lines[0]), [m.groups() for m in map(_FRAME.match, lines[1:]) if m]) for lines in blocks]
+
+
+def is_jit(frame):
+    return bool(re.search(r"/jitted-\d+-\d+\.so$|/perf-\d+\.map$", frame[1]))
+
+
+def share_reaching_main(recorded):
+    """Of the samples taken in JIT code: how many there are, and the share that reach C's main."""
+    stacks = [frames for _, frames in recorded if frames and is_jit(frames[0])]
+    whole = sum(any(f[0] == "main" and not is_jit(f) for f in frames) for frames in stacks)
+    return len(stacks), whole / max(len(stacks), 1)
+
+
+def source_lines(folder, function):
+    """The "file:line" of the samples in a function, as a set."""
+    output = _perf(folder, "report", "-i", "perf.data", "--stdio", "--no-children", "-g", "none", "-q",
+                   "--sort", "sym,srcline").stdout
+    return set(re.findall(rf"\b{re.escape(function)}\s+(\S+:\d+)", output))
+
+
+@contextlib.contextmanager
+def perf_maps():
+    """Yields a function from a pid to its perf map's path, and removes those files afterwards.
+    perf looks for them in /tmp alone."""
+    paths = set()
+
+    def path_of(pid):
+        paths.add(path := pathlib.Path(f"/tmp/perf-{pid}.map"))
+        return path
+
+    try:
+        yield path_of
+    finally:
+        for path in paths:
+            path.unlink(missing_ok=True)
