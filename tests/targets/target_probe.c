@@ -3,7 +3,8 @@
  *   target_probe [--no-stop] PID | CORE
  *
  * It then obeys its input: "walk" prints the threads, "modules" and "regions" list those, and
- * "refresh" looks at the process again. Each answer ends with a line that says "ready". */
+ * "refresh" looks at the process again, as "forever" does without end. Each answer ends with a line
+ * that says "ready". */
 #include <backstair/open.h>
 #include <backstair/unwind.h>
 #include <inttypes.h>
@@ -50,6 +51,8 @@ static bks_status obey(bks_target *target, const char *command, bks_error *error
         return bks_target_each_region(target, print_module, NULL, error);
     else if (!strcmp(command, "refresh\n"))
         return bks_target_refresh(target, error);
+    while (!strcmp(command, "forever\n") && bks_target_refresh(target, error) == BKS_OK)
+        continue;
     return BKS_OK;
 }
 
