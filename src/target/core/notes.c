@@ -144,6 +144,7 @@ static void name_leader(const notes *all) {
     uint32_t id;
     if (!bks_span_copy(all->process_info, PRPSINFO_ID, &id, sizeof id))
         return;
+    all->core->space.pid = id;
     for (size_t i = 0; i < thread_count(all->core); i++) {
         bks_user_thread *thread = thread_at(all->core, i);
         if (thread->thread.id == id)

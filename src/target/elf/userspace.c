@@ -5,6 +5,7 @@
 
 #include "base/sized.h"
 #include "target/elf/image.h"
+#include "target/foreign/foreign.h"
 
 char *bks_copy_text(const char *text, size_t length) {
     char *copy = malloc(length + 1);
@@ -55,6 +56,7 @@ bks_status bks_userspace_init(bks_userspace *space, const bks_open_options *opti
 }
 
 void bks_userspace_deinit(bks_userspace *space) {
+    bks_foreign_destroy(space);
     free(space->executable);
     free(space->sysroot);
     free_texts(&space->search);
@@ -145,7 +147,7 @@ static bks_status describe(bks_userspace *space, bks_image *image, bks_module *m
 
 static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
     bks_image *image = bks_image_holding(context, pc);
-    return image ? describe(context, image, module) : BKS_ERROR_NOT_FOUND;
+    return image ? describe(context, image, module) : bks_foreign_find_module(context, pc, module);
 }
 
 static bks_status module_at(void *context, size_t index, bks_module *module) {

@@ -45,6 +45,7 @@ struct bks_userspace {
     /* Live only: whether `path` is the very file with this inode number. */
     bool (*has_inode)(const char *path, uint64_t inode);
     char proc[32];       /* live only: "/proc/ID" */
+    uint64_t pid;        /* a core only: the process's, or 0 */
     uint64_t entry;      /* an address in the main program, or 0 */
     uint64_t main_stack; /* an address on the first thread's stack, or 0 */
 
@@ -54,6 +55,8 @@ struct bks_userspace {
     bks_writer images;          /* bks_image *, by address */
     bks_writer threads;         /* bks_user_thread */
     bks_writer warnings;        /* char * */
+
+    struct bks_foreign *foreign; /* see target/foreign/foreign.h */
 };
 
 /* The items of a bks_writer that serves as an array. */

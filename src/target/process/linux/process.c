@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "os/self.h"
+#include "target/foreign/foreign.h"
 #include "unwind/target.h"
 
 static bool has_inode(const char *path, uint64_t inode) {
@@ -107,6 +108,7 @@ static bks_status take_snapshot(bks_process *process, bks_error *error) {
 static bks_status refresh(void *context, bks_error *error) {
     bks_process *process = context;
     forget_snapshot(process);
+    bks_foreign_forget(&process->space);
     BKS_TRY(survey(process, error));
     if (process->takes_snapshots)
         return take_snapshot(process, error);

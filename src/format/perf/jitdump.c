@@ -1,0 +1,141 @@
+/* The format is tools/perf/Documentation/jitdump-specification.txt in Linux. */
+#include "base/map.h"
+#include "format/perf/perf.h"
+
+enum { MAGIC = 0x4a695444, FILE_HEADER_SIZE = 40, RECORD_HEADER_SIZE = 16 };
+enum { CODE_LOAD = 0, CODE_MOVE = 1, CODE_DEBUG_INFO = 2 };
+
+/* perf puts code this far into the ELF file that it makes, and leaves the lines where they were.
+ * V8 and LLVM make up for that by shifting their lines. */
+enum { PERF_TEXT_OFFSET = 0x40 };
+
+typedef struct reading {
+    bks_perf_visitor visit;
+    void *context;
+    bks_map pending_lines; /* by code address: a record that awaits its code */
+    bks_map loads, lines;  /* by code index: records, for moves */
+} reading;
+
+/* The body of a record that has been seen to be whole. */
+static bks_span body_of(const uint8_t *record) {
+    uint32_t size = RECORD_HEADER_SIZE;
+    if (record)
+        memcpy(&size, record + sizeof(uint32_t), sizeof size);
+    return (bks_span){record ? record + RECORD_HEADER_SIZE : NULL, size - RECORD_HEADER_SIZE};
+}
+
+static bool remember(bks_map *map, uint64_t key, const uint8_t *record) {
+    if (!record)
+        (void)bks_map_remove(map, key);
+    return !record || bks_map_put(map, key, (void *)record);
+}
+
+static bool parse_load(const uint8_t *record, bks_perf_code *code, uint64_t *index) {
+    bks_reader reader = bks_reader_over(body_of(record));
+    bks_reader_skip(&reader, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pid, tid, vma */
+    code->start = bks_read_u64(&reader);
+    code->size = bks_read_u64(&reader);
+    *index = bks_read_u64(&reader);
+    const char *name = bks_read_string(&reader);
+    code->name = (bks_span){(const uint8_t *)name, strlen(name)};
+    return !reader.failed;
+}
+
+static bks_status take_load(reading *r, const uint8_t *record) {
+    bks_perf_code code;
+    uint64_t index;
+    if (!parse_load(record, &code, &index))
+        return BKS_ERROR_MALFORMED;
+    const uint8_t *lines = bks_map_remove(&r->pending_lines, code.start);
+    code.lines = body_of(lines);
+    if (!remember(&r->loads, index, record) || !remember(&r->lines, index, lines))
+        return BKS_ERROR_NO_MEMORY;
+    return r->visit(r->context, &code);
+}
+
+static bks_status take_move(reading *r, const uint8_t *record) {
+    bks_reader reader = bks_reader_over(body_of(record));
+    bks_reader_skip(&reader, 2 * sizeof(uint32_t) + 2 * sizeof(uint64_t)); /* pid, tid, vma, old */
+    uint64_t start = bks_read_u64(&reader), size = bks_read_u64(&reader);
+    uint64_t index = bks_read_u64(&reader);
+    bks_perf_code code;
+    if (reader.failed)
+        return BKS_ERROR_MALFORMED;
+    if (!parse_load(bks_map_get(&r->loads, index), &code, &index))
+        return BKS_OK;
+    code = (bks_perf_code){start, size, code.name, body_of(bks_map_get(&r->lines, index))};
+    return r->visit(r->context, &code);
+}
+
+static bks_status take_lines(reading *r, const uint8_t *record) {
+    uint64_t address;
+    if (!bks_span_copy(body_of(record), 0, &address, sizeof address))
+        return BKS_ERROR_MALFORMED;
+    return remember(&r->pending_lines, address, record) ? BKS_OK : BKS_ERROR_NO_MEMORY;
+}
+
+static bks_status read_records(reading *r, bks_span file, size_t at, bks_error *error) {
+    struct {
+        uint32_t kind, size;
+    } head;
+    for (; bks_span_copy(file, at, &head, sizeof head) && bks_fits(at, head.size, file.size);
+         at += head.size) {
+        const uint8_t *record = file.data + at;
+        /* Some writers extend the file with zeros ahead of their records. */
+        if (!head.kind && !head.size)
+            break;
+        bks_status status = head.size < RECORD_HEADER_SIZE ? BKS_ERROR_MALFORMED
+                            : head.kind == CODE_LOAD       ? take_load(r, record)
+                            : head.kind == CODE_MOVE       ? take_move(r, record)
+                            : head.kind == CODE_DEBUG_INFO ? take_lines(r, record)
+                                                           : BKS_OK;
+        if (status != BKS_OK)
+            return bks_fail_at(error, status, at, "cannot read a record (%s)",
+                               bks_status_name(status));
+    }
+    return BKS_OK;
+}
+
+bks_status bks_jitdump_read(bks_span file, bks_perf_visitor visit, void *context,
+                            bks_error *error) {
+    if (file.size < FILE_HEADER_SIZE)
+        return BKS_OK;
+    bks_reader header = bks_reader_over(file);
+    uint32_t magic = bks_read_u32(&header), version = bks_read_u32(&header);
+    uint32_t size = bks_read_u32(&header);
+    if (magic != MAGIC || size < FILE_HEADER_SIZE)
+        return bks_fail(error, BKS_ERROR_MALFORMED, "not a little-endian jitdump file");
+    /* perf writes 1, and its specification says 2 of the same layout. */
+    if (version > 2)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown jitdump version %" PRIu32, version);
+    reading r = {.visit = visit, .context = context};
+    bks_status status = read_records(&r, file, size, error);
+    bks_map_deinit(&r.pending_lines, NULL);
+    bks_map_deinit(&r.loads, NULL);
+    bks_map_deinit(&r.lines, NULL);
+    return status;
+}
+
+bks_jitdump_line_reader bks_jitdump_lines(const bks_perf_code *code) {
+    bks_jitdump_line_reader lines = {.entries = bks_reader_over(code->lines), .file = ""};
+    lines.origin = bks_read_u64(&lines.entries);
+    lines.left = bks_read_u64(&lines.entries);
+    bks_reader first = lines.entries;
+    if (bks_read_u64(&first) - lines.origin >= PERF_TEXT_OFFSET)
+        lines.origin += PERF_TEXT_OFFSET;
+    return lines;
+}
+
+bool bks_jitdump_next_line(bks_jitdump_line_reader *lines, bks_jitdump_line *line) {
+    if (!lines->left)
+        return false;
+    lines->left--;
+    line->offset = bks_read_u64(&lines->entries) - lines->origin;
+    line->line = bks_read_u32(&lines->entries);
+    bks_reader_skip(&lines->entries, sizeof(uint32_t)); /* the discriminator */
+    const char *file = bks_read_string(&lines->entries);
+    if (strcmp(file, "\xff") != 0) /* "the same as before" */
+        lines->file = file;
+    line->file = lines->file;
+    return !lines->entries.failed;
+}

@@ -1,0 +1,194 @@
+/* The list of in-memory ELF objects behind __jit_debug_descriptor. */
+#include <stdlib.h>
+
+#include "image/elf/symtab.h"
+#include "target/elf/image.h"
+#include "target/foreign/parts.h"
+
+enum { INTERFACE_VERSION = 1, MAX_ENTRIES = 1 << 20, MAX_RANGES = 1 << 22, MAX_OBJECT = 1 << 30 };
+
+typedef struct descriptor {
+    uint32_t version, action;
+    uint64_t relevant, first;
+} descriptor;
+
+typedef struct list_entry {
+    uint64_t next, previous, address, size;
+} list_entry;
+
+typedef struct object {
+    uint64_t address, size;
+    bool is_loaded;
+    uint8_t *bytes;
+    bks_section eh_frame, debug_frame; /* relocated copies */
+} object;
+
+static bool read_target(bks_userspace *space, uint64_t address, void *buffer, size_t length) {
+    return bks_target_read(space->target, address, buffer, length) == BKS_OK;
+}
+
+/* A program and a library may each have a list of their own. */
+static bks_status find_descriptors(bks_gdb_code *code, bks_userspace *space) {
+    uint64_t key[2] = {0};
+    for (size_t i = 0; i < bks_image_count(space); i++) {
+        key[1] = bks_image_at(space, i)->module.start ^ bks_image_at(space, i)->first.inode;
+        key[0] = bks_hash_bytes(key, sizeof key);
+    }
+    if (key[0] == code->images_key)
+        return BKS_OK;
+    bks_writer_deinit(&code->descriptors);
+    for (size_t i = 0; i < bks_image_count(space); i++) {
+        bks_image *image = bks_image_at(space, i);
+        uint64_t address;
+        BKS_TRY(bks_image_load(space, image));
+        if (bks_symtab_find(&image->elf, "__jit_debug_descriptor", &address))
+            bks_write_u64(&code->descriptors, image->module.base + address);
+    }
+    code->images_key = code->descriptors.failed ? 0 : key[0];
+    return code->descriptors.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
+}
+
+/* Reads only the section table. An entry may have outlived its object, or hold another format. */
+static void index_object(bks_gdb_code *code, bks_userspace *space, const list_entry *entry) {
+    bks_elf_header header;
+    bks_elf_section section;
+    if (entry->size > MAX_OBJECT || !read_target(space, entry->address, &header, sizeof header) ||
+        memcmp(header.magic, BKS_ELF_MAGIC, sizeof header.magic) != 0 ||
+        header.word_class != BKS_ELFCLASS64 || header.section_size != sizeof section ||
+        !bks_fits(header.sections_offset, header.section_count * sizeof section, entry->size))
+        return;
+    /* Entries are added at the head, so an earlier one is newer and must win. */
+    uint64_t rank = ~(uint64_t)BKS_ITEM_COUNT(code->objects, object);
+    uint64_t at = entry->address + header.sections_offset;
+    for (size_t i = 0; i < header.section_count && bks_ranges_count(&code->ranges) < MAX_RANGES &&
+                       read_target(space, at + i * sizeof section, &section, sizeof section);
+         i++)
+        if ((section.flags & BKS_SHF_EXECINSTR) && section.address)
+            bks_ranges_add(&code->ranges, section.address, section.size, rank);
+    bks_write_bytes(&code->objects, &(object){.address = entry->address, .size = entry->size},
+                    sizeof(object));
+}
+
+static bks_status read_list(bks_gdb_code *code, bks_userspace *space, uint64_t address,
+                            bks_map *seen) {
+    descriptor head;
+    if (!read_target(space, address, &head, sizeof head) || !head.first)
+        return BKS_OK;
+    const char *problem = head.version == INTERFACE_VERSION ? NULL : "has an unknown version";
+    list_entry entry = {.next = head.first};
+    while (entry.next && !problem) {
+        uint64_t at = entry.next;
+        if (bks_map_get(seen, at) || seen->count == MAX_ENTRIES)
+            problem = "loops, or has over a million entries";
+        else if (!bks_map_put(seen, at, seen))
+            return BKS_ERROR_NO_MEMORY;
+        else if (!read_target(space, at, &entry, sizeof entry))
+            problem = "leads to memory that cannot be read";
+        else
+            index_object(code, space, &entry);
+    }
+    if (problem)
+        bks_userspace_warn(space, "the GDB JIT list at 0x%" PRIx64 " %s", address, problem);
+    return BKS_OK;
+}
+
+static bks_status read_lists(bks_gdb_code *code, bks_userspace *space) {
+    bks_status status = find_descriptors(code, space);
+    for (size_t i = 0; status == BKS_OK && i < BKS_ITEM_COUNT(code->descriptors, uint64_t); i++) {
+        bks_map seen = {0};
+        status = read_list(code, space, BKS_ITEMS(code->descriptors, uint64_t)[i], &seen);
+        bks_map_deinit(&seen, NULL);
+    }
+    if (status == BKS_OK && (code->objects.failed || !bks_ranges_sort(&code->ranges)))
+        status = BKS_ERROR_NO_MEMORY;
+    if (status != BKS_OK)
+        bks_gdb_code_forget(code);
+    code->is_read = status == BKS_OK;
+    return status;
+}
+
+/* The JIT's own loaded copy may be rearranged, or be left out of a core. A table that was never
+ * loaded counts as lying at `near`, so that 32-bit distances to the code fit. */
+static bks_status copy_table(const bks_elf *elf, const char *name, uint64_t near,
+                             bks_section *table) {
+    bks_elf_section section;
+    bks_span bytes;
+    for (size_t i = 0; bks_elf_section_at(elf, i, &section); i++) {
+        if (strcmp(bks_elf_section_name(elf, &section), name) != 0 ||
+            (section.flags & BKS_SHF_COMPRESSED) || !bks_elf_section_bytes(elf, &section, &bytes) ||
+            !bytes.size)
+            continue;
+        uint8_t *copy = malloc(bytes.size);
+        if (!copy)
+            return BKS_ERROR_NO_MEMORY;
+        memcpy(copy, bytes.data, bytes.size);
+        uint64_t address = section.address ? section.address : near;
+        if (bks_symtab_relocate(elf, i, address, copy, bytes.size))
+            *table = (bks_section){address, bytes.size, copy};
+        else
+            free(copy);
+        break;
+    }
+    return BKS_OK;
+}
+
+static void unload(object *o) {
+    free(o->bytes);
+    free((void *)o->eh_frame.data);
+    free((void *)o->debug_frame.data);
+    *o = (object){.address = o->address, .size = o->size};
+}
+
+/* Leaves o->bytes NULL if the object is unusable. */
+static bks_status load(bks_userspace *space, object *o, uint64_t near) {
+    uint8_t last;
+    bks_elf elf;
+    /* A damaged size should fail before it costs memory. */
+    bool is_there = read_target(space, o->address + o->size - 1, &last, 1);
+    if (is_there && !(o->bytes = malloc(o->size)))
+        return BKS_ERROR_NO_MEMORY;
+    bks_status status = BKS_OK;
+    if (is_there && read_target(space, o->address, o->bytes, o->size) &&
+        bks_elf_parse((bks_span){o->bytes, o->size}, &elf, NULL) == BKS_OK) {
+        status = copy_table(&elf, ".eh_frame", near, &o->eh_frame);
+        if (status == BKS_OK)
+            status = copy_table(&elf, ".debug_frame", near, &o->debug_frame);
+        if (status != BKS_OK)
+            unload(o);
+    } else {
+        bks_userspace_warn(space, "cannot read the GDB JIT object at 0x%" PRIx64, o->address);
+        unload(o);
+    }
+    o->is_loaded = status == BKS_OK;
+    return status;
+}
+
+bks_status bks_gdb_code_find(bks_gdb_code *code, bks_userspace *space, uint64_t pc,
+                             bks_module *module) {
+    if (!code->is_read)
+        BKS_TRY(read_lists(code, space));
+    const bks_range *range = bks_ranges_find(&code->ranges, pc);
+    if (!range)
+        return BKS_ERROR_NOT_FOUND;
+    object *o = &BKS_ITEMS(code->objects, object)[~range->value];
+    if (!o->is_loaded)
+        BKS_TRY(load(space, o, range->start));
+    if (!o->bytes)
+        return BKS_ERROR_NOT_FOUND;
+    *module = (bks_module){.start = range->start,
+                           .end = range->end,
+                           .name = "[gdb-jit]",
+                           .flags = BKS_MODULE_JIT,
+                           .sections = {[BKS_SECTION_EH_FRAME] = o->eh_frame,
+                                        [BKS_SECTION_DEBUG_FRAME] = o->debug_frame,
+                                        [BKS_SECTION_OBJECT] = {o->address, o->size, o->bytes}}};
+    return BKS_OK;
+}
+
+void bks_gdb_code_forget(bks_gdb_code *code) {
+    for (size_t i = 0; i < BKS_ITEM_COUNT(code->objects, object); i++)
+        unload(&BKS_ITEMS(code->objects, object)[i]);
+    bks_writer_deinit(&code->objects);
+    bks_ranges_deinit(&code->ranges);
+    code->is_read = false;
+}
