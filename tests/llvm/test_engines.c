@@ -117,7 +117,9 @@ TEST(modules_that_need_each_other_load_together) {
 TEST(a_repeated_definition_and_an_alias_are_no_obstacle) {
     add(SHARING("a"));
     add(SHARING("b"));
-    assert_int_equal(call("a") + call("b.alias"), 10);
+    assert_int_equal(call("a"), 5);
+    assert_int_equal(call("b"), 5);
+    assert_int_equal(find("b.alias"), find("b"));
     assert_string_equal(diagnostics, "");
 }
 

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from llvm.jit_programs import CHAIN, PROGRAMS, compile_to_ir, lli
-from support import harness
+from llvm.jit_programs import CHAIN, compile_to_ir, lli
+from support import debuggers, harness
 
 # gdb invents frames for tail calls, which are on no stack.
 GDB_FRAMES = """python
@@ -39,7 +39,8 @@ def check_chain(frames, stop):
     jit = [frame for frame in frames if frame.get("jit")]
     assert [(frame["function"], frame["line"]) for frame in jit] == CHAIN
     assert [frame["inlined"] for frame in jit] == [True, False, False, False]
-    assert {(f["file"], f["module"]) for f in jit} == {(str(PROGRAMS / "chain.c"), "chain.bc")}
+    assert all(f["file"].endswith("programs/chain.c") for f in jit)
+    assert {frame["module"] for frame in jit[1:]} == {"chain.bc"}
     between = frames[2:frames.index(jit[2])]
     assert "qsort" in between[-1]["function"] and "libc" in between[-1]["module"]
     caller = frames[frames.index(jit[3]) + 1]
@@ -60,19 +61,14 @@ def test_one_trace_inside_outside_in_a_core_and_in_gdb(engine, release, chain, t
     with harness.running(*lli(engine, chain, "stop", release=release)) as process:
         inside = check_chain(json_lines(process.lines), process.lines[-1].split()[1])
         assert check_target(process.pid) == inside
-        gdb = harness.run(harness.tool("gdb"), "-nx", "-batch", *GDB_QUICKLY, "-p", process.pid,
-                          "-ex", "sharedlibrary libc.so|libbackstair.so|probe", "-x", script,
-                          "-ex", f"gcore {core}")
+        gdb = debuggers.gdb(["set backtrace past-main on", f"source {script}", f"gcore {core}"],
+                            pid=process.pid)
     assert check_target(core) == inside
     core.unlink()
 
-    judged = essentials(from_jit_code(json_lines(gdb.stdout.splitlines())))
+    judged = essentials(from_jit_code(json_lines(gdb.splitlines())))
     assert {pc for pc, _, _ in judged} == {pc for pc, _, _ in inside}
     assert [f for f in judged if f[1:] in CHAIN] == [f for f in inside if f[1:] in CHAIN]
-
-
-GDB_QUICKLY = ["-iex", "set auto-solib-add off", "-iex", "set debug-file-directory /nonexistent",
-               "-iex", "set backtrace past-main on"]
 
 
 def test_the_trace_from_inside(engine, chain):

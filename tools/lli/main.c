@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Support.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ static const char usage[] =
     "\n"
     "  --engine NAME  mcjit, orc-rtdyld or orc-jitlink (the default)\n"
     "  --load FILE    load a shared library first; may be repeated\n"
+    "  --llvm OPTION  give LLVM one of its own options; may be repeated\n"
     "  --no-uwtable   do not give every function an unwind table\n"
     "  --help\n"
     "  --version\n"
@@ -58,10 +60,13 @@ typedef struct settings {
 } settings;
 
 static settings parse_options(int argc, char **argv) {
-    static const struct option options[] = {
-        {"engine", required_argument, NULL, 'e'}, {"load", required_argument, NULL, 'l'},
-        {"no-uwtable", no_argument, NULL, 'u'},   {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},      {NULL, 0, NULL, 0}};
+    static const struct option options[] = {{"engine", required_argument, NULL, 'e'},
+                                            {"load", required_argument, NULL, 'l'},
+                                            {"no-uwtable", no_argument, NULL, 'u'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'v'},
+                                            {"llvm", required_argument, NULL, 'o'},
+                                            {NULL, 0, NULL, 0}};
     settings chosen = {ENGINE_ORC_JITLINK, true};
     for (int option; (option = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
         switch (option) {
@@ -73,6 +78,9 @@ static settings parse_options(int argc, char **argv) {
             input = optarg;
             if (!dlopen(optarg, RTLD_NOW | RTLD_GLOBAL))
                 die(dlerror());
+            break;
+        case 'o':
+            LLVMParseCommandLineOptions(2, (const char *[]){"backstair-lli", optarg}, "");
             break;
         case 'u':
             chosen.add_tables = false;
@@ -131,19 +139,18 @@ int main(int argc, char **argv) {
     bks_error error;
     if (bks_jit_create(&options, &jit, &error) != BKS_OK)
         die(error.message);
-    LLVMInstallFatalErrorHandler(die);
-    if (!engine_init(&engine, chosen.kind, jit))
-        die(engine.error.message);
-    load(&engine, &chosen);
-    int (*program)(int, char **, char **) = (int (*)(int, char **, char **))find(&engine, "main");
-    void (*startup)(void) = (void (*)(void))find(&engine, STARTUP_FUNCTION);
-
     bks_crash_options crash = {.size = sizeof crash};
 #ifdef HAVE_LIBDW
     crash.demangle = bks_libdw_demangle;
 #endif
     if (bks_crash_handler_install(&crash, &error) != BKS_OK)
         die(error.message);
+    LLVMInstallFatalErrorHandler(die);
+    if (!engine_init(&engine, chosen.kind, jit))
+        die(engine.error.message);
+    load(&engine, &chosen);
+    int (*program)(int, char **, char **) = (int (*)(int, char **, char **))find(&engine, "main");
+    void (*startup)(void) = (void (*)(void))find(&engine, STARTUP_FUNCTION);
     startup();
     exit(program(argc, argv, environ));
 }

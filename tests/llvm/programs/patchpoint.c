@@ -27,13 +27,14 @@ static void callee(void) {
     (void)getchar();
 }
 
-__attribute__((noinline)) static void holder(int64_t value) {
+__attribute__((noinline)) static int64_t holder(int64_t value) {
     patchpoint(42, 16, (void *)callee, 0, value, INT64_C(0x123456789abcdef));
+    /* A value that is not used again may sit in a register that the callee overwrites. */
+    return value * 3;
 }
 
 int main(int argc, char **argv) {
     (void)argv;
     (void)prctl(PR_SET_PTRACER, getppid());
-    holder(argc + 1000);
-    return 0;
+    return holder(argc + 1000) != 3003;
 }

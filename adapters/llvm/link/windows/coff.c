@@ -174,14 +174,13 @@ static void add_symbols(bks_llvm_draft *draft, const coff *file) {
             all[i - 1].size = all[i].offset - all[i - 1].offset;
 }
 
-static void add_debug_information(bks_llvm_draft *draft, const coff *file) {
-    for (size_t i = 0; i < file->section_count; i++) {
-        IMAGE_SECTION_HEADER *section = &file->sections[i];
+/* Even without CodeView: a backing DLL needs the relocations, to move offsets to its own base. */
+static void add_object(bks_llvm_draft *draft, const coff *file) {
+    for (size_t i = 0; i < file->section_count; i++)
         if (file->pieces[i])
-            section->VirtualAddress = bks_llvm_code_offset(draft, file->pieces[i]->address);
-        if (!memcmp(section->Name, ".debug$S", sizeof section->Name))
-            draft->description.object = (bks_bytes){file->data, file->size, 0};
-    }
+            file->sections[i].VirtualAddress =
+                bks_llvm_code_offset(draft, file->pieces[i]->address);
+    draft->description.object = (bks_bytes){file->data, file->size, 0};
 }
 
 bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error) {
@@ -203,6 +202,6 @@ bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error) {
     }
     add_tables(draft);
     add_symbols(draft, &file);
-    add_debug_information(draft, &file);
+    add_object(draft, &file);
     return BKS_OK;
 }
