@@ -128,7 +128,8 @@ for thread in gdb.selected_inferior().threads():
 
 def gdb_pcs(*arguments):
     """Each thread's PCs according to gdb, which is kept from the DWARF that would add frames."""
-    output = harness.run(harness.tool("gdb"), "-nx", "-batch", "-readnever", *arguments,
+    output = harness.run(harness.tool("gdb"), "-nx", "-batch", "-iex",
+                         "set debug-file-directory /absent", *arguments,
                          "-ex", "set backtrace past-main on", "-ex", "set backtrace past-entry on",
                          "-ex", f"python exec({GDB_WALK!r})").stdout
     rows = [[int(word) for word in row.split()] for row in re.findall("^pcs (.*)", output, re.M)]

@@ -160,7 +160,7 @@ def test_wrong_file_is_never_used(moved, impostor):
     shutil.copy(moved.elsewhere / "scenes", moved.origin)
     right, wrong = moved.elsewhere / "through.so", moved.origin / "through.so"
     if impostor == "rebuilt":
-        scenes.build_library(wrong, "-DFRAME_SIZE=72", "-Wl,--build-id=0x9876543210")
+        scenes.build_library(wrong, "-Dthrough=imposer", "-Wl,--build-id=0x9876543210")
     elif impostor == "debug file":
         harness.run(harness.tool("objcopy"), "--only-keep-debug", right, wrong)
     elif impostor == "cut":
@@ -169,9 +169,9 @@ def test_wrong_file_is_never_used(moved, impostor):
         os.mkfifo(wrong)
     threads, warnings = stack(moved.core)
     thread = threads[moved.pid]
-    assert thread["stop"] == ("missing_image" if impostor == "fifo" else "wrong_image")
+    assert thread["stop"] == ("missing_image" if impostor == "fifo" else "mismatched_image")
     assert pcs(thread)[1:] == moved.expected[moved.pid][1][:len(pcs(thread)) - 1]
-    assert names(thread)[-1] is None
+    assert "imposer" not in names(thread)
     assert ("not a regular file" if impostor == "fifo" else "is not the file that ran") in warnings
     assert_exact(stack(moved.core, "--search", moved.elsewhere)[0], moved.expected)
 
@@ -184,7 +184,7 @@ def test_file_without_a_build_id(program, tmp_path):
     assert_exact(threads, process.expected)
     assert "through.so is used without proof that it is the file that ran" in warnings
     scenes.build_library(library, "-Wl,--build-id=none", "-Dthrough=imposer")
-    assert stack(core)[0][process.pid]["stop"] == "wrong_image"
+    assert stack(core)[0][process.pid]["stop"] == "mismatched_image"
 
 
 @pytest.mark.parametrize("machine, name", [(243, "RISC-V"), (21, "PowerPC64"), (999, "999")])

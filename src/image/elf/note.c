@@ -26,8 +26,8 @@ bool bks_elf_note_is(const bks_elf_note *note, const char *name, uint32_t type) 
     return note->type == type && note->name.size == size && !memcmp(note->name.data, name, size);
 }
 
-bool bks_elf_find_note(bks_span notes, uint64_t alignment, const char *name, uint32_t type,
-                       bks_span *descriptor) {
+static bool find_aligned(bks_span notes, uint64_t alignment, const char *name, uint32_t type,
+                         bks_span *descriptor) {
     bks_reader reader = bks_reader_over(notes);
     bks_elf_note note;
     while (bks_elf_next_note(&reader, alignment, &note)) {
@@ -37,6 +37,13 @@ bool bks_elf_find_note(bks_span notes, uint64_t alignment, const char *name, uin
         }
     }
     return false;
+}
+
+/* mold 1.10 puts notes that are padded to 4 bytes in a segment that says 8. */
+bool bks_elf_find_note(bks_span notes, uint64_t alignment, const char *name, uint32_t type,
+                       bks_span *descriptor) {
+    return find_aligned(notes, alignment, name, type, descriptor) ||
+           (alignment == 8 && find_aligned(notes, 4, name, type, descriptor));
 }
 
 uint64_t bks_elf_find_anchor(bks_span notes, uint64_t alignment, uint64_t address) {

@@ -12,6 +12,11 @@ const bks_core_segment *bks_core_segment_at(const bks_core *core, uint64_t addre
     return segment && address < segment->end ? segment : NULL;
 }
 
+static bool is_data(const bks_userspace *space, uint64_t address) {
+    const bks_core_segment *segment = bks_core_segment_at((const bks_core *)space, address);
+    return segment && !segment->is_code;
+}
+
 static bks_status bytes_at(bks_core *core, uint64_t address, bool use_files, bks_span *bytes) {
     const bks_core_segment *segment = bks_core_segment_at(core, address);
     if (segment && address - segment->start < segment->present) {
@@ -167,6 +172,7 @@ static bks_status open_bytes(bks_span file, bool take_file, const bks_open_optio
     if (!core)
         return bks_fail_no_memory(error);
     core->space.read = read_dump;
+    core->space.is_data = is_data;
     unsigned flags;
     bks_status status = bks_userspace_init(&core->space, options, &flags, error);
     if (status == BKS_OK)

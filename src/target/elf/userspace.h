@@ -42,6 +42,8 @@ struct bks_userspace {
     bks_arch arch;
     /* The target's own bytes: never those of a file that stands in for them. */
     bks_status (*read)(bks_userspace *space, uint64_t address, void *buffer, size_t length);
+    /* Whether the address is mapped, but not so that it can run. */
+    bool (*is_data)(const bks_userspace *space, uint64_t address);
     /* Live only: whether `path` is the very file with this inode number. */
     bool (*has_inode)(const char *path, uint64_t inode);
     char proc[32];       /* live only: "/proc/ID" */

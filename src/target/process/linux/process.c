@@ -16,6 +16,11 @@ static bool has_inode(const char *path, uint64_t inode) {
     return stat(path, &info) == 0 && info.st_ino == inode;
 }
 
+static bool is_data(const bks_userspace *space, uint64_t address) {
+    const bks_mapping *mapping = bks_userspace_mapping_at(space, address);
+    return mapping && (mapping->flags & BKS_MAPPING_NOT_CODE);
+}
+
 /* An execve() leaves the old file with the old memory. */
 static int open_memory(bks_process *process) {
     char name[32];
@@ -187,10 +192,12 @@ bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options
     bks_process *process = malloc(sizeof *process);
     if (!process)
         return bks_fail_no_memory(error);
-    *process = (bks_process){
-        .space = {.arch = BKS_HOST_ARCH, .read = bks_process_read_now, .has_inode = has_inode},
-        .folder = -1,
-        .memory = -1};
+    *process = (bks_process){.space = {.arch = BKS_HOST_ARCH,
+                                       .read = bks_process_read_now,
+                                       .is_data = is_data,
+                                       .has_inode = has_inode},
+                             .folder = -1,
+                             .memory = -1};
     unsigned flags = 0;
     bks_status status = bks_userspace_init(&process->space, options, &flags, error);
     process->takes_snapshots = !(flags & BKS_OPEN_NO_STOP);
