@@ -34,9 +34,12 @@ static bks_status relocate(bks_file_map *found, const bks_coff *coff,
 }
 
 /* A short name fills its field without a NUL, so it needs a copy. */
-static const char *whole_name(bks_coff_name name, char *copy, size_t size) {
-    if ((size_t)name.length >= size)
-        return name.text;
+static const char *whole_name(const bks_coff *coff, bks_coff_name name, char *copy, size_t size) {
+    if ((size_t)name.length >= size) {
+        uint8_t end = 1;
+        uint64_t offset = bks_address(name.text + name.length) - bks_address(coff->file.data);
+        return bks_span_copy(coff->file, offset, &end, 1) && !end ? name.text : NULL;
+    }
     return name.length ? memcpy(copy, name.text, (size_t)name.length) : NULL;
 }
 
@@ -54,7 +57,7 @@ static bks_status name_from_symbols(bks_file_map *found, const bks_coff *coff, b
         bks_mapped_function *function = &found->section->functions[i];
         if (bks_coff_symbol_at(coff, bks_file_map_symbol(found, function->view.address), &symbol))
             function->view.name =
-                whole_name(symbol.name, found->names + i * SHORT_NAME_SIZE, SHORT_NAME_SIZE);
+                whole_name(coff, symbol.name, found->names + i * SHORT_NAME_SIZE, SHORT_NAME_SIZE);
         if (!found->is_linked)
             bks_mapped_function_move(function, 0);
     }

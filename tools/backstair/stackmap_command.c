@@ -1,6 +1,9 @@
 /* backstair stackmap: the records of a process, a dump or a file. */
 #include <backstair/stackmap.h>
 #include <string.h>
+#ifdef HAVE_LIBDW
+#include <backstair/libdw.h>
+#endif
 
 #include "json.h"
 #include "open.h"
@@ -33,6 +36,17 @@ static label register_label(const listing *list, const bks_location *location) {
     return made;
 }
 
+/* It lasts until the next call. */
+static const char *function_name(const bks_site *site) {
+    const char *name = site->function->name;
+#ifdef HAVE_LIBDW
+    static char plain[4096];
+    if (name && bks_libdw_demangle(name, plain, sizeof plain))
+        return plain;
+#endif
+    return name;
+}
+
 static void write_location(const listing *list, const bks_location *location) {
     json_begin_object(NULL);
     json_string("kind", kind_names[location->kind]);
@@ -55,7 +69,7 @@ static void write_site(const listing *list, const bks_site *site) {
     bks_location location;
     json_begin_object(NULL);
     json_decimal("id", site->id);
-    json_string("function", site->function->name);
+    json_string("function", function_name(site));
     json_unsigned("offset", site->offset);
     if (site->function->address)
         json_address("address", site->address);
@@ -96,7 +110,7 @@ static void print_site(const listing *list, const bks_site *site) {
     printf("id %" PRIu64 "  ", site->id);
     if (function->address)
         printf("0x%" PRIx64 "  ", site->address);
-    (void)text_print(stdout, function->name ? function->name : "??");
+    (void)text_print(stdout, function->name ? function_name(site) : "??");
     printf("+%" PRIu32, site->offset);
     if (function->stack_size == BKS_STACK_SIZE_DYNAMIC)
         printf("  dynamic stack size\n");
