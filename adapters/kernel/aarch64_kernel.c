@@ -1,0 +1,169 @@
+/* An arm64 kernel has no unwind tables, but promises frame records. Entry code puts one inside
+ * each struct pt_regs, so the chain runs through exceptions and across the IRQ stack. */
+#include "arch.h"
+#include "vmcoreinfo.h"
+
+enum { X19 = 19, FP = 29, LR = 30, SP = 31, PC = 32, INSTRUCTION = 4, LARGEST_PAGE_BITS = 16 };
+
+static entry_kind decode_entry(const paging *format, uint64_t entry, unsigned level,
+                               uint64_t *physical) {
+    enum { VALID = 1, NOT_BLOCK = 2 };
+    *physical = entry & format->address_mask;
+    /* The highest bits of a 52-bit address sit low in the entry. */
+    if (format->page_bits == LARGEST_PAGE_BITS)
+        *physical |= (entry >> 12 & 15) << 48;
+    else if (format->address_bits > 48)
+        *physical |= (entry >> 8 & 3) << 50;
+    if (!(entry & VALID) || (!level && !(entry & NOT_BLOCK)))
+        return ENTRY_ABSENT;
+    return level && (entry & NOT_BLOCK) ? ENTRY_TABLE : ENTRY_PAGE;
+}
+
+static bool read_paging(const char *info, memory *space) {
+    uint64_t page_size = vmcoreinfo_number(info, "PAGESIZE");
+    uint64_t bits = vmcoreinfo_number(info, "NUMBER(VA_BITS)");
+    uint64_t unused_bits = vmcoreinfo_number(info, "NUMBER(TCR_EL1_T1SZ)");
+    /* A 52-bit kernel on a 48-bit CPU drops a level. With 64K pages it keeps its root table's size
+     * instead, and points the CPU at the end. */
+    if (unused_bits && page_size != BIT(LARGEST_PAGE_BITS))
+        bits = 64 - unused_bits;
+    if ((page_size != BIT(12) && page_size != BIT(14) && page_size != BIT(LARGEST_PAGE_BITS)) ||
+        bits < 36 || bits > 52)
+        return false;
+    bool has_lpa2 = bits > 48 && page_size != BIT(LARGEST_PAGE_BITS);
+    space->image.offset = vmcoreinfo_number(info, "NUMBER(kimage_voffset)");
+    space->paging =
+        (paging){.root = vmcoreinfo_hex(info, "SYMBOL(swapper_pg_dir)") - space->image.offset,
+                 .page_bits = (unsigned)__builtin_ctzll(page_size),
+                 .address_bits = (unsigned)bits,
+                 .address_mask = BIT(has_lpa2 ? 50 : 48) - page_size,
+                 .decode = decode_entry};
+    return true;
+}
+
+/* RAM starts wherever the board has it, and VMCOREINFO's PHYS_OFFSET is randomized. */
+static bool guess_ram(uint64_t attempt, uint64_t physical, uint64_t size, ram_layout *ram) {
+    const uint64_t alignment = 2 << 20;
+    uint64_t back = physical % alignment + (attempt - 1) * alignment;
+    *ram = (ram_layout){attempt ? physical - back : 0, 0};
+    return !attempt || (back < size && back < physical);
+}
+
+static bks_status prepare(kernel *self, bks_error *error) {
+    self->image.module.flags = BKS_MODULE_FRAME_POINTERS;
+    if (!self->fields.pt_regs_record.size)
+        return FAIL(error, BKS_ERROR_UNSUPPORTED, "the kernel's struct pt_regs has no stackframe");
+    return BKS_OK;
+}
+
+static bks_status read_context(kernel *self, const task *which, bks_registers *registers) {
+    /* struct cpu_context: x19 to x29, sp, pc. */
+    uint64_t words[FP - X19 + 3];
+    TRY(memory_read(&self->memory, which->address + self->fields.task_context.offset, words,
+                    sizeof words));
+    for (unsigned i = 0; i < COUNT(words); i++) {
+        unsigned number = X19 + i + (X19 + i >= LR);
+        registers->value[number] = words[i];
+        registers->known |= BIT(number);
+    }
+    return BKS_OK;
+}
+
+static bool is_user_mode(uint64_t pstate) { return (pstate & 15) == 0; }
+
+/* The caller's frame pointer, which is stored next to its PC in a record and in struct pt_regs. */
+static uint64_t hook_key(kernel *self, const bks_return *frame) {
+    uint64_t distance = frame->interrupted ? (PC - FP) * WORD : WORD;
+    return frame->slot ? memory_peek(&self->memory, frame->slot - distance, WORD) : 0;
+}
+
+static uint64_t without_signature(const kernel *self, uint64_t address) {
+    return address | UINT64_MAX << self->memory.paging.address_bits;
+}
+
+static bool follows_call(kernel *self, uint64_t address) {
+    uint64_t before = memory_peek(&self->memory, address - INSTRUCTION, INSTRUCTION);
+    bool is_bl = (before & 0xfc000000) == 0x94000000;
+    bool is_blr = (before & 0xfefff000) == 0xd63f0000;
+    return is_bl || is_blr || is_return_hook(self, address);
+}
+
+static uint64_t function_start(kernel *self, uint64_t address) {
+    const char *name;
+    uint64_t start;
+    return code_find_function(self, address, &name, &start) == BKS_OK ? start : 0;
+}
+
+/* In a leaf, a prologue or an epilogue, only the link register knows the caller. Elsewhere it
+ * repeats the function's own record, or is left from a call that the function made. */
+static bool is_link_register_live(kernel *self, const bare_frame *frame) {
+    uint64_t link;
+    if (bks_cursor_get(frame->cursor, LR, &link) != BKS_OK)
+        return false;
+    link = without_signature(self, link);
+    uint64_t start = function_start(self, frame->pc);
+    if (start == frame->pc || !frame->code)
+        return follows_call(self, link);
+    return link != without_signature(self, memory_peek(&self->memory, frame->fp + WORD, WORD)) &&
+           function_start(self, link - INSTRUCTION) != start && follows_call(self, link);
+}
+
+/* Before Linux 6.13 the record repeats x29 and the PC. Since then it is zero, with a type. */
+static bool is_exception_record(kernel *self, uint64_t record, uint64_t regs) {
+    enum { TYPE_PT_REGS = 2 };
+    uint64_t words[3];
+    if (memory_read(&self->memory, record, words, sizeof words) != BKS_OK)
+        return false;
+    if (!words[0] && !words[1])
+        return words[2] == TYPE_PT_REGS;
+    /* A handler may have changed the PC, and a stack overflow leaves another SP. */
+    return words[0] == memory_peek(&self->memory, regs + FP * WORD, WORD) &&
+           (words[1] == memory_peek(&self->memory, regs + PC * WORD, WORD) ||
+            regs + self->fields.pt_regs.size == memory_peek(&self->memory, regs + SP * WORD, WORD));
+}
+
+static bks_status describe_frame(kernel *self, const bare_frame *frame, bks_frame_layout *layout) {
+    bool is_in_entry = within(frame->pc, self->at.__entry_text_start, self->at.__entry_text_end);
+    if (frame->is_interrupted && !is_in_entry && (frame->code || frame->pc < PAGE) &&
+        is_link_register_live(self, frame)) {
+        layout->base = SP;
+        layout->kept = BIT(FP) | BIT(LR);
+        return BKS_OK;
+    }
+    if (!frame->code)
+        return BKS_ERROR_NOT_FOUND;
+    const task *owner = frame->task;
+    int32_t to_regs = -(int32_t)(self->fields.pt_regs_record.offset & INT16_MAX);
+    uint64_t regs = frame->fp + (uint64_t)to_regs;
+    if (owner && regs + self->fields.pt_regs.size == owner->stack + self->stack_size)
+        layout_task_entry(self, owner, FP, to_regs, layout);
+    else if (is_in_entry && is_exception_record(self, frame->fp, regs))
+        layout_pt_regs(self, FP, to_regs, layout);
+    else
+        layout_frame_record(FP, LR, layout);
+    /* Before Linux 5.14 a kernel thread's chain just ends. */
+    if (!frame->fp && owner)
+        layout->outermost =
+            owner->is_idle || function_start(self, frame->pc) == self->at.ret_from_fork;
+    /* Entry code may not have made its record yet. */
+    layout->guessed = frame->is_interrupted && is_in_entry;
+    return BKS_OK;
+}
+
+static const uint8_t pt_regs[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
+                                  11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+                                  22, 23, 24, 25, 26, 27, 28, FP, LR, SP, PC};
+
+const kernel_arch aarch64_kernel = {.id = BKS_ARCH_AARCH64,
+                                    .telltale = "NUMBER(kimage_voffset)",
+                                    .pc = PC,
+                                    .sp = SP,
+                                    .pt_regs = pt_regs,
+                                    .pt_regs_count = COUNT(pt_regs),
+                                    .read_paging = read_paging,
+                                    .guess_ram = guess_ram,
+                                    .prepare = prepare,
+                                    .read_context = read_context,
+                                    .is_user_mode = is_user_mode,
+                                    .hook_key = hook_key,
+                                    .describe_frame = describe_frame};

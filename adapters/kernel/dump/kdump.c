@@ -1,0 +1,203 @@
+/* kdump-compressed files, from makedumpfile or QEMU. In blocks of one page each:
+ *
+ *   header | sub-header, notes | bitmap of RAM | bitmap of dumped pages | descriptors | data
+ *
+ * The n-th bit that is set in the second bitmap has the n-th descriptor.
+ *
+ * libkdumpfile would need a rearranged copy of a flattened file, which is all that QEMU writes,
+ * and that copy costs time and space in proportion to the dump. */
+#include "dump/codec.h"
+#include "dump/dump.h"
+
+enum { NAME_SIZE = 65, MAX_BLOCK_SIZE = 65536, INCOMPLETE = 0x8, FIRST_VERSION_WITH_NOTES = 4 };
+enum { GROUP_WORDS = 64, GROUP_PAGES = GROUP_WORDS * 64, MAX_BITMAP_SIZE = 1 << 30 };
+
+typedef struct main_header {
+    char signature[8];
+    uint32_t version;
+    char system[NAME_SIZE], node[NAME_SIZE], release[NAME_SIZE], build[NAME_SIZE];
+    char machine[NAME_SIZE], domain[NAME_SIZE];
+    uint64_t time[2];
+    uint32_t status, block_size, sub_header_blocks, bitmap_blocks;
+} main_header;
+
+typedef struct sub_header {
+    uint64_t physical_base;
+    uint32_t dump_level, is_split;
+    uint64_t first_page, end_page;
+    uint64_t vmcoreinfo_offset, vmcoreinfo_size;
+    uint64_t notes_offset, notes_size;
+} sub_header;
+
+typedef struct page_descriptor {
+    uint64_t offset;
+    uint32_t size, flags;
+    uint64_t page_flags;
+} page_descriptor;
+
+struct kdump {
+    uint64_t block_size, bitmap_offset, descriptors_offset;
+    size_t group_count;
+    uint64_t *pages_before; /* each group of the bitmap, and its end */
+    page_descriptor held;   /* of `page`. All pages of zeros share one */
+    uint8_t page[MAX_BLOCK_SIZE], packed[MAX_BLOCK_SIZE];
+};
+
+static uint64_t count_bits(const uint64_t *words, size_t count) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += words[i] ? (uint64_t)__builtin_popcountll(words[i]) : 0;
+    return total;
+}
+
+static bks_status read_group(const dump *from, uint64_t group, uint64_t words[GROUP_WORDS]) {
+    return file_read(&from->file, from->compressed->bitmap_offset + group * GROUP_WORDS * WORD,
+                     words, GROUP_WORDS * sizeof *words);
+}
+
+static bks_status index_bitmap(dump *to, bks_error *error) {
+    kdump *pages = to->compressed;
+    pages->pages_before = calloc(pages->group_count + 1, sizeof *pages->pages_before);
+    if (!pages->pages_before)
+        return FAIL_NO_MEMORY(error);
+    for (size_t group = 0; group < pages->group_count; group++) {
+        uint64_t words[GROUP_WORDS];
+        if (read_group(to, group, words) != BKS_OK)
+            return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its bitmap of pages");
+        pages->pages_before[group + 1] =
+            pages->pages_before[group] + count_bits(words, GROUP_WORDS);
+    }
+    return BKS_OK;
+}
+
+static bks_status read_descriptor(const dump *from, uint64_t index, page_descriptor *descriptor) {
+    return file_read(&from->file, from->compressed->descriptors_offset + index * sizeof *descriptor,
+                     descriptor, sizeof *descriptor);
+}
+
+/* Data is in the order of the descriptors, but for the shared page of zeros, which comes first. */
+static bool lacks_last_page(const dump *from) {
+    enum { MAX_ZERO_PAGES_TO_SKIP = 4096 };
+    const kdump *pages = from->compressed;
+    uint64_t count = pages->pages_before[pages->group_count];
+    for (uint64_t back = 1; back <= smaller(count, MAX_ZERO_PAGES_TO_SKIP); back++) {
+        page_descriptor last;
+        if (read_descriptor(from, count - back, &last) != BKS_OK ||
+            last.offset + last.size > from->file.size)
+            return true;
+        if (last.offset + last.size == from->file.size)
+            break;
+    }
+    return false;
+}
+
+static bks_status check_header(const main_header *header, bks_error *error) {
+    static const char *const machines[] = {"x86_64", "aarch64", "Unknown", ""};
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT(machines); i++)
+        is_known |= !strncmp(header->machine, machines[i], NAME_SIZE);
+    if (!is_known)
+        return FAIL(error, BKS_ERROR_UNSUPPORTED,
+                    "the dump is for %.64s; only x86-64 and AArch64 are supported",
+                    header->machine);
+    uint32_t size = header->block_size;
+    if (size < PAGE || size > MAX_BLOCK_SIZE || (size & (size - 1)))
+        return FAIL(error, BKS_ERROR_MALFORMED, "its header gives a page size of %" PRIu32, size);
+    if ((uint64_t)header->bitmap_blocks * size / 2 > MAX_BITMAP_SIZE)
+        return FAIL(error, BKS_ERROR_LIMIT, "its bitmap of pages is over 1 GiB");
+    const codec *used = codec_for(header->status);
+    if (used && !used->expand)
+        return FAIL(error, BKS_ERROR_UNSUPPORTED,
+                    "its pages are compressed with %s, which this build lacks", used->name);
+    return BKS_OK;
+}
+
+bks_status kdump_open(dump *to, bks_error *error) {
+    main_header header;
+    sub_header more;
+    if (file_read(&to->file, 0, &header, sizeof header) != BKS_OK)
+        return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its header");
+    TRY(check_header(&header, error));
+    if (file_read(&to->file, header.block_size, &more, sizeof more) != BKS_OK)
+        return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its sub-header");
+    if (header.version >= 2 && more.is_split)
+        return FAIL(error, BKS_ERROR_UNSUPPORTED,
+                    "one part of a split dump; join the parts with makedumpfile --reassemble");
+    if (header.version >= FIRST_VERSION_WITH_NOTES)
+        TRY(dump_add_notes(to, more.notes_offset, more.notes_size, error));
+
+    kdump *pages = to->compressed = calloc(1, sizeof *pages);
+    if (!pages)
+        return FAIL_NO_MEMORY(error);
+    pages->block_size = header.block_size;
+    uint64_t bitmap_size = header.bitmap_blocks * pages->block_size / 2;
+    pages->bitmap_offset =
+        (UINT64_C(1) + header.sub_header_blocks) * pages->block_size + bitmap_size;
+    pages->descriptors_offset = pages->bitmap_offset + bitmap_size;
+    pages->group_count = bitmap_size / WORD / GROUP_WORDS;
+    TRY(index_bitmap(to, error));
+    to->file.is_cut |=
+        (header.status & INCOMPLETE) || (!to->file.is_flattened && lacks_last_page(to));
+    return BKS_OK;
+}
+
+void kdump_close(kdump *pages) {
+    if (pages)
+        free(pages->pages_before);
+    free(pages);
+}
+
+static bks_status find_descriptor(const dump *from, uint64_t page, page_descriptor *descriptor) {
+    const kdump *pages = from->compressed;
+    uint64_t group = page / GROUP_PAGES;
+    uint64_t words[GROUP_WORDS];
+    if (group >= pages->group_count)
+        return BKS_ERROR_NOT_IN_DUMP;
+    TRY(read_group(from, group, words));
+    size_t word = page % GROUP_PAGES / 64;
+    if (!(words[word] & BIT(page % 64)))
+        return BKS_ERROR_NOT_IN_DUMP;
+    words[word] &= BIT(page % 64) - 1;
+    return read_descriptor(from, pages->pages_before[group] + count_bits(words, word + 1),
+                           descriptor);
+}
+
+static bks_status expand_page(const dump *from, const page_descriptor *descriptor) {
+    kdump *pages = from->compressed;
+    const codec *used = codec_for(descriptor->flags);
+    if (!used)
+        return descriptor->size == pages->block_size
+                   ? file_read(&from->file, descriptor->offset, pages->page, descriptor->size)
+                   : BKS_ERROR_NOT_IN_DUMP;
+    if (!used->expand || descriptor->size > pages->block_size)
+        return BKS_ERROR_NOT_IN_DUMP;
+    TRY(file_read(&from->file, descriptor->offset, pages->packed, descriptor->size));
+    return used->expand(pages->packed, descriptor->size, pages->page, pages->block_size)
+               ? BKS_OK
+               : BKS_ERROR_NOT_IN_DUMP;
+}
+
+bks_status kdump_read(dump *from, uint64_t address, uint8_t *buffer, size_t *length) {
+    kdump *pages = from->compressed;
+    page_descriptor descriptor;
+    TRY(find_descriptor(from, address / pages->block_size, &descriptor));
+    if (!pages->held.size || memcmp(&descriptor, &pages->held, sizeof descriptor) != 0) {
+        pages->held.size = 0;
+        TRY(expand_page(from, &descriptor));
+        pages->held = descriptor;
+    }
+    uint64_t skipped = address % pages->block_size;
+    *length = smaller(*length, pages->block_size - skipped);
+    memcpy(buffer, pages->page + skipped, *length);
+    return BKS_OK;
+}
+
+bool kdump_seek(const kdump *pages, uint64_t *address) {
+    uint64_t group_size = GROUP_PAGES * pages->block_size;
+    for (uint64_t group = *address / group_size; group < pages->group_count; group++) {
+        if (pages->pages_before[group + 1] > pages->pages_before[group])
+            return true;
+        *address = (group + 1) * group_size;
+    }
+    return false;
+}

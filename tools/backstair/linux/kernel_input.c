@@ -1,0 +1,147 @@
+/* Kernel dumps as an input, with their options. */
+#include <backstair/kernel.h>
+#include <elf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "open.h"
+
+enum { SMALLEST_RAM = 1 << 20, MAX_REGISTERS_SIZE = 16 << 20 };
+
+static const char *vmlinux, *registers_path;
+static uint64_t low_ram_size;
+static cli_list pids, cpus, states;
+
+/* Each with the letter that ps shows. */
+static const char *const state_names[][2] = {
+    {"running", "R"}, {"runnable", "R"}, {"sleeping", "S"}, {"blocked", "D"}, {"idle", "I"},
+    {"stopped", "T"}, {"traced", "t"},   {"parked", "P"},   {"zombie", "Z"},  {"dead", "X"}};
+
+/* Whether `text` stands for `state`, or with NULL for any state. */
+static bool means_state(const char *text, const char *state) {
+    for (size_t i = 0; i < sizeof state_names / sizeof *state_names; i++)
+        if ((!state || !strcmp(state, state_names[i][0])) &&
+            (!strcmp(text, state_names[i][0]) || !strcmp(text, state_names[i][1])))
+            return true;
+    return false;
+}
+
+static const char *store_state(const char *text, void *list) {
+    return means_state(text, NULL) ? cli_store_list(text, list)
+                                   : "running, runnable, sleeping, blocked, idle, stopped, traced, "
+                                     "parked, zombie, dead, or a letter as in ps";
+}
+
+static const char *store_listed_number(const char *text, void *list) {
+    uint64_t ignored;
+    return cli_parse_number(text, &ignored) ? cli_store_list(text, list) : "a number";
+}
+
+static const char *store_mebibytes(const char *text, void *size) {
+    uint64_t count;
+    if (!cli_parse_number(text, &count) || !count || count > 4096)
+        return "a number from 1 to 4096";
+    *(uint64_t *)size = count << 20;
+    return NULL;
+}
+
+static const cli_option options[] = {
+    {"--vmlinux", "FILE", "kernel: its debug file, for lines or where the dump is not enough",
+     cli_store_text, &vmlinux},
+    {"--registers", "FILE", "kernel: the output of QEMU's `info registers -a`", cli_store_text,
+     &registers_path},
+    {"--low-ram", "MIB", "kernel: how much of a raw image lay below the PCI hole", store_mebibytes,
+     &low_ram_size},
+    {"--pid", "N", "kernel: only this task; may be repeated", store_listed_number, &pids},
+    {"--cpu", "N", "kernel: only tasks that run or last ran there; may be repeated",
+     store_listed_number, &cpus},
+    {"--state", "STATE", "kernel: only such tasks, as in blocked or D; may be repeated",
+     store_state, &states},
+    {0}};
+
+static bool allows(const cli_list *list, uint64_t number) {
+    uint64_t each;
+    for (size_t i = 0; i < list->count; i++)
+        if (cli_parse_number(list->items[i], &each) && each == number)
+            return true;
+    return !list->count;
+}
+
+static bool keep(void *unused, const bks_thread *task) {
+    (void)unused;
+    bool has_state = !states.count;
+    for (size_t i = 0; i < states.count; i++)
+        has_state |= means_state(states.items[i], task->state);
+    return has_state && allows(&pids, task->id) && allows(&cpus, task->cpu);
+}
+
+/* A process's core has virtual addresses alone. A kernel's has physical ones, or from QEMU one
+ * segment at zero. Dumps of 32-bit and big-endian kernels are refused by the reader of cores. */
+static bool is_vmcore(const input_file *file) {
+    Elf64_Ehdr header;
+    memcpy(&header, file->head, sizeof header);
+    if (header.e_type != ET_CORE || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        header.e_phoff > file->head_size)
+        return false;
+    bool is_at_zero = false;
+    Elf64_Phdr segment;
+    for (size_t i = 0, at = header.e_phoff;
+         i < header.e_phnum && at + sizeof segment <= file->head_size; i++, at += sizeof segment) {
+        memcpy(&segment, file->head + at, sizeof segment);
+        if (segment.p_type == PT_LOAD && segment.p_paddr)
+            return true;
+        if (segment.p_type == PT_LOAD)
+            is_at_zero = !segment.p_vaddr;
+    }
+    return is_at_zero;
+}
+
+static bool starts_with(const input_file *file, const char *magic) {
+    return !memcmp(file->head, magic, strlen(magic));
+}
+
+static bool claims(const input_file *file) {
+    if (starts_with(file, ELFMAG))
+        return is_vmcore(file);
+    if (starts_with(file, "KDUMP   ") || starts_with(file, "makedumpfile"))
+        return true;
+    /* RAM has no signature, so it is whatever is large and has no other. */
+    struct stat about;
+    return !starts_with(file, "MDMP") && !starts_with(file, "\x28\xb5\x2f\xfd") &&
+           stat(file->path, &about) == 0 && about.st_size >= SMALLEST_RAM;
+}
+
+/* It may be a pipe from QEMU's monitor. */
+static char *read_registers(void) {
+    FILE *stream = fopen(registers_path, "re");
+    if (!stream)
+        return NULL;
+    char *text = cli_resize(NULL, MAX_REGISTERS_SIZE + 1, 1);
+    text[fread(text, 1, MAX_REGISTERS_SIZE, stream)] = 0;
+    fclose(stream);
+    return text;
+}
+
+static bks_status open_kernel(const input_file *file, const bks_open_options *common,
+                              bks_target **target, bks_error *error) {
+    char *registers = registers_path ? read_registers() : NULL;
+    if (registers_path && !registers) {
+        snprintf(error->message, sizeof error->message, "%s: %s", registers_path, strerror(errno));
+        return error->status = BKS_ERROR_SYSTEM;
+    }
+    const bks_kernel_options settings = {.size = sizeof settings,
+                                         .vmlinux = vmlinux ? vmlinux : common->executable,
+                                         .search = common->search,
+                                         .search_count = common->search_count,
+                                         .registers = registers,
+                                         .low_ram_size = low_ram_size,
+                                         .keep = pids.count || cpus.count || states.count ? keep
+                                                                                          : NULL};
+    bks_status status = bks_target_open_kernel(file->path, &settings, target, error);
+    free(registers);
+    return status;
+}
+
+const input_kind kernel_input = {options, claims, open_kernel};
