@@ -4,18 +4,17 @@
 
 #include "memory.h"
 
-#define EACH_LANDMARK(X)                                                                           \
-    X(_stext)                                                                                      \
-    X(_etext) X(_sinittext) X(_einittext) X(_end) X(__entry_text_start) X(__entry_text_end)        \
-        X(__start_BTF) X(__stop_BTF) X(__start_orc_unwind) X(__stop_orc_unwind)                    \
-            X(__start_orc_unwind_ip) X(__stop_orc_unwind_ip) X(__start_orc_header) X(init_task)    \
-                X(init_stack) X(__end_init_task) X(__end_init_stack) X(modules) X(bpf_kallsyms)    \
-                    X(ftrace_ops_trampoline_list) X(ftrace_caller) X(ftrace_regs_caller)           \
-                        X(runqueues) X(__per_cpu_offset) X(nr_cpu_ids) X(panic_cpu)                \
-                            X(ret_from_fork) X(ret_from_fork_asm) X(return_to_handler)             \
-                                X(fgraph_array) X(arch_rethook_trampoline)                         \
-                                    X(__kretprobe_trampoline) X(kretprobe_trampoline) X(max_pfn)   \
-                                        X(page_offset_base)
+/* clang-format off */
+#define EACH_LANDMARK(X) \
+    X(_stext) X(_etext) X(_sinittext) X(_einittext) X(_end) X(__entry_text_start) \
+    X(__entry_text_end) X(__start_BTF) X(__stop_BTF) X(__start_orc_unwind) X(__stop_orc_unwind) \
+    X(__start_orc_unwind_ip) X(__stop_orc_unwind_ip) X(__start_orc_header) X(init_task) \
+    X(init_stack) X(__end_init_task) X(__end_init_stack) X(modules) X(bpf_kallsyms) \
+    X(ftrace_ops_trampoline_list) X(ftrace_caller) X(ftrace_regs_caller) X(runqueues) \
+    X(__per_cpu_offset) X(nr_cpu_ids) X(panic_cpu) X(ret_from_fork) X(ret_from_fork_asm) \
+    X(return_to_handler) X(fgraph_array) X(arch_rethook_trampoline) X(__kretprobe_trampoline) \
+    X(kretprobe_trampoline) X(max_pfn) X(page_offset_base)
+/* clang-format on */
 
 /* Each is 0 if the kernel lacks it. */
 typedef struct landmarks {

@@ -1,10 +1,10 @@
+/* An x86-64 kernel: its page tables, its ORC layout and its saved registers. */
 #include <stdio.h>
 
-#include "arch.h"
 #include "vmcoreinfo.h"
+#include "x86_64_frames.h"
 
-enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP };
-enum { PT_REGS_SIZE = 21 * WORD, MEBIBYTE = 1 << 20 };
+enum { MEBIBYTE = 1 << 20 };
 
 #define START_KERNEL_MAP UINT64_C(0xffffffff80000000)
 
@@ -145,79 +145,6 @@ static uint64_t hook_key(kernel *self, const bks_return *frame) {
     return frame->sp - WORD;
 }
 
-static void layout_frameless(int32_t pushed, bks_frame_layout *layout) {
-    layout->base = RSP;
-    layout->sp_offset = pushed + WORD;
-    layout->saved = BIT(RIP);
-    layout->kept = BIT(RBP);
-    layout->offsets[RIP] = pushed;
-}
-
-/* Whether the frame lies right below the registers that the entry from user mode saves. FRED adds
- * two words above them. */
-static bool is_at_entry(const kernel *self, const bare_frame *frame) {
-    uint64_t above = frame->task ? frame->task->stack + self->stack_size - frame->sp : 0;
-    return above == PT_REGS_SIZE || above == PT_REGS_SIZE + 2 * WORD;
-}
-
-/* Whether the next instruction returns or makes a tail call, now that rbp is the caller's. */
-static bool is_past_epilogue(kernel *self, uint64_t pc) {
-    enum { LEAVE = 0xc9, POP_RBP = 0x5d, RET = 0xc3, JMP = 0xe9 };
-    uint64_t before = memory_peek(&self->memory, pc - 1, 1);
-    uint64_t next = memory_peek(&self->memory, pc, 1);
-    return next == RET || (next == JMP && (before == LEAVE || before == POP_RBP));
-}
-
-/* An interrupt can come before a function has set rbp, or after it has restored it. */
-static void describe_interrupted(kernel *self, const bare_frame *frame, bks_frame_layout *layout) {
-    static const uint8_t prologue[] = {0x55, 0x48, 0x89, 0xe5}; /* push %rbp; mov %rsp, %rbp */
-    uint8_t head[32];
-    const char *name;
-    uint64_t start;
-    const uint8_t *found = NULL;
-    if (code_find_function(self, frame->pc, &name, &start) == BKS_OK &&
-        memory_read(&self->memory, start, head, sizeof head) == BKS_OK)
-        found = memmem(head, sizeof head, prologue, sizeof prologue);
-    uint64_t push = found ? start + (uint64_t)(found - head) : 0;
-    if (frame->pc <= push || is_past_epilogue(self, frame->pc)) {
-        layout_frameless(0, layout);
-    } else if (frame->pc == push + 1) {
-        layout_frameless(WORD, layout);
-    } else {
-        layout_frame_record(RBP, RIP, layout);
-        /* Without the usual prologue the chain may pass over this function's caller. */
-        layout->guessed = !found;
-    }
-}
-
-static bks_status describe_frame(kernel *self, const bare_frame *frame, bks_frame_layout *layout) {
-    if (frame->is_interrupted && frame->pc < PAGE) { /* a call through a null pointer */
-        layout_frameless(0, layout);
-        return BKS_OK;
-    }
-    if (!frame->code)
-        return BKS_ERROR_NOT_FOUND;
-    bool has_chain = frame->code->module.flags & BKS_MODULE_FRAME_POINTERS;
-    /* Entry code points rbp one byte into the registers that it has saved, or clears it. */
-    bool points_at_pt_regs = frame->fp & 1;
-    if (is_at_entry(self, frame) && (!has_chain || points_at_pt_regs || !frame->fp))
-        layout_task_entry(self, frame->task, RSP, 0, layout);
-    else if (!has_chain)
-        return BKS_ERROR_NOT_FOUND;
-    else if (frame->is_interrupted)
-        describe_interrupted(self, frame, layout);
-    else if (points_at_pt_regs)
-        layout_pt_regs(self, RBP, -1, layout);
-    else
-        layout_frame_record(RBP, RIP, layout);
-    /* Entry code, or a handler with no usual prologue: the mark leads to no frame record. */
-    if (frame->is_interrupted && points_at_pt_regs && layout->base == RBP) {
-        *layout = (bks_frame_layout){.guessed = true};
-        layout_pt_regs(self, RBP, -1, layout);
-    }
-    return BKS_OK;
-}
-
 static const uint8_t pt_regs[] = {R15, R14,         R13, R12,         RBP,         RBX, R11,
                                   R10, R9,          R8,  RAX,         RCX,         RDX, RSI,
                                   RDI, NO_REGISTER, RIP, NO_REGISTER, NO_REGISTER, RSP};
@@ -234,4 +161,4 @@ const kernel_arch x86_64_kernel = {.id = BKS_ARCH_X86_64,
                                    .read_context = read_context,
                                    .is_user_mode = is_user_mode,
                                    .hook_key = hook_key,
-                                   .describe_frame = describe_frame};
+                                   .describe_frame = x86_64_describe_frame};

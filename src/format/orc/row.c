@@ -52,10 +52,9 @@ static entry decode(uint32_t layout, const uint8_t bytes[ENTRY_SIZE]) {
         decoded.is_signal = bits & 8;
         return decoded;
     }
-    bool is_end = bits & (layout == BKS_ORC_6_3 ? 8 : 4);
-    decoded.type = decoded.sp_base != BASE_NONE ? TYPE_CALL + (bits & 3)
-                   : is_end                     ? TYPE_END_OF_STACK
-                                                : TYPE_UNDEFINED;
+    /* The end bit is also set on code that has callers, such as retpolines, so it proves nothing.
+     * Where a stack really ends is then for the target to say. */
+    decoded.type = decoded.sp_base == BASE_NONE ? TYPE_UNDEFINED : TYPE_CALL + (bits & 3);
     decoded.is_signal = layout == BKS_ORC_6_3 ? bits & 4 : decoded.type != TYPE_CALL;
     return decoded;
 }
