@@ -1,0 +1,52 @@
+/* What the two kinds of file behind a bks_tables share. */
+#ifndef BKS_TARGET_FILE_TABLES_H
+#define BKS_TARGET_FILE_TABLES_H
+
+#include <backstair/tables.h>
+
+#include "format/dwarf/cfi.h"
+#include "format/win64/win64.h"
+#include "image/pe/pe.h"
+
+typedef struct bks_elf_tables {
+    bks_cfi sections[2]; /* .eh_frame and .debug_frame */
+    size_t section;
+    uint64_t offset;
+    bks_fde fde;
+} bks_elf_tables;
+
+typedef struct bks_pe_tables {
+    bks_pe pe;
+    bks_module module;
+    bks_memory memory;
+    size_t index;
+    bks_win64_entry entry;
+} bks_pe_tables;
+
+/* Each `next` and `find` sets the public row's table and entry, and decodes `row`. */
+struct bks_tables {
+    bks_span mapping;
+    const bks_cpu *cpu;
+    bks_status (*next)(bks_tables *tables, bks_row *row, bks_error *error);
+    bks_status (*find)(bks_tables *tables, uint64_t address, bks_row *row, bks_error *error);
+    uint64_t pc, end; /* what is left to list of the entry in hand */
+    union {
+        bks_elf_tables elf;
+        bks_pe_tables pe;
+    };
+    bks_table_row shown;
+    bks_table_rule rules[BKS_SLOT_COUNT];
+};
+
+/* bks_tables_open() for bytes that outlive the result. */
+bks_status bks_tables_parse(bks_span file, bks_tables **tables, bks_error *error);
+
+bks_status bks_tables_init_elf(bks_tables *tables, bks_span file, bks_error *error);
+bks_status bks_tables_init_pe(bks_tables *tables, bks_span file, bks_error *error);
+
+static inline void bks_tables_show_entry(bks_tables *tables, const char *table, uint64_t start,
+                                         uint64_t end) {
+    tables->shown = (bks_table_row){.table = table, .entry_start = start, .entry_end = end};
+}
+
+#endif

@@ -1,0 +1,123 @@
+#include <backstair/unwind.h>
+#include <stdlib.h>
+
+#include "os/windows/context.h"
+#include "target/process/windows/process.h"
+
+#include <tlhelp32.h>
+
+enum { MAX_ROUNDS = 16, MAX_FRAMES = 1 << 20, PAGE = 4096, LARGEST_KEPT_FRAME = 1 << 20 };
+
+static bool is_listed(const bks_process *process, DWORD id) {
+    const bks_process_thread *thread;
+    for (size_t i = 0; (thread = bks_process_thread_at(process, i)); i++)
+        if (thread->thread.id == id)
+            return true;
+    return false;
+}
+
+static char *name_of(HANDLE thread) {
+    typedef HRESULT(WINAPI * get_description)(HANDLE, wchar_t **);
+    bks_windows_function get = bks_windows_find_function(L"kernelbase.dll", "GetThreadDescription");
+    wchar_t *wide = NULL;
+    if (!get || FAILED(((get_description)get)(thread, &wide)))
+        return NULL;
+    char *name = wide && *wide ? bks_windows_narrow(wide, -1) : NULL;
+    LocalFree(wide);
+    return name;
+}
+
+/* A thread that has ended since it was listed is left out. One that we may not open is listed
+ * without registers. */
+static void suspend(bks_process *process, DWORD id) {
+    HANDLE handle = OpenThread(
+        THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION, FALSE, id);
+    if (!handle && GetLastError() != ERROR_ACCESS_DENIED)
+        return;
+    if (handle &&
+        (GetProcessIdOfThread(handle) != process->id || SuspendThread(handle) == (DWORD)-1)) {
+        CloseHandle(handle);
+        return;
+    }
+    const bks_process_thread added = {.thread = {.size = sizeof(bks_thread), .id = id},
+                                      .handle = handle};
+    bks_write_bytes(&process->threads, &added, sizeof added);
+    if (handle && process->threads.failed) {
+        ResumeThread(handle);
+        CloseHandle(handle);
+    }
+}
+
+static bks_status suspend_new_threads(bks_process *process, bks_error *error) {
+    HANDLE list = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+    if (list == INVALID_HANDLE_VALUE)
+        return bks_fail_win32(error, GetLastError(), "cannot list the threads of process %lu",
+                              process->id);
+    THREADENTRY32 entry = {.dwSize = sizeof entry};
+    for (BOOL more = Thread32First(list, &entry); more; more = Thread32Next(list, &entry))
+        if (entry.th32OwnerProcessID == process->id && !is_listed(process, entry.th32ThreadID))
+            suspend(process, entry.th32ThreadID);
+    CloseHandle(list);
+    return process->threads.failed ? bks_fail_no_memory(error) : BKS_OK;
+}
+
+/* A thread may start another before it is suspended. */
+static bks_status suspend_all(bks_process *process, bks_error *error) {
+    size_t before = SIZE_MAX;
+    for (int round = 0; round < MAX_ROUNDS && process->threads.size != before; round++) {
+        before = process->threads.size;
+        BKS_TRY(suspend_new_threads(process, error));
+    }
+    return process->threads.size
+               ? BKS_OK
+               : bks_fail(error, BKS_ERROR_NOT_FOUND, "process %lu has exited", process->id);
+}
+
+/* Reads whole frames, since callers also ask for saved registers and live values. */
+static void keep_stack(bks_process *process, const bks_thread *thread) {
+    bks_cursor cursor;
+    bks_cursor_init_thread(&cursor, process->target, thread, BKS_WALK_GUESS);
+    for (int frames = 0; frames < MAX_FRAMES; frames++) {
+        uint64_t low = bks_cursor_sp(&cursor);
+        if (bks_cursor_step(&cursor) != BKS_OK)
+            return;
+        uint64_t high = bks_cursor_sp(&cursor);
+        uint8_t byte;
+        if (high - low <= LARGEST_KEPT_FRAME)
+            for (low = bks_align_down(low, PAGE); low < high; low += PAGE)
+                (void)bks_target_read(process->target, low, &byte, 1);
+    }
+}
+
+bks_status bks_process_snapshot_threads(bks_process *process, bks_error *error) {
+    bks_status status = suspend_all(process, error);
+    bks_process_thread *each;
+    /* Suspension is not immediate, and asking for the registers waits for it. */
+    for (size_t i = 0; status == BKS_OK && (each = bks_process_thread_at(process, i)); i++) {
+        CONTEXT context = {.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
+        if (each->handle && GetThreadContext(each->handle, &context))
+            bks_windows_context_registers(&context, &each->thread.registers);
+    }
+    process->keeps_pages = true;
+    for (size_t i = 0; status == BKS_OK && (each = bks_process_thread_at(process, i)); i++)
+        keep_stack(process, &each->thread);
+    process->keeps_pages = false;
+    for (size_t i = 0; (each = bks_process_thread_at(process, i)); i++)
+        if (each->handle)
+            ResumeThread(each->handle);
+    for (size_t i = 0; (each = bks_process_thread_at(process, i)); i++) {
+        if (!each->handle)
+            continue;
+        each->thread.name = each->name = name_of(each->handle);
+        CloseHandle(each->handle);
+        each->handle = NULL;
+    }
+    return status;
+}
+
+void bks_process_forget_threads(bks_process *process) {
+    bks_process_thread *thread;
+    for (size_t i = 0; (thread = bks_process_thread_at(process, i)); i++)
+        free(thread->name);
+    bks_writer_deinit(&process->threads);
+}
