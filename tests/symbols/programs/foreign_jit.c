@@ -1,0 +1,41 @@
+/* A JIT that knows nothing of the library: waits beneath two generated functions that keep frame
+ * pointers, and prints their addresses. An argument puts a broken list behind gdb's descriptor. */
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+typedef struct entry {
+    struct entry *next, *previous;
+    const void *object;
+    uint64_t size;
+} entry;
+
+struct {
+    uint32_t version, action;
+    entry *relevant, *first;
+} __jit_debug_descriptor = {1, 0, NULL, NULL};
+
+static uint8_t *code;
+
+static void wait_here(void) {
+    printf("ready %p %p\n", (void *)code, (void *)(code + 16));
+    fflush(stdout);
+    getchar();
+}
+
+int main(int count, char **arguments) {
+    static entry looping = {&looping, NULL, (void *)8, 4096};
+    if (count > 1)
+        __jit_debug_descriptor.first = strcmp(arguments[1], "loop") == 0 ? &looping : (entry *)8;
+    /* push %rbp; mov %rsp, %rbp; call inner; pop %rbp; ret */
+    static const uint8_t outer[] = {0x55, 0x48, 0x89, 0xe5, 0xe8, 7, 0, 0, 0, 0x5d, 0xc3};
+    /* push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
+    static const uint8_t inner[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+    code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(code, outer, sizeof outer);
+    memcpy(code + 16, inner, sizeof inner);
+    mprotect(code, 4096, PROT_READ | PROT_EXEC);
+    ((void (*)(void (*)(void)))code)(wait_here);
+    return 0;
+}
