@@ -1,0 +1,279 @@
+/* CodeView for a JIT that has no object: its functions, lines and inlined calls. */
+#include <backstair/registry_format.h>
+#include <stdlib.h>
+
+#include "image/pdb/builder.h"
+
+typedef struct position {
+    uint32_t file, line; /* the file is an offset in DEBUG_S_FILECHKSMS */
+} position;
+
+/* An inlined call, as it appears in the function in hand. Links are 1 + an index, and entry 0
+ * stands for the function itself. */
+typedef struct site {
+    uint32_t first_child, next_sibling;
+    bool seen, in_range;
+    position first, last;
+    uint32_t offset, end; /* of the last entry of its line program, from the function's start */
+    bks_writer program;
+} site;
+
+typedef struct translation {
+    bks_pdb_builder *builder;
+    const bks_pdb_description *from;
+    uint32_t function_type;
+    bks_map files;       /* a name's offset in the description, to 1 + its file */
+    site *sites;         /* one more than there are inlined calls */
+    size_t next_line;    /* the first entry that may matter to the next function */
+    bks_writer inlinees; /* bks_cv_inlinee[] */
+    size_t block;        /* where the open block of lines starts, or 0 */
+    bks_cv_line_block block_header;
+    bool broken;
+} translation;
+
+static const char *string_at(const translation *t, uint32_t offset) {
+    const char *text = bks_span_string(t->from->strings, offset);
+    return text ? text : "";
+}
+
+static bool line_at(const translation *t, size_t index, bks_registry_line *line) {
+    return bks_span_copy(t->from->lines, index * sizeof *line, line, sizeof *line);
+}
+
+static bool call_at(const translation *t, uint32_t link, bks_registry_inline *call) {
+    return link && bks_span_copy(t->from->inlines, (link - 1) * sizeof *call, call, sizeof *call);
+}
+
+static position position_of(translation *t, uint32_t name, uint32_t line) {
+    bks_writer *files = &t->builder->files;
+    uint64_t known = bks_address(bks_map_get(&t->files, name));
+    if (!known) {
+        known = files->size + 1;
+        const bks_cv_file file = {bks_pdb_add_name(t->builder, string_at(t, name)), 0, 0};
+        bks_write_bytes(files, &file, sizeof file);
+        bks_writer_align(files, 4);
+        files->failed |= !bks_map_put(&t->files, name, bks_pointer(known));
+    }
+    return (position){(uint32_t)known - 1, line > BKS_CV_LINE_MASK ? 0 : line};
+}
+
+static void write_operation(site *s, uint32_t operation, uint32_t operand) {
+    bks_cv_write_packed(&s->program, operation);
+    bks_cv_write_packed(&s->program, operand);
+}
+
+static void close_range(site *s) {
+    if (s->in_range)
+        write_operation(s, BA_CHANGE_CODE_LENGTH, s->end - s->offset);
+    s->offset = s->end;
+    s->in_range = false;
+}
+
+static void extend_site(site *s, position at, uint32_t start, uint32_t end) {
+    if (s->end != start)
+        close_range(s);
+    s->end = end;
+    if (s->in_range && at.file == s->last.file && at.line == s->last.line)
+        return;
+    if (at.file != s->last.file)
+        write_operation(s, BA_CHANGE_FILE, at.file);
+    if (at.line != s->last.line) /* the sign is the lowest bit */
+        write_operation(s, BA_CHANGE_LINE_OFFSET,
+                        at.line > s->last.line ? (at.line - s->last.line) << 1
+                                               : (s->last.line - at.line) << 1 | 1);
+    write_operation(s, BA_CHANGE_CODE_OFFSET, start - s->offset);
+    s->offset = start;
+    s->last = at;
+    s->in_range = true;
+}
+
+/* Adds a run of code to each call that holds it, and returns its line in the function itself. */
+static position extend_sites(translation *t, const bks_registry_line *line, uint32_t start,
+                             uint32_t end) {
+    position at = position_of(t, line->file, line->line);
+    bks_registry_inline call;
+    unsigned depth = 0;
+    for (uint32_t link = line->inlined; call_at(t, link, &call); link = call.parent) {
+        if (call.parent >= link || ++depth >= BKS_CV_MAX_DEPTH) {
+            t->broken = true;
+            break;
+        }
+        site *s = &t->sites[link];
+        if (!s->seen) {
+            s->seen = true;
+            s->first = s->last = at;
+            s->next_sibling = t->sites[call.parent].first_child;
+            t->sites[call.parent].first_child = link;
+        }
+        extend_site(s, at, start, end);
+        at = position_of(t, call.call_file, call.call_line);
+    }
+    return at;
+}
+
+static void close_block(translation *t) {
+    bks_writer *out = &t->builder->subsections;
+    t->block_header.size = (uint32_t)(out->size - t->block);
+    if (t->block)
+        bks_writer_patch(out, t->block, &t->block_header, sizeof t->block_header);
+    t->block = 0;
+}
+
+static void write_line(translation *t, position at, uint32_t offset) {
+    bks_writer *out = &t->builder->subsections;
+    if (!t->block || t->block_header.file != at.file) {
+        close_block(t);
+        t->block = out->size;
+        t->block_header = (bks_cv_line_block){.file = at.file};
+        (void)bks_write_zeros(out, sizeof t->block_header);
+    }
+    const bks_cv_line line = {offset,
+                              at.line ? at.line | BKS_CV_LINE_IS_STATEMENT : BKS_CV_LINE_HIDDEN};
+    bks_write_bytes(out, &line, sizeof line);
+    t->block_header.count++;
+}
+
+static void write_lines(translation *t, const bks_registry_function *function) {
+    bks_writer *out = &t->builder->subsections;
+    size_t subsection = bks_cv_begin_subsection(out, DEBUG_S_LINES);
+    const bks_cv_lines header = {function->offset, 1, 0, function->size};
+    bks_write_bytes(out, &header, sizeof header);
+    uint64_t limit = (uint64_t)function->offset + function->size;
+    bks_registry_line line;
+    bks_registry_line next;
+    for (; line_at(t, t->next_line, &line) && line.offset < limit; t->next_line++) {
+        uint64_t start = bks_max(line.offset, function->offset);
+        uint64_t end = line_at(t, t->next_line + 1, &next) ? next.offset : UINT64_MAX;
+        if (end > start) {
+            uint32_t from = (uint32_t)start - function->offset;
+            uint32_t to = (uint32_t)bks_min(end, limit) - function->offset;
+            write_line(t, extend_sites(t, &line, from, to), from);
+        }
+        if (end > limit)
+            break; /* it also holds for the start of the next function */
+    }
+    if (t->block) {
+        close_block(t);
+        bks_cv_end_subsection(out, subsection);
+    } else {
+        out->size = subsection;
+    }
+}
+
+static void write_symbol(translation *t, uint32_t kind, const void *fixed, size_t size,
+                         const char *name) {
+    bks_writer *out = &t->builder->symbols;
+    size_t start = bks_cv_begin_record(out, kind);
+    bks_write_bytes(out, fixed, size);
+    if (name)
+        bks_cv_write_name(out, name);
+    t->broken |= !bks_pdb_end_symbol(t->builder, start);
+}
+
+static void open_site(translation *t, site *s, const char *name) {
+    const bks_cv_function_id id = {0, t->function_type};
+    const bks_cv_inline_site fixed = {
+        .function_id = bks_pdb_add_type(&t->builder->types.ids, LF_FUNC_ID, &id, sizeof id, name)};
+    const bks_cv_inlinee inlinee = {fixed.function_id, s->first.file, s->first.line};
+    bks_write_bytes(&t->inlinees, &inlinee, sizeof inlinee);
+    close_range(s);
+    bks_writer *out = &t->builder->symbols;
+    size_t start = bks_cv_begin_record(out, S_INLINESITE);
+    bks_write_bytes(out, &fixed, sizeof fixed);
+    /* A program too long for a record is left out, and its code counts as the caller's. */
+    if (s->program.size <= BKS_CV_MAX_NAME)
+        bks_write_bytes(out, s->program.data, s->program.size);
+    out->failed |= s->program.failed;
+    t->broken |= !bks_pdb_end_symbol(t->builder, start);
+}
+
+/* Writes the tree of calls depth first, and leaves each site as new. */
+static void write_sites(translation *t) {
+    bks_registry_inline call = {0};
+    for (uint32_t link = 0; link || t->sites[0].first_child;) {
+        site *s = &t->sites[link];
+        if (s->first_child) {
+            link = s->first_child;
+            s->first_child = t->sites[link].next_sibling;
+            (void)call_at(t, link, &call);
+            open_site(t, &t->sites[link], string_at(t, call.name));
+        } else {
+            write_symbol(t, S_INLINESITE_END, NULL, 0, NULL);
+            bks_writer_deinit(&s->program);
+            *s = (site){0};
+            (void)call_at(t, link, &call);
+            link = call.parent;
+        }
+    }
+}
+
+static void write_function(translation *t, const bks_registry_function *function,
+                           const char *name) {
+    const bks_cv_procedure fixed = {.size = function->size,
+                                    .body_end = function->size,
+                                    .type = t->function_type,
+                                    .offset = function->offset,
+                                    .section = 1};
+    write_symbol(t, S_GPROC32, &fixed, sizeof fixed, name);
+    write_lines(t, function);
+    if (!t->broken)
+        write_sites(t);
+    write_symbol(t, S_END, NULL, 0, NULL);
+}
+
+static void write_preamble(translation *t) {
+    enum { LANGUAGE_C = 0, MACHINE_X64 = 0xd0, T_VOID = 3, VERSION_FIELDS = 8 };
+    const uint32_t signature = 0;
+    write_symbol(t, S_OBJNAME, &signature, sizeof signature, t->builder->plan->module_name);
+    const uint16_t compiler[3 + VERSION_FIELDS] = {LANGUAGE_C, 0, MACHINE_X64};
+    write_symbol(t, S_COMPILE3, compiler, sizeof compiler, "backstair " BKS_VERSION);
+
+    /* Debuggers want a type for each function, and we know nothing of them: void(void). */
+    bks_pdb_type_stream *types = &t->builder->types.types;
+    const uint32_t none = 0;
+    const uint32_t result_flags_arguments[] = {
+        T_VOID, 0, bks_pdb_add_type(types, LF_ARGLIST, &none, sizeof none, NULL)};
+    t->function_type = bks_pdb_add_type(types, LF_PROCEDURE, result_flags_arguments,
+                                        sizeof result_flags_arguments, NULL);
+}
+
+static void write_functions(translation *t) {
+    bool wants_publics = !t->builder->publics.size;
+    size_t count = t->from->functions.size / sizeof(bks_registry_function);
+    for (size_t i = 0; i < bks_max(count, 1) && !t->broken; i++) {
+        bks_registry_function function = {0, t->builder->plan->sections[0].size, 0};
+        const char *name = t->from->name;
+        if (bks_span_copy(t->from->functions, i * sizeof function, &function, sizeof function))
+            name = string_at(t, function.name);
+        name = name && *name ? name : "unnamed";
+        write_function(t, &function, name);
+        if (wants_publics)
+            bks_pdb_add_public(t->builder, (bks_span){(const uint8_t *)name, strlen(name)},
+                               (bks_pdb_place){1, function.offset}, true);
+    }
+}
+
+bks_status bks_pdb_add_description(bks_pdb_builder *builder, const bks_pdb_description *description,
+                                   bks_error *error) {
+    size_t site_count = description->inlines.size / sizeof(bks_registry_inline) + 1;
+    translation t = {.builder = builder, .from = description};
+    if (!(t.sites = calloc(site_count, sizeof *t.sites)))
+        return bks_fail_no_memory(error);
+    write_preamble(&t);
+    write_functions(&t);
+    if (t.inlinees.size || t.inlinees.failed) {
+        size_t start = bks_cv_begin_subsection(&builder->subsections, DEBUG_S_INLINEELINES);
+        bks_write_u32(&builder->subsections, 0);
+        bks_write_bytes(&builder->subsections, t.inlinees.data, t.inlinees.size);
+        bks_cv_end_subsection(&builder->subsections, start);
+        builder->subsections.failed |= t.inlinees.failed;
+    }
+    for (size_t i = 0; i < site_count; i++)
+        bks_writer_deinit(&t.sites[i].program);
+    free(t.sites);
+    bks_writer_deinit(&t.inlinees);
+    bks_map_deinit(&t.files, NULL);
+    return t.broken ? bks_fail(error, BKS_ERROR_LIMIT, "inlined calls nest over %d deep",
+                               BKS_CV_MAX_DEPTH - 1)
+                    : BKS_OK;
+}
