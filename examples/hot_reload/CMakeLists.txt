@@ -1,0 +1,6 @@
+if(NOT BKS_HOST_CPU STREQUAL "x86_64")
+    return()
+endif()
+add_executable(example-hot-reload hot_reload.c)
+target_link_libraries(example-hot-reload PRIVATE backstair::backstair)
+bks_set_warnings(example-hot-reload)

@@ -1,0 +1,94 @@
+/* A trampoline is an indirect jump through a word of its region's data. */
+#include <backstair/frame.h>
+#include <backstair/reload.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "base/atomic.h"
+#include "base/error.h"
+#include "os/self.h"
+
+enum { STRIDE = 16, MAX_COUNT = 1 << 24 };
+
+struct bks_trampolines {
+    bks_jit *jit;
+    bks_region region;
+    size_t count;
+};
+
+static void write_x86_64(uint8_t *out, uint64_t at, uint64_t slot) {
+    enum { INT3 = 0xcc };
+    static const uint8_t jump_through_rip[] = {0xff, 0x25};
+    int32_t distance = (int32_t)(slot - at - sizeof jump_through_rip - sizeof distance);
+    memset(out, INT3, STRIDE);
+    memcpy(out, jump_through_rip, sizeof jump_through_rip);
+    memcpy(out + sizeof jump_through_rip, &distance, sizeof distance);
+}
+
+static void write_aarch64(uint8_t *out, uint64_t at, uint64_t slot) {
+    uint32_t pages = (uint32_t)((slot >> 12) - (at >> 12));
+    const uint32_t code[STRIDE / sizeof(uint32_t)] = {
+        0x90000010 | (pages & 3) << 29 | (pages >> 2 & 0x7ffff) << 5, /* adrp x16, slot */
+        0xf9400210 | (uint32_t)(slot & 0xfff) >> 3 << 10,             /* ldr x16, [x16, low bits] */
+        0xd61f0200,                                                   /* br x16 */
+        0xd4200000};                                                  /* brk 0 */
+    memcpy(out, code, sizeof code);
+}
+
+static bks_status commit(bks_trampolines *self, bks_error *error) {
+    const bks_region *region = &self->region;
+    for (size_t i = 0; i < self->count; i++)
+        (BKS_HOST_CPU.arch == BKS_ARCH_X86_64 ? write_x86_64 : write_aarch64)(
+            (uint8_t *)region->code.write + i * STRIDE,
+            bks_address(region->code.address) + i * STRIDE,
+            bks_address(region->data.address) + i * sizeof(uint64_t));
+    bks_frame *leaf;
+    BKS_TRY(
+        bks_frame_create(&(bks_frame_options){.size = sizeof(bks_frame_options)}, &leaf, error));
+    const bks_description description = {
+        .size = sizeof description, .name = "trampolines", .frame = leaf};
+    bks_status status = bks_jit_commit(self->jit, region, &description, 1, error);
+    bks_frame_destroy(leaf);
+    return status;
+}
+
+bks_status bks_trampolines_create(bks_jit *jit, size_t count, bks_trampolines **trampolines,
+                                  bks_error *error) {
+    if (!count || count > MAX_COUNT)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "ask for 1 to %d trampolines", MAX_COUNT);
+    bks_trampolines *self = malloc(sizeof *self);
+    if (!self)
+        return bks_fail_no_memory(error);
+    *self = (bks_trampolines){.jit = jit, .count = count};
+    const bks_layout layout = {.code_size = count * STRIDE, .data_size = count * sizeof(uint64_t)};
+    bks_status status = bks_jit_reserve(jit, &layout, &self->region, error);
+    if (status != BKS_OK) {
+        free(self);
+        return status;
+    }
+    status = commit(self, error);
+    if (status == BKS_OK)
+        *trampolines = self;
+    else
+        bks_trampolines_destroy(self);
+    return status;
+}
+
+void bks_trampolines_destroy(bks_trampolines *trampolines) {
+    if (trampolines)
+        (void)bks_jit_retire(trampolines->jit, &trampolines->region, 1, NULL);
+    free(trampolines);
+}
+
+void *bks_trampoline_address(const bks_trampolines *trampolines, size_t index) {
+    return index < trampolines->count ? (uint8_t *)trampolines->region.code.address + index * STRIDE
+                                      : NULL;
+}
+
+void *bks_trampoline_redirect(bks_trampolines *trampolines, size_t index, void *code) {
+    if (index >= trampolines->count)
+        return NULL;
+    bks_atomic_word *slots = trampolines->region.data.address;
+    return bks_pointer(atomic_exchange(&slots[index], bks_address(code)));
+}
