@@ -1,3 +1,224 @@
-#include "symbol/sources.h"
+/* Names and lines of Windows code: from a PDB, a JIT's COFF object, or the image itself. */
+#include <stdlib.h>
 
-const bks_symbol_provider bks_pe_symbols = {.size = sizeof bks_pe_symbols};
+#include "image/pdb/builder.h"
+#include "image/pdb/pdb.h"
+#include "os/file.h"
+#include "os/search.h"
+#include "symbol/pe_names.h"
+#include "symbol/sources.h"
+#include "unwind/target.h"
+
+enum { PAGE = 4096, LONGEST_NAME = 1024, LARGEST_COPY = 1 << 29 };
+
+typedef struct source {
+    uint64_t base;
+    bks_span image_file, pdb_file; /* mapped */
+    uint8_t *image_copy;
+    bks_writer pdb_copy;
+    bks_pe_names names;
+    bks_pdb *pdb;
+    bks_writer text;
+    char label[LONGEST_NAME]; /* of the PDB, for warnings */
+} source;
+
+static void close_source(void *state) {
+    source *self = state;
+    bks_pdb_close(self->pdb);
+    bks_pe_names_deinit(&self->names);
+    bks_os_unmap_file(self->image_file);
+    bks_os_unmap_file(self->pdb_file);
+    bks_writer_deinit(&self->pdb_copy);
+    bks_writer_deinit(&self->text);
+    free(self->image_copy);
+    free(self);
+}
+
+/* An object's CodeView is of use only once it is linked, and the PDB writer is that linker. */
+static void link_object(bks_symbol_sink *sink, source *self, const bks_module *module,
+                        bks_span object) {
+    const bks_pdb_plan plan = {
+        .module_name = "",
+        .sections = {{".text", PAGE, (uint32_t)(module->end - module->start), BKS_SCN_CODE}},
+        .section_count = 1};
+    self->base = module->start - PAGE;
+    (void)snprintf(self->label, sizeof self->label, "the JIT region at 0x%" PRIx64, module->start);
+    bks_pdb_builder builder = {.plan = &plan};
+    bks_error error;
+    bks_status status = bks_pdb_add_object(&builder, object, &error);
+    if (status == BKS_OK || status == BKS_ERROR_NOT_FOUND)
+        status = bks_pdb_finish(&builder, &self->pdb_copy, &error);
+    if (status == BKS_OK)
+        status = bks_pdb_open(bks_writer_span(&self->pdb_copy), &self->pdb, &error);
+    if (status != BKS_OK)
+        bks_sink_warn(sink, "%s: %s", self->label, error.message);
+    bks_pdb_builder_deinit(&builder);
+}
+
+static bool map_image(bks_symbol_sink *sink, source *self, const bks_module *module) {
+    bks_pe pe;
+    bks_pe_codeview codeview;
+    if (!module->path || bks_os_map_file(module->path, &self->image_file, NULL) != BKS_OK ||
+        bks_pe_parse(self->image_file, BKS_PE_FILE, &pe, NULL) != BKS_OK)
+        return false;
+    if (module->build_id_size == BKS_PE_ID_SIZE &&
+        !(bks_pe_find_codeview(&pe, &codeview) &&
+          !memcmp(codeview.id, module->build_id, BKS_PE_ID_SIZE))) {
+        bks_sink_warn(sink, "%s is not the image that was loaded; it is not used", module->path);
+        return false;
+    }
+    self->names.pe = pe;
+    return true;
+}
+
+/* A full dump has the image as it was loaded. Pages that cannot be read stay zero. */
+static void copy_image(bks_symbol_sink *sink, source *self, const bks_module *module) {
+    size_t size = bks_align_down(bks_min(module->end - module->base, LARGEST_COPY), PAGE);
+    uint8_t first[PAGE];
+    if (!size || bks_target_read(bks_sink_target(sink), module->base, first, PAGE) != BKS_OK ||
+        !bks_is_pe((bks_span){first, PAGE}) || !(self->image_copy = calloc(1, size)))
+        return;
+    for (size_t at = 0; at < size; at += PAGE)
+        (void)bks_target_read(bks_sink_target(sink), module->base + at, self->image_copy + at,
+                              PAGE);
+    bks_pe pe;
+    if (bks_pe_parse((bks_span){self->image_copy, size}, BKS_PE_LOADED, &pe, NULL) == BKS_OK)
+        self->names.pe = pe;
+}
+
+typedef struct pdb_search {
+    source *self;
+    bks_pe_codeview wanted;
+    bks_error refusal; /* of the first file that was there but would not do */
+} pdb_search;
+
+static bool try_pdb(void *context, const char *path) {
+    pdb_search *search = context;
+    bks_span file;
+    bks_pdb *pdb = NULL;
+    bks_error error;
+    if (bks_os_map_file(path, &file, NULL) != BKS_OK)
+        return false;
+    bks_status status = bks_pdb_open(file, &pdb, &error);
+    if (status == BKS_OK && !bks_pdb_matches(pdb, search->wanted.id, search->wanted.age))
+        status = bks_fail(&error, BKS_ERROR_MISMATCH, "its GUID or age differs from the image's");
+    if (status == BKS_OK) {
+        search->self->pdb = pdb;
+        search->self->pdb_file = file;
+        (void)snprintf(search->self->label, sizeof search->self->label, "%s", path);
+        return true;
+    }
+    if (search->refusal.status == BKS_OK)
+        bks_error_set(&search->refusal, status, "%s is not used: %s", path, error.message);
+    bks_pdb_close(pdb);
+    bks_os_unmap_file(file);
+    return false;
+}
+
+/* A symbol store's key is the GUID as it is printed, which reverses its first three fields. */
+static void write_key(const bks_pe_codeview *wanted, char *key, size_t size) {
+    static const uint8_t order[] = {3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15};
+    for (size_t i = 0; i < sizeof order; i++)
+        (void)snprintf(key + 2 * i, size - 2 * i, "%02X", wanted->id[order[i]]);
+    (void)snprintf(key + 2 * sizeof order, size - 2 * sizeof order, "%" PRIX32, wanted->age);
+}
+
+static bool seek_pdb(const bks_symbolizer_options *options, const bks_module *module,
+                     pdb_search *search) {
+    char key[2 * BKS_PE_ID_SIZE + 1];
+    write_key(&search->wanted, key, sizeof key);
+    const char *name = bks_windows_basename(search->wanted.path);
+    for (size_t i = 0; i < options->search_count; i++)
+        if (options->search[i] && bks_search_folder(options->search[i], name, key, try_pdb, search))
+            return true;
+    return (module->path && bks_search_beside(module->path, name, try_pdb, search)) ||
+           bks_search_original(options->sysroot, search->wanted.path, try_pdb, search);
+}
+
+static void open_pdb(bks_symbol_sink *sink, source *self, const bks_module *module) {
+    pdb_search search = {.self = self};
+    char guess[LONGEST_NAME];
+    if (!self->names.pe.header.magic || !bks_pe_find_codeview(&self->names.pe, &search.wanted)) {
+        /* A dump may know the signature of an image that is missing. */
+        const char *dot = module->name ? strrchr(module->name, '.') : NULL;
+        if (!dot || module->build_id_size != BKS_PE_ID_SIZE)
+            return;
+        (void)snprintf(guess, sizeof guess, "%.*s.pdb", (int)(dot - module->name), module->name);
+        search.wanted = (bks_pe_codeview){.id = module->build_id, .path = guess};
+        memcpy(&search.wanted.age, module->build_id + BKS_PE_GUID_SIZE, sizeof search.wanted.age);
+    }
+    if (!seek_pdb(sink->options, module, &search) && search.refusal.status != BKS_OK)
+        bks_sink_warn(sink, "%s", search.refusal.message);
+}
+
+static void *open_source(bks_symbol_sink *sink, const bks_module *module) {
+    bks_span object = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);
+    bool is_image = bks_sink_target(sink)->accessors.windows && module->start == module->base &&
+                    !module->sections[BKS_SECTION_REGION].size;
+    source *self = is_image || bks_is_coff(object) ? calloc(1, sizeof *self) : NULL;
+    if (!self)
+        return NULL;
+    self->base = module->base;
+    if (bks_is_coff(object)) {
+        link_object(sink, self, module, object);
+        return self;
+    }
+    if (!map_image(sink, self, module))
+        copy_image(sink, self, module);
+    open_pdb(sink, self, module);
+    return self;
+}
+
+static const char *display_name(const bks_symbol_sink *sink, source *self, const char *scope,
+                                const char *name) {
+    self->text.size = 0;
+    if (name && scope) {
+        bks_write_bytes(&self->text, scope, strlen(scope));
+        bks_write_bytes(&self->text, "::", 2);
+        bks_write_string(&self->text, name);
+    } else if (!name || (sink->options->flags & BKS_SYMBOLS_MANGLED) ||
+               !bks_undecorate(name, &self->text)) {
+        return name;
+    }
+    return self->text.failed ? name : (const char *)self->text.data;
+}
+
+/* A stripped PDB lacks static functions, so the nearest public may be another function's. */
+static bool confirm_public(source *self, uint32_t rva, const bks_pdb_frame **frames,
+                           size_t *count) {
+    uint32_t lowest;
+    if (!bks_pe_function_start(&self->names.pe, rva, &lowest))
+        return (*frames)->start >= lowest;
+    return bks_pdb_find(self->pdb, lowest, frames, count, NULL) == BKS_OK && (*frames)->is_public &&
+           (*frames)->start == lowest;
+}
+
+static bool ask_pdb(bks_symbol_sink *sink, source *self, uint32_t rva) {
+    const bks_pdb_frame *frames;
+    size_t count;
+    bks_error error;
+    bks_status status = bks_pdb_find(self->pdb, rva, &frames, &count, &error);
+    if (status != BKS_OK && status != BKS_ERROR_NOT_FOUND)
+        bks_sink_warn(sink, "%s: %s", self->label, error.message);
+    if (status != BKS_OK || (frames->is_public && !confirm_public(self, rva, &frames, &count)))
+        return false;
+    for (const bks_pdb_frame *frame = frames; frame < frames + count; frame++)
+        sink->add_frame(sink, display_name(sink, self, frame->scope, frame->name),
+                        frame->is_inlined || !frame->start ? 0 : self->base + frame->start,
+                        frame->file, frame->line);
+    return true;
+}
+
+static void find(bks_symbol_sink *sink, void *state, uint64_t address) {
+    source *self = state;
+    uint32_t rva = (uint32_t)(address - self->base);
+    uint32_t start;
+    if (self->pdb && ask_pdb(sink, self, rva))
+        return;
+    const char *name = bks_pe_names_find(&self->names, rva, &start);
+    if (name)
+        sink->add_frame(sink, display_name(sink, self, NULL, name), self->base + start, NULL, 0);
+}
+
+const bks_symbol_provider bks_pe_symbols = {
+    .size = sizeof bks_pe_symbols, .open = open_source, .find = find, .close = close_source};

@@ -1,0 +1,6 @@
+if(NOT WIN32)
+    return()
+endif()
+add_executable(example-crash-reporter main.c reporter.c)
+target_link_libraries(example-crash-reporter PRIVATE backstair::backstair dbghelp)
+bks_set_warnings(example-crash-reporter)

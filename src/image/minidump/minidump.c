@@ -1,0 +1,390 @@
+#include "image/minidump/minidump.h"
+
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "image/minidump/layout.h"
+
+typedef struct parser {
+    bks_minidump *dump;
+    bks_span file;
+    bks_span streams[MDMP_STREAM_LIMIT];
+    size_t text_budget; /* entries that share one long name must not cost more than the file */
+    bks_error *error;
+} parser;
+
+/* As much of a range as the file has. */
+static bks_span locate(parser *p, uint64_t offset, uint64_t size) {
+    bks_span bytes = {NULL, 0};
+    uint64_t end;
+    if (size)
+        p->dump->wanted_size =
+            bks_max(p->dump->wanted_size, bks_add(offset, size, &end) ? end : UINT64_MAX);
+    if (offset < p->file.size)
+        (void)bks_span_slice(p->file, offset, bks_min(size, p->file.size - offset), &bytes);
+    return bytes;
+}
+
+static bks_status cut_short(const parser *p, const char *what) {
+    if (p->dump->wanted_size <= p->file.size)
+        return bks_fail(p->error, BKS_ERROR_MALFORMED, "the minidump's %s is broken", what);
+    return bks_fail(p->error, BKS_ERROR_TRUNCATED,
+                    "the minidump's %s is cut short (file has %zu bytes, headers say %" PRIu64 ")",
+                    what, p->file.size, p->dump->wanted_size);
+}
+
+/* The entries of a stream that begins with their count. An absent stream has none. */
+static bks_status open_list(const parser *p, uint32_t kind, size_t stride, const char *what,
+                            bks_reader *entries) {
+    bks_reader reader = bks_reader_over(p->streams[kind]);
+    uint64_t size = bks_read_u32(&reader) * (uint64_t)stride;
+    if (bks_reader_left(&reader) == size + sizeof(uint32_t))
+        (void)bks_read_u32(&reader); /* some writers align the entries to 8 bytes */
+    *entries = bks_reader_over(bks_read_span(&reader, size));
+    return reader.failed && p->streams[kind].size ? cut_short(p, what) : BKS_OK;
+}
+
+static void write_utf8(bks_writer *out, uint32_t point) {
+    unsigned more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    bks_write_u8(out, (uint8_t)(more ? (0xff80U >> more & 0xff) | point >> 6 * more : point));
+    while (more--)
+        bks_write_u8(out, (uint8_t)(0x80 | (point >> 6 * more & 0x3f)));
+}
+
+/* Converts a counted UTF-16 string. One that the file lacks comes out empty. */
+static bks_status read_text(parser *p, uint64_t offset, char **text) {
+    enum { HIGH = 0xd800, LOW = 0xdc00, HALF = 0x400, REPLACEMENT = 0xfffd, LONGEST = 65536 };
+    uint32_t size = 0;
+    (void)bks_span_copy(locate(p, offset, sizeof size), 0, &size, sizeof size);
+    bks_reader units = bks_reader_over(
+        locate(p, offset + sizeof size, bks_min(bks_min(size, LONGEST), p->text_budget)));
+    p->text_budget -= units.span.size;
+    bks_writer out = {0};
+    while (bks_reader_left(&units) >= sizeof(uint16_t)) {
+        uint32_t point = bks_read_u16(&units);
+        bks_reader ahead = units;
+        uint32_t next = bks_read_u16(&ahead);
+        if (point - HIGH < HALF && next - LOW < HALF) {
+            point = 0x10000 + (point - HIGH) * HALF + (next - LOW);
+            units = ahead;
+        }
+        write_utf8(&out, point - HIGH < 2 * HALF ? REPLACEMENT : point);
+    }
+    bks_write_u8(&out, 0);
+    free(*text);
+    *text = (char *)out.data;
+    return out.failed ? bks_fail_no_memory(p->error) : BKS_OK;
+}
+
+static bks_status read_directory(parser *p) {
+    mdmp_header header;
+    if (!bks_span_copy(p->file, 0, &header, sizeof header) || header.signature != MDMP_SIGNATURE)
+        return bks_fail(p->error, BKS_ERROR_MALFORMED, "not a minidump");
+    if (header.version != MDMP_VERSION)
+        return bks_fail(p->error, BKS_ERROR_UNSUPPORTED, "unknown minidump version 0x%x",
+                        (unsigned)header.version);
+    p->dump->is_full = header.flags & MDMP_WITH_FULL_MEMORY;
+    uint64_t size = header.stream_count * sizeof(mdmp_stream);
+    bks_reader directory = bks_reader_over(locate(p, header.directory, size));
+    if (directory.span.size < size)
+        return cut_short(p, "directory");
+    while (bks_reader_left(&directory)) {
+        mdmp_stream stream;
+        bks_read_bytes(&directory, &stream, sizeof stream);
+        if (stream.kind && stream.kind < MDMP_STREAM_LIMIT && !p->streams[stream.kind].size)
+            p->streams[stream.kind] = locate(p, stream.location.offset, stream.location.size);
+    }
+    return BKS_OK;
+}
+
+static bks_status check_system(const parser *p) {
+    enum { X86 = 0, ARM = 5, AMD64 = 9, X86_ON_WIN64 = 10, ARM64 = 12, FIRST_BREAKPAD_OS = 0x8000 };
+    mdmp_system system;
+    if (!bks_span_copy(p->streams[MDMP_SYSTEM], 0, &system, sizeof system))
+        return cut_short(p, "system information");
+    if (system.cpu == X86 || system.cpu == X86_ON_WIN64 || system.cpu == ARM)
+        return bks_fail(p->error, BKS_ERROR_UNSUPPORTED,
+                        "this is a minidump of a 32-bit %s process; only x86-64 is supported",
+                        system.cpu == ARM ? "ARM" : "x86");
+    if (system.platform >= FIRST_BREAKPAD_OS)
+        return bks_fail(p->error, BKS_ERROR_UNSUPPORTED,
+                        "this is a Breakpad minidump of a system other than Windows");
+    if (system.cpu != AMD64)
+        return bks_fail(p->error, BKS_ERROR_UNSUPPORTED,
+                        "this is a minidump of CPU %u%s; only x86-64 is supported",
+                        (unsigned)system.cpu, system.cpu == ARM64 ? " (ARM64)" : "");
+    return BKS_OK;
+}
+
+static void add_memory(parser *p, uint64_t start, uint64_t offset, uint64_t size) {
+    bks_span bytes = locate(p, offset, size);
+    const bks_minidump_memory memory = {{start, bks_min(bytes.size, UINT64_MAX - start)},
+                                        bytes.data};
+    if (offset && memory.range.size)
+        bks_write_bytes(&p->dump->memory, &memory, sizeof memory);
+}
+
+static bks_status read_memory(parser *p) {
+    bks_reader list;
+    /* The lists come last, so a dump that was cut short still has stacks without them. */
+    if (open_list(p, MDMP_MEMORY, sizeof(mdmp_memory), "memory list", &list) != BKS_OK &&
+        p->dump->wanted_size <= p->file.size)
+        return BKS_ERROR_MALFORMED;
+    while (bks_reader_left(&list)) {
+        mdmp_memory memory;
+        bks_read_bytes(&list, &memory, sizeof memory);
+        add_memory(p, memory.start, memory.location.offset, memory.location.size);
+    }
+    list = bks_reader_over(p->streams[MDMP_MEMORY_64]);
+    uint64_t count = bks_read_u64(&list);
+    uint64_t offset = bks_read_u64(&list);
+    /* Wine counts too little in this stream's size, so only the file bounds it. */
+    if (!list.failed)
+        list.span.size = p->file.size - (size_t)(list.span.data - p->file.data);
+    for (; count && bks_reader_left(&list) >= sizeof(bks_minidump_range); count--) {
+        bks_minidump_range range;
+        bks_read_bytes(&list, &range, sizeof range);
+        add_memory(p, range.start, offset, range.size);
+        if (!bks_add(offset, range.size, &offset))
+            return cut_short(p, "memory list");
+    }
+    return BKS_OK;
+}
+
+static void read_memory_info(parser *p) {
+    enum { COMMITTED = 0x1000 };
+    bks_span stream = p->streams[MDMP_MEMORY_INFO];
+    mdmp_memory_info_header header;
+    mdmp_memory_info info;
+    if (!bks_span_copy(stream, 0, &header, sizeof header) || header.entry_size < sizeof info)
+        return;
+    for (uint64_t i = 0, at = header.header_size;
+         i < header.count && bks_span_copy(stream, at, &info, sizeof info);
+         i++, at += header.entry_size) {
+        const bks_minidump_range range = {info.start, info.size};
+        if (info.state == COMMITTED)
+            bks_write_bytes(&p->dump->mapped, &range, sizeof range);
+    }
+}
+
+static bks_registers read_context(parser *p, mdmp_location location) {
+    enum { AMD64 = 0x100000, CONTROL = 1, INTEGER = 2, DWARF_RSP = 7, DWARF_RIP = 16 };
+    static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    bks_registers registers = {0};
+    mdmp_context context;
+    if (!bks_span_copy(locate(p, location.offset, location.size), 0, &context, sizeof context) ||
+        !(context.flags & AMD64))
+        return registers;
+    for (size_t i = 0; i < BKS_COUNT(dwarf_numbers); i++)
+        registers.value[dwarf_numbers[i]] = context.general[i];
+    registers.value[DWARF_RIP] = context.rip;
+    const uint64_t control = BKS_BIT(DWARF_RSP) | BKS_BIT(DWARF_RIP);
+    registers.known |= context.flags & CONTROL ? control : 0;
+    registers.known |= context.flags & INTEGER ? (BKS_BIT(DWARF_RIP) - 1) & ~control : 0;
+    return registers;
+}
+
+/* The thread's own context shows it writing the dump, or waiting for that. */
+static void apply_exception(parser *p, const mdmp_exception *exception,
+                            bks_minidump_thread *thread) {
+    const uint32_t access_violation = 0xc0000005;
+    const uint32_t page_error = 0xc0000006;
+    bks_registers registers = read_context(p, exception->context);
+    if (registers.known)
+        thread->registers = registers;
+    thread->crashed = true;
+    thread->exception_code = exception->code;
+    thread->has_fault_address =
+        exception->parameter_count >= 2 &&
+        (exception->code == access_violation || exception->code == page_error);
+    thread->fault_address = thread->has_fault_address ? exception->parameters[1] : 0;
+}
+
+static bks_status read_threads(parser *p) {
+    mdmp_exception exception;
+    bool pending = bks_span_copy(p->streams[MDMP_EXCEPTION], 0, &exception, sizeof exception);
+    bks_reader list;
+    BKS_TRY(open_list(p, MDMP_THREADS, sizeof(mdmp_thread), "thread list", &list));
+    while (bks_reader_left(&list) || pending) {
+        mdmp_thread stored = {.id = pending ? exception.thread : 0};
+        if (bks_reader_left(&list))
+            bks_read_bytes(&list, &stored, sizeof stored);
+        bks_minidump_thread thread = {.stack = {stored.stack.start, stored.stack.location.size},
+                                      .id = stored.id,
+                                      .registers = read_context(p, stored.context)};
+        if (pending && stored.id == exception.thread) {
+            apply_exception(p, &exception, &thread);
+            pending = false;
+        }
+        add_memory(p, thread.stack.start, stored.stack.location.offset, thread.stack.size);
+        bks_write_bytes(&p->dump->threads, &thread, sizeof thread);
+    }
+    bool was_cut = !p->dump->threads.size && p->dump->wanted_size > p->file.size;
+    return was_cut ? cut_short(p, "thread list") : BKS_OK;
+}
+
+static bks_status read_thread_names(parser *p) {
+    bks_reader list;
+    if (open_list(p, MDMP_THREAD_NAMES, sizeof(mdmp_thread_name), "list of names", &list) != BKS_OK)
+        return BKS_OK; /* stacks are still worth having without names */
+    bks_minidump_thread *threads = (bks_minidump_thread *)p->dump->threads.data;
+    bks_map by_id = {0};
+    bks_status status = BKS_OK;
+    for (size_t i = 0; i < p->dump->threads.size / sizeof *threads && status == BKS_OK; i++)
+        if (!bks_map_put(&by_id, threads[i].id, &threads[i]))
+            status = bks_fail_no_memory(p->error);
+    while (bks_reader_left(&list) && status == BKS_OK) {
+        mdmp_thread_name name;
+        bks_read_bytes(&list, &name, sizeof name);
+        bks_minidump_thread *thread = bks_map_get(&by_id, name.id);
+        if (thread)
+            status = read_text(p, name.offset, &thread->name);
+    }
+    bks_map_deinit(&by_id, NULL);
+    return status;
+}
+
+static bks_status read_modules(parser *p) {
+    bks_reader list;
+    BKS_TRY(open_list(p, MDMP_MODULES, sizeof(mdmp_module), "module list", &list));
+    while (bks_reader_left(&list)) {
+        mdmp_module stored;
+        bks_read_bytes(&list, &stored, sizeof stored);
+        if (!stored.size || stored.size > UINT64_MAX - stored.base)
+            continue;
+        bks_minidump_module *module = bks_write_zeros(&p->dump->modules, sizeof *module);
+        if (!module)
+            return bks_fail_no_memory(p->error);
+        *module = (bks_minidump_module){
+            .range = {stored.base, stored.size},
+            .timestamp = stored.timestamp,
+            .checksum = stored.checksum,
+            .codeview = locate(p, stored.codeview.offset, stored.codeview.size)};
+        BKS_TRY(read_text(p, stored.name, &module->path));
+    }
+    return BKS_OK;
+}
+
+static bks_status read_tables(parser *p) {
+    enum { ENTRY_SIZE = 12 };
+    bks_reader reader = bks_reader_over(p->streams[MDMP_FUNCTION_TABLES]);
+    mdmp_tables_header header;
+    bks_read_bytes(&reader, &header, sizeof header);
+    if (!header.count)
+        return BKS_OK;
+    bks_reader_seek(&reader, (uint64_t)header.header_size + header.padding_size);
+    for (uint32_t i = 0; i < header.count; i++) {
+        mdmp_table stored;
+        bks_read_bytes(&reader, &stored, sizeof stored);
+        bks_reader_skip(&reader, header.descriptor_size - sizeof stored);
+        bks_reader_skip(&reader, header.native_size);
+        const bks_minidump_table table = {
+            {stored.low, stored.high - stored.low},
+            stored.base,
+            bks_read_span(&reader, stored.entry_count * (uint64_t)ENTRY_SIZE)};
+        if (reader.failed || header.entry_size != ENTRY_SIZE)
+            return cut_short(p, "function-table stream");
+        bks_reader_skip(&reader, stored.padding_size);
+        if (stored.high > stored.low)
+            bks_write_bytes(&p->dump->tables, &table, sizeof table);
+    }
+    return BKS_OK;
+}
+
+static int by_start(const void *a, const void *b) {
+    const bks_minidump_range *left = a;
+    const bks_minidump_range *right = b;
+    int order = bks_compare(left->start, right->start);
+    return order ? order : bks_compare(right->size, left->size);
+}
+
+static void sort(bks_writer *array, size_t stride) {
+    if (array->size)
+        qsort(array->data, array->size / stride, stride, by_start);
+}
+
+/* Stacks are listed twice, and ranges that a crash reporter added may overlap anything. Neighbours
+ * are joined, so that an image in a full dump is one piece. */
+static void remove_overlaps(bks_writer *array) {
+    bks_minidump_memory *all = (bks_minidump_memory *)array->data;
+    size_t kept = 0;
+    uint64_t covered = 0;
+    for (size_t i = 0; i < array->size / sizeof *all; i++) {
+        uint64_t start = bks_max(all[i].range.start, covered);
+        uint64_t end = all[i].range.start + all[i].range.size;
+        if (end <= start)
+            continue;
+        const uint8_t *bytes = all[i].bytes + (start - all[i].range.start);
+        if (kept && start == covered && bytes == all[kept - 1].bytes + all[kept - 1].range.size)
+            all[kept - 1].range.size += end - start;
+        else
+            all[kept++] = (bks_minidump_memory){{start, end - start}, bytes};
+        covered = end;
+    }
+    array->size = kept * sizeof *all;
+}
+
+bks_status bks_minidump_init(bks_minidump *dump, bks_span file, bks_error *error) {
+    *dump = (bks_minidump){0};
+    parser p = {.dump = dump, .file = file, .text_budget = file.size, .error = error};
+    BKS_TRY(read_directory(&p));
+    BKS_TRY(check_system(&p));
+    BKS_TRY(read_threads(&p));
+    BKS_TRY(read_thread_names(&p));
+    BKS_TRY(read_modules(&p));
+    BKS_TRY(read_memory(&p));
+    BKS_TRY(read_tables(&p));
+    read_memory_info(&p);
+    if (dump->memory.failed || dump->threads.failed || dump->tables.failed || dump->mapped.failed)
+        return bks_fail_no_memory(error);
+    sort(&dump->memory, sizeof(bks_minidump_memory));
+    sort(&dump->modules, sizeof(bks_minidump_module));
+    sort(&dump->tables, sizeof(bks_minidump_table));
+    sort(&dump->mapped, sizeof(bks_minidump_range));
+    remove_overlaps(&dump->memory);
+    dump->is_full &= dump->wanted_size <= file.size;
+    return BKS_OK;
+}
+
+void bks_minidump_deinit(bks_minidump *dump) {
+    for (size_t i = 0; i < dump->modules.size / sizeof(bks_minidump_module); i++)
+        free(((bks_minidump_module *)dump->modules.data)[i].path);
+    for (size_t i = 0; i < dump->threads.size / sizeof(bks_minidump_thread); i++)
+        free(((bks_minidump_thread *)dump->threads.data)[i].name);
+    bks_writer *all[] = {&dump->memory, &dump->modules, &dump->tables, &dump->threads,
+                         &dump->mapped};
+    for (size_t i = 0; i < BKS_COUNT(all); i++)
+        bks_writer_deinit(all[i]);
+}
+
+void *bks_minidump_find(const bks_writer *array, size_t stride, uint64_t address) {
+    bks_minidump_range *found = NULL;
+    for (size_t low = 0, high = array->size / stride; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        bks_minidump_range *range = (bks_minidump_range *)(array->data + middle * stride);
+        if (range->start <= address) {
+            found = range;
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return found && address - found->start < found->size ? found : NULL;
+}
+
+bks_span bks_minidump_view(const bks_minidump *dump, uint64_t address) {
+    const bks_minidump_memory *memory = bks_minidump_find(&dump->memory, sizeof *memory, address);
+    if (!memory)
+        return (bks_span){NULL, 0};
+    uint64_t skipped = address - memory->range.start;
+    return (bks_span){memory->bytes + skipped, memory->range.size - skipped};
+}
+
+bks_status bks_minidump_explain(const bks_minidump *dump, uint64_t address) {
+    enum { LOWEST_MAPPING = 0x10000, USER_BITS = 47 };
+    bool was_mapped =
+        dump->mapped.size
+            ? bks_minidump_find(&dump->mapped, sizeof(bks_minidump_range), address) != NULL
+            : !dump->is_full && address >= LOWEST_MAPPING && !(address >> USER_BITS);
+    return was_mapped ? BKS_ERROR_NOT_IN_DUMP : BKS_ERROR_UNMAPPED;
+}

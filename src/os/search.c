@@ -1,0 +1,76 @@
+#include "os/search.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "os/self.h"
+
+enum { LONGEST_PATH = 4096, LONGEST_NAME = 1024, DEEPEST = 64 };
+
+const char *bks_windows_basename(const char *path) {
+    const char *name = path;
+    for (; *path; path++)
+        if (*path == '/' || *path == '\\' || *path == ':')
+            name = path + 1;
+    return name;
+}
+
+typedef struct descent {
+    const char *rest;
+    unsigned depth;
+    bks_path_visitor *visit;
+    void *context;
+} descent;
+
+/* Follows a relative path one name at a time. It comes from a target, so it may not climb. */
+static bool descend(void *context, const char *folder) {
+    const descent *from = context;
+    const char *rest = from->rest + strspn(from->rest, "/\\");
+    if (!*rest)
+        return from->depth && from->visit(from->context, folder);
+    char name[LONGEST_NAME];
+    size_t length = strcspn(rest, "/\\");
+    if (length >= sizeof name || strspn(rest, ". ") >= length || from->depth == DEEPEST)
+        return false;
+    memcpy(name, rest, length);
+    name[length] = 0;
+    descent next = {rest + length, from->depth + 1, from->visit, from->context};
+    return bks_os_each_spelling(folder, name, descend, &next);
+}
+
+static bool search_below(const char *folder, const char *path, bks_path_visitor *visit,
+                         void *context) {
+    return descend(&(descent){path, 0, visit, context}, *folder ? folder : ".");
+}
+
+bool bks_search_folder(const char *folder, const char *name, const char *key,
+                       bks_path_visitor *visit, void *context) {
+    if (search_below(folder, name, visit, context))
+        return true;
+    char path[LONGEST_PATH];
+    if (!key || !*name ||
+        (size_t)snprintf(path, sizeof path, "%.2s/%s/%s/%s", name, name, key, name) >= sizeof path)
+        return false;
+    return search_below(folder, strchr(path, '/'), visit, context) ||
+           search_below(folder, path, visit, context);
+}
+
+bool bks_search_beside(const char *file, const char *name, bks_path_visitor *visit, void *context) {
+    const char *slash = strrchr(file, '/');
+    const char *end = BKS_HOST_IS_WINDOWS ? bks_windows_basename(file) : slash ? slash + 1 : file;
+    char folder[LONGEST_PATH];
+    return (size_t)snprintf(folder, sizeof folder, "%.*s", (int)(end - file), file) <
+               sizeof folder &&
+           search_below(folder, name, visit, context);
+}
+
+bool bks_search_original(const char *root, const char *path, bks_path_visitor *visit,
+                         void *context) {
+    if (!strncmp(path, "\\\\?\\", strlen("\\\\?\\")))
+        path += strlen("\\\\?\\");
+    if (!*path || path[1] != ':' || (path[2] != '\\' && path[2] != '/'))
+        return false;
+    const char drive[] = {path[0], ':', '\\', 0};
+    return (root || BKS_HOST_IS_WINDOWS) &&
+           search_below(root ? root : drive, path + 2, visit, context);
+}

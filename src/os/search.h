@@ -1,0 +1,31 @@
+/* Finds the files that a Windows process named, on any host. Thread-safe. */
+#ifndef BKS_OS_SEARCH_H
+#define BKS_OS_SEARCH_H
+
+#include <stdbool.h>
+
+/* Returns true to end a search, which then returns true as well. */
+typedef bool bks_path_visitor(void *context, const char *path);
+
+/* What follows the last slash, backslash or colon. */
+const char *bks_windows_basename(const char *path);
+
+/* Visits each entry of `folder` that has this name in some ASCII letter case, the exact spelling
+ * first. Each host defines it. */
+bool bks_os_each_spelling(const char *folder, const char *name, bks_path_visitor *visit,
+                          void *context);
+
+/* Visits folder/name and, given a key, its places in a symbol store: folder/name/key/name and
+ * folder/na/name/key/name. */
+bool bks_search_folder(const char *folder, const char *name, const char *key,
+                       bks_path_visitor *visit, void *context);
+
+/* The same for the folder that holds `file`, without a key. */
+bool bks_search_beside(const char *file, const char *name, bks_path_visitor *visit, void *context);
+
+/* Visits the file that the process knew as `path`: below `root`, less its drive, or if there is no
+ * root and this is Windows, where it says. A path on another machine is never tried. */
+bool bks_search_original(const char *root, const char *path, bks_path_visitor *visit,
+                         void *context);
+
+#endif
