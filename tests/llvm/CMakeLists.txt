@@ -1,3 +1,11 @@
+if(WIN32 AND TARGET backstair_llvm_link)
+    enable_language(CXX)
+    bks_test_program(llvm_host wine/host.c wine/exceptions.cpp
+                     $<TARGET_OBJECTS:backstair_llvm_link>)
+    target_include_directories(llvm_host PRIVATE ${PROJECT_SOURCE_DIR}/adapters/llvm)
+    target_link_libraries(llvm_host PRIVATE dbghelp)
+endif()
+
 if(NOT COMMAND bks_add_lli OR NOT TARGET backstair::libdw)
     return()
 endif()
@@ -5,6 +13,8 @@ enable_language(CXX)
 
 add_library(llvm_probe SHARED probe.c probe_exceptions.cpp)
 target_link_libraries(llvm_probe PRIVATE backstair::backstair backstair::libdw)
+# lldb 19 cannot unwind a function that gcc has split into a hot and a cold part.
+target_compile_options(llvm_probe PRIVATE -O1)
 bks_set_warnings(llvm_probe)
 
 set(lli ${PROJECT_SOURCE_DIR}/tools/lli)
@@ -20,3 +30,26 @@ foreach(release ${BKS_LLVM_RELEASES})
     target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-deprecated-declarations)
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# LLVM's own list for debuggers lies in libLLVM, or in the program when that is linked statically.
+if(BKS_SANITIZE)
+    return()
+endif()
+get_target_property(config backstair_llvm_headers BKS_LLVM_CONFIG)
+bks_llvm_ask(archives ${config} --link-static --libfiles mcjit orcjit native irreader)
+separate_arguments(archives NATIVE_COMMAND "${archives}")
+find_library(ZSTD_LIBRARY zstd)
+find_library(Z_LIBRARY z)
+
+add_library(llvm_coexist OBJECT coexist.c ${lli}/engine.c)
+target_include_directories(llvm_coexist PRIVATE ${lli} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(llvm_coexist PRIVATE backstair_llvm_headers)
+target_compile_options(llvm_coexist PRIVATE -Wall -Wextra -Wno-deprecated-declarations)
+add_executable(llvm_coexist_shared $<TARGET_OBJECTS:llvm_coexist>)
+target_link_libraries(llvm_coexist_shared PRIVATE backstair::llvm)
+if(archives AND ZSTD_LIBRARY AND Z_LIBRARY)
+    add_executable(llvm_coexist_static $<TARGET_OBJECTS:llvm_coexist>)
+    target_link_libraries(llvm_coexist_static PRIVATE backstair::llvm_static ${archives}
+                          ${ZSTD_LIBRARY} ${Z_LIBRARY})
+    target_link_options(llvm_coexist_static PRIVATE -fuse-ld=gold)
+endif()

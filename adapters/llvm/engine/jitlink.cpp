@@ -205,9 +205,12 @@ class Link final : public jl::JITLinkMemoryManager::InFlightAlloc {
                 block->setAlignmentOffset(0);
                 block->setAlignment(block == blocks.front() ? sizeof(void *) : 1);
             }
+            /* The stubs count as one function, and perf cannot unwind one that is unaligned. */
+            const bool is_stub = section.getName() == "$__STUBS";
+            if (is_stub && block == blocks.front())
+                block->setAlignment(16);
             const size_t size = block->getAlignmentOffset() + block->getSize();
-            const size_t used = section.getName() == "$__STUBS" ? 0 : size;
-            pieces.push_back({role, size, block->getAlignment(), used,
+            pieces.push_back({role, size, block->getAlignment(), is_stub ? 0 : size,
                               finder.find(*block, block == blocks.front()), 0, nullptr});
             all.push_back(block);
         }

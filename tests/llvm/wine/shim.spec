@@ -1,0 +1,1 @@
+@ stdcall shim_open(ptr)
