@@ -32,13 +32,15 @@ def build_shim(folder):
 def host(wine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wine")
     shim = build_shim(folder)
-    modules = [folder / f"{name}.bc" for name in ("windows_inner", "windows_outer")]
-    for module in modules:
+    modules = {}
+    for source in PROGRAMS.glob("windows_*"):
+        module = modules[source.stem.removeprefix("windows_")] = folder / f"{source.stem}.bc"
         harness.run(harness.tool("clang-19"), "--target=x86_64-pc-windows-msvc", "-O2", "-g",
-                    "-gcodeview", "-c", "-emit-llvm", PROGRAMS / f"{module.stem}.c", "-o", module)
+                    "-gcodeview", "-c", "-emit-llvm", source, "-o", module)
 
-    def run(case, engine="mcjit", backing="dual", env=None, **options):
-        return wine.run("llvm_host.exe", case, engine, BACKINGS[backing], wine.path(shim), *modules,
+    def run(case, engine="mcjit", backing="dual", outer="outer", env=None, **options):
+        return wine.run("llvm_host.exe", case, engine, BACKINGS[backing], wine.path(shim),
+                        modules["inner"], modules[outer],
                         env={"TMP": wine.path(folder), **(env or {})}, **options)
 
     return run
@@ -57,6 +59,10 @@ def test_it_does_not_without_function_tables(host, case):
     done = host(case, env={"BACKSTAIR_UNWINDER": 0}, status=None)
     assert done.stdout.split() == ["loaded"] and done.returncode != 0
     assert "wrong frame" in done.stderr or case in ("exception", "long_jump")
+
+
+def test_jit_code_throws_and_catches_by_type_in_a_dll(host):
+    assert host("typed_catch", backing="dll", outer="typed").stdout.split() == ["loaded", "passed"]
 
 
 def line_with(name, text):

@@ -115,6 +115,11 @@ static void exception(void) {
     CHECK_EQUAL(t.cleanups, 1);
 }
 
+static void typed_catch(void) {
+    trail t = {0};
+    CHECK_EQUAL(outer(&t), 77);
+}
+
 static jmp_buf landing;
 
 static void jump(trail *t) {
@@ -168,8 +173,13 @@ static void start(const char *engine, bks_backing backing, const char *shim_path
     CHECK(library);
     shim = ((shim_open_function *)(void (*)(void))GetProcAddress(library, "shim_open"))(&ours);
     check_shim(shim->start(engine, jit));
-    const char *handler = "__C_specific_handler";
-    shim->define(handler, (uintptr_t)GetProcAddress(GetModuleHandleA("ntdll.dll"), handler));
+    static const char *const imports[] = {"__C_specific_handler", "__CxxFrameHandler3",
+                                          "_CxxThrowException"};
+    for (size_t i = 0; i < sizeof imports / sizeof *imports; i++)
+        shim->define(imports[i],
+                     (uintptr_t)GetProcAddress(GetModuleHandleA("msvcrt.dll"), imports[i]));
+    /* Types are matched by name, so nothing calls through type_info's table. */
+    shim->define("??_7type_info@@6B@", (uintptr_t)imports);
 }
 
 /* The second module lands below the first, where stock RuntimeDyld would abort. */
@@ -188,7 +198,7 @@ static void load(const char *inner_path, const char *outer_path, bks_backing bac
 
 int main(int argc, char **argv) {
     static const test_case cases[] = {CASE(virtual_unwind), CASE(stack_walk), CASE(exception),
-                                      CASE(long_jump), CASE(describe)};
+                                      CASE(long_jump),      CASE(describe),   CASE(typed_catch)};
     CHECK_EQUAL(argc, 7);
     const bks_backing backing = (bks_backing)strtol(argv[3], NULL, 10);
     start(argv[2], backing, argv[4]);
