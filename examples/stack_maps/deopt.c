@@ -19,13 +19,13 @@ static const char ir[] =
     "declare i64 @resume()\n"
     "declare {i64, i1} @llvm.umul.with.overflow.i64(i64, i64)\n"
     "declare {i64, i1} @llvm.uadd.with.overflow.i64(i64, i64)\n"
-    "define i64 @sum_of_powers(i64 %base, i64 %count) {\n"
+    "define i64 @sum_of_powers(i64 %base, i64 %count, i64 %start) {\n"
     "entry:\n"
     "  br label %test\n"
     "test:\n"
     "  %left = phi i64 [%count, %entry], [%left.1, %again]\n"
     "  %power = phi i64 [1, %entry], [%power.1, %again]\n"
-    "  %sum = phi i64 [0, %entry], [%sum.1, %again]\n"
+    "  %sum = phi i64 [%start, %entry], [%sum.1, %again]\n"
     "  %done = icmp eq i64 %left, 0\n"
     "  br i1 %done, label %exit, label %multiply\n"
     "multiply:\n"
@@ -92,14 +92,15 @@ int main(int argc, char **argv) {
         if (!host_option(argv[i]))
             fail("usage: example-deopt [--mcjit|--orc-rtdyld|--orc-jitlink] [-O0|-O2]");
     (void)host_compile(ir, NULL, (const host_import[]){{"resume", (void (*)(void))resume}, {0}});
-    uint64_t (*compiled)(uint64_t, uint64_t) =
-        (uint64_t (*)(uint64_t, uint64_t))host_find("sum_of_powers");
+    typedef uint64_t function(uint64_t base, uint64_t count, uint64_t start);
+    function *compiled = (function *)host_find("sum_of_powers");
 
-    static const uint64_t inputs[][2] = {{3, 20}, {3, 70}, {7131, 9}};
+    static const uint64_t inputs[][3] = {{3, 20, 0}, {3, 70, 0}, {10, 9, UINT64_MAX - 5000}};
     for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
-        uint64_t result = compiled(inputs[i][0], inputs[i][1]);
-        printf("sum_of_powers(%" PRIu64 ", %" PRIu64 ") = %" PRIu64 "\n", inputs[i][0],
-               inputs[i][1], result);
+        const uint64_t *in = inputs[i];
+        uint64_t result = compiled(in[0], in[1], in[2]);
+        printf("sum_of_powers(%" PRIu64 ", %" PRIu64 ", %" PRIu64 ") = %" PRIu64 "\n", in[0], in[1],
+               in[2], result);
     }
     host_close();
     return 0;

@@ -5,6 +5,13 @@
 
 static uint64_t place_of(const bks_file_map *found, const bks_coff *coff,
                          const bks_coff_symbol *symbol) {
+    /* A weak function's code is under another symbol, which its first auxiliary word names. */
+    bks_coff_symbol definition;
+    uint32_t tag;
+    if (symbol->storage_class == BKS_COFF_CLASS_WEAK_EXTERNAL &&
+        symbol->section == BKS_COFF_UNDEFINED && bks_span_copy(symbol->aux, 0, &tag, sizeof tag) &&
+        bks_coff_symbol_at(coff, tag, &definition))
+        symbol = &definition;
     bks_coff_section section;
     if (symbol->section <= 0 || !bks_coff_section_at(coff, (size_t)symbol->section - 1, &section))
         return 0;
@@ -33,31 +40,45 @@ static bks_status relocate(bks_file_map *found, const bks_coff *coff,
     return BKS_OK;
 }
 
-/* A short name fills its field without a NUL, so it needs a copy. */
-static const char *whole_name(const bks_coff *coff, bks_coff_name name, char *copy, size_t size) {
-    if ((size_t)name.length >= size) {
-        uint8_t end = 1;
-        uint64_t offset = bks_address(name.text + name.length) - bks_address(coff->file.data);
-        return bks_span_copy(coff->file, offset, &end, 1) && !end ? name.text : NULL;
-    }
-    return name.length ? memcpy(copy, name.text, (size_t)name.length) : NULL;
+/* A weak function f is defined as ".weak.f.default.OTHER", and a linker may keep only that. */
+static bks_coff_name source_name(bks_coff_name name) {
+    static const char prefix[] = ".weak.";
+    static const char suffix[] = ".default";
+    const int skip = sizeof prefix - 1;
+    if (name.length <= skip || memcmp(name.text, prefix, sizeof prefix - 1) != 0)
+        return name;
+    for (int end = skip; end + (int)sizeof suffix - 1 <= name.length; end++)
+        if (memcmp(name.text + end, suffix, sizeof suffix - 1) == 0)
+            return (bks_coff_name){name.text + skip, end - skip};
+    return name;
 }
 
+static bks_coff_name name_of(const bks_file_map *found, const bks_coff *coff, size_t function) {
+    bks_coff_symbol symbol;
+    size_t index = bks_file_map_symbol(found, found->section->functions[function].view.address);
+    return bks_coff_symbol_at(coff, index, &symbol) ? source_name(symbol.name)
+                                                    : (bks_coff_name){"", 0};
+}
+
+/* COFF names need not end in a NUL, so they are copied. */
 static bks_status name_from_symbols(bks_file_map *found, const bks_coff *coff, bks_error *error) {
-    enum { SHORT_NAME_SIZE = 9 };
     bks_coff_symbol symbol;
     for (size_t i = 0; bks_coff_symbol_at(coff, i, &symbol); i += 1U + symbol.aux_count)
         if (symbol.type == BKS_COFF_TYPE_FUNCTION && symbol.section > 0 &&
             !bks_file_map_note(found, place_of(found, coff, &symbol), i))
             return bks_fail_no_memory(error);
-    found->names = calloc(found->section->function_count + 1, SHORT_NAME_SIZE);
-    if (!found->names)
+    size_t size = 1;
+    for (size_t i = 0; i < found->section->function_count; i++)
+        size += (size_t)name_of(found, coff, i).length + 1;
+    char *next = found->names = calloc(size, 1);
+    if (!next)
         return bks_fail_no_memory(error);
     for (size_t i = 0; i < found->section->function_count; i++) {
         bks_mapped_function *function = &found->section->functions[i];
-        if (bks_coff_symbol_at(coff, bks_file_map_symbol(found, function->view.address), &symbol))
-            function->view.name =
-                whole_name(coff, symbol.name, found->names + i * SHORT_NAME_SIZE, SHORT_NAME_SIZE);
+        bks_coff_name name = name_of(found, coff, i);
+        if (name.length)
+            function->view.name = memcpy(next, name.text, (size_t)name.length);
+        next += name.length + 1;
         if (!found->is_linked)
             bks_mapped_function_move(function, 0);
     }

@@ -35,16 +35,16 @@ static bks_status parse_section(const gathering *g, const bks_section *bytes,
     return status;
 }
 
-/* A module's file that is unreadable, or no image, is the target's to warn of. */
+/* Gives BKS_END if the file is unreadable or has no stack map. */
 static bks_status gather_from_file(const gathering *g, const bks_module *module) {
     bks_span file;
     if (bks_os_map_file(module->path, &file, NULL) != BKS_OK)
-        return BKS_OK;
+        return BKS_END;
     bks_file_map found = {.arch = g->map->arch};
     bks_error cause;
     bks_status status = bks_file_map_read(file, &found, &cause);
     if (!found.is_linked || !found.bytes.size || found.arch != g->map->arch) {
-        status = BKS_OK;
+        status = BKS_END;
     } else if (status == BKS_OK) {
         bks_file_map_place(&found, module);
         status = bks_stack_map_adopt(g->map, &found.section, g->error);
@@ -60,11 +60,13 @@ static bks_status gather_from_file(const gathering *g, const bks_module *module)
 static bks_status gather(void *context, const bks_module *module) {
     const gathering *g = context;
     const bks_section *bytes = &module->sections[BKS_SECTION_STACK_MAP];
-    if (!bytes->size)
-        return module->path && !(module->flags & BKS_MODULE_JIT) ? gather_from_file(g, module)
-                                                                 : BKS_OK;
+    /* The file has the names, and addresses that no other module's definitions have replaced. */
+    bool has_file = module->path && !(module->flags & BKS_MODULE_JIT);
+    bks_status status = has_file ? gather_from_file(g, module) : BKS_END;
+    if (status != BKS_END || !bytes->size)
+        return status == BKS_END ? BKS_OK : status;
     bks_map_section *section;
-    bks_status status = parse_section(g, bytes, &section);
+    status = parse_section(g, bytes, &section);
     if (status != BKS_OK) {
         bks_error_prefix(g->error, "%s (0x%" PRIx64 ")", module->name ? module->name : "code",
                          module->start);

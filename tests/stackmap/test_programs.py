@@ -1,0 +1,48 @@
+"""Live values, patches and roots, by programs that check themselves, on Linux and under Wine."""
+
+import platform
+import re
+
+import pytest
+
+from support import harness
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 code")
+
+ROOTS = ["this_thread", "without_moving", "parked_thread", "own_fiber", "one_call", "errors"]
+CASES = {
+    "values": ["anyreg_values", "wide_vectors", "shadows", "patched_statepoint",
+               "call_inside_patchpoint", "unloading"],
+    "trampoline": ["preserves", "exposes", "unwinds"],
+    "patching": ["every_form", "refusals", "retargets"],
+    "roots_O0": ROOTS,
+    "roots_O2": ROOTS,
+    "roots_registers": ROOTS,
+}
+
+
+def check(program, cases, output):
+    assert sorted(re.findall(r"(\w+) passed", output)) == sorted(cases)
+    if program.startswith("roots"):
+        in_registers = int(re.search(r"(\d+) locations in registers", output)[1])
+        assert (in_registers > 0) == (program == "roots_registers")
+
+
+@pytest.mark.parametrize("program", CASES)
+def test_on_linux(program):
+    cases = CASES[program] + (["ucontext_fiber"] if program.startswith("roots") else [])
+    check(program, cases, harness.run(harness.built(f"stackmap_{program}"), *cases).stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized(reason="runs under Wine")
+@pytest.mark.parametrize("program", CASES)
+def test_under_wine(wine, program):
+    check(program, CASES[program], wine.run(f"stackmap_{program}.exe", *CASES[program]).stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized(reason="the same paths as the shorter run")
+def test_a_million_retargets_never_tear():
+    done = harness.run(harness.built("stackmap_patching"), "million_retargets", timeout=550)
+    assert done.stdout == "million_retargets passed\n"
