@@ -138,9 +138,6 @@ static bks_status read_memory(parser *p) {
     list = bks_reader_over(p->streams[MDMP_MEMORY_64]);
     uint64_t count = bks_read_u64(&list);
     uint64_t offset = bks_read_u64(&list);
-    /* Wine counts too little in this stream's size, so only the file bounds it. */
-    if (!list.failed)
-        list.span.size = p->file.size - (size_t)(list.span.data - p->file.data);
     for (; count && bks_reader_left(&list) >= sizeof(bks_minidump_range); count--) {
         bks_minidump_range range;
         bks_read_bytes(&list, &range, sizeof range);
@@ -185,13 +182,12 @@ static bks_registers read_context(parser *p, mdmp_location location) {
 }
 
 /* The thread's own context shows it writing the dump, or waiting for that. */
-static void apply_exception(parser *p, const mdmp_exception *exception,
+static void apply_exception(const mdmp_exception *exception, const bks_registers *registers,
                             bks_minidump_thread *thread) {
     const uint32_t access_violation = 0xc0000005;
     const uint32_t page_error = 0xc0000006;
-    bks_registers registers = read_context(p, exception->context);
-    if (registers.known)
-        thread->registers = registers;
+    if (registers->known)
+        thread->registers = *registers;
     thread->crashed = true;
     thread->exception_code = exception->code;
     thread->has_fault_address =
@@ -201,8 +197,9 @@ static void apply_exception(parser *p, const mdmp_exception *exception,
 }
 
 static bks_status read_threads(parser *p) {
-    mdmp_exception exception;
+    mdmp_exception exception = {0};
     bool pending = bks_span_copy(p->streams[MDMP_EXCEPTION], 0, &exception, sizeof exception);
+    const bks_registers at_crash = read_context(p, exception.context);
     bks_reader list;
     BKS_TRY(open_list(p, MDMP_THREADS, sizeof(mdmp_thread), "thread list", &list));
     while (bks_reader_left(&list) || pending) {
@@ -213,8 +210,11 @@ static bks_status read_threads(parser *p) {
                                       .id = stored.id,
                                       .registers = read_context(p, stored.context)};
         if (pending && stored.id == exception.thread) {
-            apply_exception(p, &exception, &thread);
+            apply_exception(&exception, &at_crash, &thread);
             pending = false;
+        } else if (!memcmp(&thread.registers, &at_crash, sizeof at_crash)) {
+            /* Wine gives the thread that writes the dump the registers of the one that crashed. */
+            thread.registers = (bks_registers){0};
         }
         add_memory(p, thread.stack.start, stored.stack.location.offset, thread.stack.size);
         bks_write_bytes(&p->dump->threads, &thread, sizeof thread);

@@ -59,7 +59,7 @@ static void link_to_pdb(const bks_dll_request *request, bks_dll_headers *dll, bk
     bks_write_u32(tables, BKS_PE_CODEVIEW_RSDS);
     bks_write_bytes(tables, request->guid, sizeof request->guid);
     bks_write_u32(tables, AGE);
-    bks_write_string(tables, request->pdb_path);
+    bks_write_string(tables, request->pdb_name);
     entry.rva = dll->debug_entry + (uint32_t)sizeof entry;
     entry.size = (uint32_t)(tables->size - sizeof entry);
     bks_writer_patch(tables, 0, &entry, sizeof entry);
@@ -92,7 +92,7 @@ static bks_status add_symbols(const bks_dll_request *request, bks_pdb_builder *b
     if (status == BKS_OK)
         return BKS_OK;
     if (status != BKS_ERROR_NOT_FOUND) {
-        bks_diagnose(request->options, "%s will have no locals or types: %s", request->pdb_path,
+        bks_diagnose(request->options, "%s will have no locals or types: %s", request->pdb_name,
                      why.message);
         bks_pdb_builder_deinit(builder);
     }

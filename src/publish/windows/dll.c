@@ -138,13 +138,13 @@ static bks_status write_files(dll_arena *arena, image *self, const bks_region *r
     bks_windows_make_guid(request.guid);
     BKS_TRY(name_files(arena, self, request.guid, error));
     request.name = self->dll_path + strlen(arena->folder);
-    request.pdb_path = pdb_path_of(self);
+    request.pdb_name = pdb_path_of(self) + strlen(arena->folder);
     bks_dll_files files = {0};
     bks_status status = bks_dll_build(&request, &files, error);
     if (status == BKS_OK && files.image_size > self->reserved)
         status = bks_fail(error, BKS_ERROR_LIMIT, "its tables are over 16 times its code's size");
     if (status == BKS_OK)
-        status = bks_windows_create_file(request.pdb_path, bks_writer_span(&files.pdb), error);
+        status = bks_windows_create_file(pdb_path_of(self), bks_writer_span(&files.pdb), error);
     if (status == BKS_OK)
         status = bks_windows_create_file(self->dll_path, bks_writer_span(&files.dll), error);
     bks_writer_deinit(&self->changes);
