@@ -3,6 +3,7 @@
 #define BKS_BASE_COMPILER_H
 
 #include <stdint.h>
+#include <stdio.h> /* mingw says here which printf it has */
 
 #define BKS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define BKS_BIT(n) (UINT64_C(1) << (n))
@@ -25,7 +26,7 @@
 #endif
 #define BKS_NOINLINE __attribute__((noinline))
 #define BKS_ALWAYS_INLINE inline __attribute__((always_inline))
-#define BKS_UNROLL _Pragma("GCC unroll 8")
+#define BKS_UNROLL _Pragma("GCC unroll 16")
 /* Makes the compiler compute a value here, and forget how. */
 #define BKS_OPAQUE(variable) __asm__("" : "+r"(variable))
 #define BKS_LIKELY(condition) __builtin_expect(!!(condition), 1)

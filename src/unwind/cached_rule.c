@@ -50,6 +50,5 @@ bks_cached_rule bks_compress_row(const bks_row *row, bks_method method) {
     rule |= BKS_HOST_IS_X86 ? 0 : return_depth << BKS_CACHED_DETAIL_SHIFT;
     rule |= row->cfa.source == cpu->fp ? BKS_CACHED_FROM_FP : 0;
     rule |= row->flags & BKS_ROW_SIGNED ? BKS_CACHED_SIGNED : 0;
-    rule |= method == BKS_METHOD_WIN64 ? BKS_CACHED_WIN64 : 0;
-    return method == BKS_METHOD_FRAME_POINTER ? rule : rule | compress_others(row, return_offset);
+    return method != BKS_HOST_METHOD ? rule : rule | compress_others(row, return_offset);
 }

@@ -1,7 +1,7 @@
 /* A row of this process's CPU in one word. Nearly every row fits: the CFA is the SP or the frame
  * pointer plus a constant, and registers are saved at constant distances from it.
  *
- *   63        44 43       16 15     8 7     3 2     0
+ *   63        44 43       16 15     8 7     4 3     0
  *   | CFA offset |  detail   |   FP   | flags | owner |
  *
  * FP is how many words below the return address the frame pointer is saved, or 0 if it is not.
@@ -19,12 +19,11 @@
 typedef uint64_t bks_cached_rule;
 
 enum {
-    BKS_CACHED_OWNERS = 8,    /* the owner chooses which stamp guards the rule */
-    BKS_CACHED_FROM_FP = 8,   /* the CFA counts from the frame pointer */
-    BKS_CACHED_SPECIAL = 16,  /* the FP field is OUTERMOST or SIGRETURN */
-    BKS_CACHED_COMPLETE = 32, /* it covers every preserved register, as a cursor needs */
-    BKS_CACHED_SIGNED = 64,
-    BKS_CACHED_WIN64 = 128, /* the method, if it is not DWARF */
+    BKS_CACHED_OWNERS = 16,   /* the owner chooses which stamp guards the rule */
+    BKS_CACHED_FROM_FP = 16,  /* the CFA counts from the frame pointer */
+    BKS_CACHED_SPECIAL = 32,  /* the FP field is OUTERMOST or SIGRETURN */
+    BKS_CACHED_COMPLETE = 64, /* it is from the host's usual tables, and has every saved register */
+    BKS_CACHED_SIGNED = 128,
     BKS_CACHED_OUTERMOST = 1 << 8,
     BKS_CACHED_SIGRETURN = 2 << 8,
     BKS_CACHED_FP_SHIFT = 8,
@@ -55,6 +54,8 @@ static inline uint64_t bks_cached_return_depth(bks_cached_rule rule) {
 static inline uint64_t bks_cached_fp_depth(bks_cached_rule rule) {
     return UINT64_C(8) * (uint8_t)(rule >> BKS_CACHED_FP_SHIFT);
 }
+
+#define BKS_HOST_METHOD (BKS_HOST_IS_WINDOWS ? BKS_METHOD_WIN64 : BKS_METHOD_DWARF)
 
 /* Returns 0 if the row does not fit. */
 bks_cached_rule bks_compress_row(const bks_row *row, bks_method method);

@@ -48,7 +48,7 @@ bool bks_walker_step_cached(bks_walker *walker) {
     frame->words[sp_slot] = frame->sp = cfa;
     frame->pc = pc;
     walker->at_return_address = true;
-    walker->method = rule & BKS_CACHED_WIN64 ? BKS_METHOD_WIN64 : BKS_METHOD_DWARF;
+    walker->method = BKS_HOST_METHOD;
     walker->stop = BKS_STOP_NONE;
     return true;
 }

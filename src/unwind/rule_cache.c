@@ -1,39 +1,85 @@
 #include "unwind/rule_cache.h"
 
-/* The cells of one cache line. */
-enum { WAYS = 4, FIRST_IMAGE_OWNER = BKS_OWNER_JIT + 1 };
+/* A key's cells fill two cache lines. With one, a few keys of every large program would evict each
+ * other for ever. */
+enum { WAYS = 8, FIRST_IMAGE_OWNER = BKS_OWNER_JIT + 1 };
 
-_Alignas(64) bks_cache_cell bks_cache[1 << BKS_CACHE_BITS];
+#define JIT_STAMP_INVERSE UINT64_C(0xcfee444d8b59a89b)
+_Static_assert(BKS_JIT_STAMP_FACTOR *JIT_STAMP_INVERSE == 1, "modulo 2^64");
 
+/* Walks move on to a larger, empty table when one is a third full. Starting small spares a first
+ * walk a page fault for each frame, and memory that is never touched costs nothing. */
+#define STORAGE(bits)                                                                              \
+    static struct {                                                                                \
+        _Alignas(128) bks_cache_cell cells[1 << (bits)];                                           \
+        _Atomic(uint8_t) hints[BKS_HINTS_PER_CELL << (bits)];                                      \
+    } storage_##bits
+#define TABLE(bits) {storage_##bits.cells, storage_##bits.hints, 32 - 2 - (bits)}
+_Static_assert(BKS_HINTS_PER_CELL == 1 << 2, "as TABLE has it");
+
+STORAGE(8);
+STORAGE(12);
+STORAGE(15);
+STORAGE(17);
+static const bks_cache_table tables[] = {TABLE(8), TABLE(12), TABLE(15), TABLE(17)};
+
+_Atomic(const bks_cache_table *) bks_cache_in_use = tables;
+
+/* Images take turns at the owners, so that those on one stack seldom share. Sharing is only slow: a
+ * walk confirms each image again whenever it comes back to it. */
 static size_t owner_of_image(uint64_t stamp) {
-    return stamp ? FIRST_IMAGE_OWNER + (stamp >> 32) % (BKS_CACHED_OWNERS - FIRST_IMAGE_OWNER)
-                 : BKS_OWNER_PERMANENT;
+    enum { IMAGE_OWNERS = BKS_CACHED_OWNERS - FIRST_IMAGE_OWNER };
+    static bks_atomic_word holders[IMAGE_OWNERS];
+    static bks_atomic_word turns;
+    for (size_t i = 0; i < IMAGE_OWNERS; i++)
+        if (atomic_load_explicit(&holders[i], memory_order_relaxed) == stamp)
+            return FIRST_IMAGE_OWNER + i;
+    size_t taken = atomic_fetch_add_explicit(&turns, 1, memory_order_relaxed) % IMAGE_OWNERS;
+    atomic_store_explicit(&holders[taken], stamp, memory_order_relaxed);
+    return FIRST_IMAGE_OWNER + taken;
 }
 
-/* Learns the stamp of the image that holds the key's instruction. */
-static bool confirm_image(bks_stamps *stamps, uint64_t key, size_t *owner) {
+bool bks_cache_confirm_image(bks_stamps *stamps, uint64_t address, size_t *owner) {
     uint64_t stamp;
-    if (!bks_os_image_stamp(key & BKS_BIT(63) ? key ^ BKS_BIT(63) : key - 1, &stamp))
+    if (!bks_os_image_stamp(address, &stamp))
         return false;
-    *owner = owner_of_image(stamp);
-    stamps->of[*owner] = stamp;
+    *owner = stamp ? owner_of_image(stamp) : BKS_OWNER_PERMANENT;
+    if (stamp)
+        stamps->of[*owner] = stamp;
     return true;
 }
 
-bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key) {
-    size_t home = bks_cache_home(key);
-    size_t owner;
-    for (bool confirmed = false;; confirmed = true) {
-        bool has_image = false;
-        for (size_t way = 0; way < WAYS; way++) {
-            bks_cache_entry entry = bks_cell_load(&bks_cache[home ^ way]);
-            if (bks_entry_matches(entry, key, stamps))
-                return entry;
-            has_image |= entry.rule % BKS_CACHED_OWNERS >= FIRST_IMAGE_OWNER;
+/* The key's entry if it belongs to an image that this walk has not confirmed yet. */
+static bks_cache_entry search_images(bks_stamps *stamps, uint64_t key, size_t hash) {
+    uint64_t address = key & BKS_BIT(63) ? key ^ BKS_BIT(63) : key - 1;
+    uint64_t stamp = 0;
+    for (size_t way = 0; way < WAYS; way++) {
+        bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, way));
+        size_t owner = entry.rule % BKS_CACHED_OWNERS;
+        if (owner < FIRST_IMAGE_OWNER)
+            continue;
+        if (!stamp && (!bks_os_image_stamp(address, &stamp) || !stamp))
+            break;
+        if (bks_entry_stamp(entry, key) == stamp) {
+            stamps->of[owner] = stamp;
+            return entry;
         }
-        if (confirmed || !has_image || !confirm_image(stamps, key, &owner))
-            return (bks_cache_entry){0, 0};
     }
+    return (bks_cache_entry){0, 0};
+}
+
+bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key) {
+    size_t hash = bks_cache_hash(stamps->table, key);
+    bool has_image = false;
+    for (size_t way = 0; way < WAYS; way++) {
+        bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, way));
+        if (bks_entry_matches(entry, key, stamps))
+            return entry;
+        if (!entry.rule) /* cells fill in order, and are never emptied */
+            break;
+        has_image |= entry.rule % BKS_CACHED_OWNERS >= FIRST_IMAGE_OWNER;
+    }
+    return has_image ? search_images(stamps, key, hash) : (bks_cache_entry){0, 0};
 }
 
 /* Whether an entry holds a JIT rule for `key` that a retire has outdated. Multiplying by the
@@ -41,34 +87,53 @@ bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key) {
  * one. */
 static bool is_outdated(bks_cache_entry entry, uint64_t key) {
     return entry.rule % BKS_CACHED_OWNERS == BKS_OWNER_JIT &&
-           (bks_entry_stamp(entry, key) * BKS_JIT_STAMP_INVERSE) >> 48 == 0;
+           (bks_entry_stamp(entry, key) * JIT_STAMP_INVERSE) >> 48 == 0;
 }
 
 /* The key's own cell or an empty one; failing that, a JIT's, whose rules die young; or any. */
-static bks_cache_cell *choose_cell(bks_cache_entry entry, uint64_t key) {
-    size_t home = bks_cache_home(key);
+static size_t choose_way(const bks_cache_table *table, size_t hash, bks_cache_entry entry,
+                         uint64_t key) {
+    for (size_t way = 0; way < WAYS; way++) {
+        bks_cache_entry old = bks_cell_load(bks_cache_way(table, hash, way));
+        if (!old.rule || old.check == entry.check || is_outdated(old, key))
+            return way;
+    }
     size_t first = (entry.check >> 32) % WAYS;
     for (size_t way = 0; way < WAYS; way++) {
-        bks_cache_entry old = bks_cell_load(&bks_cache[home ^ way]);
-        if (!old.rule || old.check == entry.check || is_outdated(old, key))
-            return &bks_cache[home ^ way];
+        bks_cached_rule rule = bks_cell_load(bks_cache_way(table, hash, first ^ way)).rule;
+        if (rule % BKS_CACHED_OWNERS == BKS_OWNER_JIT)
+            return first ^ way;
     }
-    for (size_t way = 0; way < WAYS; way++)
-        if (bks_cell_load(&bks_cache[home ^ first ^ way]).rule % BKS_CACHED_OWNERS == BKS_OWNER_JIT)
-            return &bks_cache[home ^ first ^ way];
-    return &bks_cache[home ^ first];
+    return first;
 }
 
-void bks_cache_store(bks_stamps *stamps, uint64_t pc, bool is_return_address, bool in_region,
-                     bks_cached_rule rule) {
-    uint64_t key = bks_cache_key(pc, is_return_address);
-    size_t owner = BKS_OWNER_JIT;
-    /* Addresses with the top bit set are not ours, and their keys would be ambiguous. */
-    if (!rule || (pc & BKS_BIT(63)) || (!in_region && !confirm_image(stamps, key, &owner)))
+/* Threads may lose each other's counts, which only delays the move. */
+static void count_cell(const bks_cache_table *table) {
+    static _Atomic(uint32_t) filled[BKS_COUNT(tables)];
+    size_t index = (size_t)(table - tables);
+    if (index + 1 == BKS_COUNT(tables))
         return;
+    uint32_t count = atomic_load_explicit(&filled[index], memory_order_relaxed) + 1;
+    atomic_store_explicit(&filled[index], count, memory_order_relaxed);
+    if (count > (UINT32_MAX >> table->shift) / BKS_HINTS_PER_CELL / 3)
+        atomic_compare_exchange_strong(&bks_cache_in_use, &table, table + 1);
+}
+
+void bks_cache_store(bks_stamps *stamps, uint64_t key, size_t owner, bks_cached_rule rule) {
+    const bks_cache_table *table = stamps->table;
     bks_cache_entry entry = {0, rule | owner};
     entry.check = bks_entry_stamp(entry, key) ^ stamps->of[owner];
-    bks_cache_cell *cell = choose_cell(entry, key);
-    if (bks_cell_load(cell).check != entry.check) /* a needless store slows other threads */
-        bks_cell_store(cell, entry);
+    size_t hash = bks_cache_hash(table, key);
+    size_t way = choose_way(table, hash, entry, key);
+    bks_cache_entry old = bks_cell_load(bks_cache_way(table, hash, way));
+    if (old.check == entry.check) /* a needless store slows other threads */
+        return;
+    bks_cell_store(bks_cache_way(table, hash, way), entry);
+    uint64_t hint = bks_cached_offset(rule) / 16 * BKS_HINT_WAYS;
+    if (hint > UINT8_MAX)
+        hint = 0;
+    atomic_store_explicit(&table->hints[hash], (uint8_t)(hint + way % BKS_HINT_WAYS),
+                          memory_order_relaxed);
+    if (!old.rule)
+        count_cell(table);
 }

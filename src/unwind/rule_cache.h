@@ -1,23 +1,26 @@
-/* This process's rules by PC. Signal-safe, and with no lock or atomic read-modify-write.
+/* This process's rules by PC. Signal-safe, and with no lock.
  *
  * An entry is two words that are read and written separately. The check word mixes the PC, the rule
  * and a stamp of the code's owner, so an entry that is torn, belongs to another PC or outlived its
  * code simply fails to match. Nothing is ever invalidated. The stamps are:
  *
- *   owner 0    0, for images that are never unloaded
+ *   owner 0    a constant, for images that are never unloaded
  *   owner 1    the count of retired JIT regions
- *   the rest   an image's address and build ID, which a walk confirms when it first meets it */
+ *   the rest   an image's address and build ID, which a walk confirms when it first meets it
+ *
+ * Beside the entries lies a far smaller table of one-byte hints, which stays in the CPU's nearer
+ * caches. A walk runs ahead on a hint's frame size while the entry that confirms it is on its way.
+ */
 #ifndef BKS_UNWIND_RULE_CACHE_H
 #define BKS_UNWIND_RULE_CACHE_H
 
 #include "registry/local.h"
 #include "unwind/cached_rule.h"
 
-enum { BKS_CACHE_BITS = 15, BKS_OWNER_PERMANENT = 0, BKS_OWNER_JIT = 1 };
+enum { BKS_OWNER_PERMANENT = 0, BKS_OWNER_JIT = 1 };
 
+#define BKS_PERMANENT_STAMP UINT64_C(0x5851f42d4c957f2d)
 #define BKS_JIT_STAMP_FACTOR UINT64_C(0xd6e8feb86659fd93)
-#define BKS_JIT_STAMP_INVERSE UINT64_C(0xcfee444d8b59a89b)
-_Static_assert(BKS_JIT_STAMP_FACTOR *BKS_JIT_STAMP_INVERSE == 1, "modulo 2^64");
 
 typedef struct bks_cache_entry {
     uint64_t check;
@@ -29,16 +32,30 @@ typedef struct bks_cache_cell {
     bks_atomic_word check, rule;
 } bks_cache_cell;
 
-/* What one walk knows to be current. The frames that it walks outlive it, so that cannot change. */
+/* A hint's low bits say which cell of the cache line holds the entry. The rest are the frame's size
+ * in units of 16 bytes, or 0. */
+enum { BKS_HINT_WAYS = 4, BKS_HINTS_PER_CELL = 4 };
+
+typedef struct bks_cache_table {
+    bks_cache_cell *cells;
+    _Atomic(uint8_t) *hints;
+    unsigned shift; /* from a 32-bit hash to the index of a hint */
+} bks_cache_table;
+
+/* One walk's view of the cache. The frames that it walks outlive it, so its stamps stay true. */
 typedef struct bks_stamps {
     uint64_t of[BKS_CACHED_OWNERS];
+    const bks_cache_table *table;
 } bks_stamps;
 
-extern bks_cache_cell bks_cache[1 << BKS_CACHE_BITS] BKS_HIDDEN;
+extern _Atomic(const bks_cache_table *) bks_cache_in_use BKS_HIDDEN;
 
 static inline void bks_stamps_init(bks_stamps *stamps) {
-    *stamps = (bks_stamps){0};
+    BKS_UNROLL
+    for (size_t i = 0; i < BKS_CACHED_OWNERS; i++)
+        stamps->of[i] = BKS_PERMANENT_STAMP;
     stamps->of[BKS_OWNER_JIT] = (bks_registry_retirements() + 1) * BKS_JIT_STAMP_FACTOR;
+    stamps->table = atomic_load_explicit(&bks_cache_in_use, memory_order_relaxed);
 }
 
 /* An interrupted PC and a return address differ in their rows. */
@@ -61,30 +78,44 @@ static inline uint64_t bks_entry_stamp(bks_cache_entry entry, uint64_t key) {
     return entry.check ^ key ^ (entry.rule * UINT64_C(0x9e3779b97f4a7c15));
 }
 
-/* An empty cell matches key 0, with rule 0. */
+/* An empty cell matches one key, which is no address, and gives rule 0. */
 static inline bool bks_entry_matches(bks_cache_entry entry, uint64_t key,
                                      const bks_stamps *stamps) {
     return bks_entry_stamp(entry, key) == stamps->of[entry.rule % BKS_CACHED_OWNERS];
 }
 
-/* Each step of a walk waits for this, so it is as short as it can be. */
-static inline size_t bks_cache_home(uint64_t key) {
-    return (uint32_t)((uint32_t)key * 0x9e3779b1U) >> (32 - BKS_CACHE_BITS);
+/* The index of a key's hint. Each step of a walk waits for this, so it is kept short. */
+static inline size_t bks_cache_hash(const bks_cache_table *table, uint64_t key) {
+    return (uint32_t)((key * UINT64_C(0x9e3779b97f4a7c15)) >> 32) >> table->shift;
 }
 
-/* Tries the other cells that the key may be in, and confirms stamps. The rule is 0 on a miss. */
+static inline size_t bks_cache_hint(const bks_cache_table *table, size_t hash) {
+    return atomic_load_explicit(&table->hints[hash], memory_order_relaxed);
+}
+
+static inline bks_cache_cell *bks_cache_way(const bks_cache_table *table, size_t hash, size_t way) {
+    return &table->cells[hash / BKS_HINTS_PER_CELL ^ way];
+}
+
+static inline uint64_t bks_hinted_size(size_t hint) { return hint / BKS_HINT_WAYS * 16; }
+
+/* Tries each cell that the key may be in, and confirms stamps. The rule is 0 on a miss. */
 bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key);
 
 static inline bks_cache_entry bks_cache_find(bks_stamps *stamps, uint64_t key) {
-    bks_cache_entry entry = bks_cell_load(&bks_cache[bks_cache_home(key)]);
+    size_t hash = bks_cache_hash(stamps->table, key);
+    bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, 0));
     if (BKS_LIKELY(bks_entry_matches(entry, key, stamps)))
         return entry;
-    entry = bks_cell_load(&bks_cache[bks_cache_home(key) ^ 1]);
+    entry = bks_cell_load(bks_cache_way(stamps->table, hash, 1));
     return bks_entry_matches(entry, key, stamps) ? entry : bks_cache_search(stamps, key);
 }
 
-/* Does nothing if `rule` is 0. */
-void bks_cache_store(bks_stamps *stamps, uint64_t pc, bool is_return_address, bool in_region,
-                     bks_cached_rule rule);
+/* Finds the owner of the image that holds `address`, and learns its stamp. Returns false if its
+ * rules cannot be cached. */
+bool bks_cache_confirm_image(bks_stamps *stamps, uint64_t address, size_t *owner);
+
+/* The key's PC must not have its top bit set. */
+void bks_cache_store(bks_stamps *stamps, uint64_t key, size_t owner, bks_cached_rule rule);
 
 #endif

@@ -198,8 +198,12 @@ static void remember(bks_walker *walker, const choice *chosen) {
         return;
     bks_cached_rule rule = is_sigreturn ? BKS_CACHED_SIGRETURN | BKS_CACHED_SPECIAL
                                         : bks_compress_row(&chosen->row, chosen->method);
-    bks_cache_store(&walker->stamps, walker->frame.pc, walker->at_return_address, chosen->in_region,
-                    rule);
+    uint64_t pc = walker->frame.pc;
+    size_t owner = BKS_OWNER_JIT;
+    if (rule && !(pc & BKS_BIT(63)) &&
+        (chosen->in_region ||
+         bks_cache_confirm_image(&walker->stamps, pc - walker->at_return_address, &owner)))
+        bks_cache_store(&walker->stamps, bks_cache_key(pc, walker->at_return_address), owner, rule);
 }
 
 bks_status bks_walker_step_uncached(bks_walker *walker) {

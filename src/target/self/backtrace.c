@@ -108,6 +108,14 @@ static bks_stop follow(bks_trace *trace) {
     bks_stop stop = BKS_STOP_NONE;
     while (stop == BKS_STOP_NONE) {
         bks_cached_rule rule = bks_trace_cached(trace);
+        if (!trace->pc && trace->at_return_address) { /* the fast path leaves this check to us */
+            trace->next--;
+            return BKS_HOST_IS_WINDOWS ? BKS_STOP_END_OF_STACK : BKS_STOP_NULL_RETURN;
+        }
+        if (!rule)
+            rule = bks_trace_uncached(trace);
+        if (rule == BKS_TRACE_GO_ON)
+            continue;
         bool is_special = rule & BKS_CACHED_SPECIAL;
         if (is_special && (rule & BKS_CACHED_OUTERMOST))
             return BKS_STOP_END_OF_STACK;

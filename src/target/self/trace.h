@@ -16,8 +16,15 @@ typedef struct bks_trace {
     bks_stamps stamps;
 } bks_trace;
 
-/* Appends the callers of the trace's frame for as long as their rules are cached and ordinary and
- * there is room. Returns the rule of the frame that it stops at, or 0. Signal-safe. */
+/* These append the callers of the trace's frame for as long as the steps are ordinary and there is
+ * room. They return the rule of the frame that they stop at, or 0 if it has none. Signal-safe. */
+
+/* Goes on while the rules are in the cache. */
 bks_cached_rule bks_trace_cached(bks_trace *trace);
+
+/* Goes on while they are not, and puts them there. Returns BKS_TRACE_GO_ON when it meets one that
+ * is. */
+#define BKS_TRACE_GO_ON ((bks_cached_rule)1)
+bks_cached_rule bks_trace_uncached(bks_trace *trace);
 
 #endif
