@@ -13,7 +13,7 @@ BKS_BEGIN_DECLS
 /* A plain value: copy it to keep a frame, and drop it without clean-up. Saved registers are read
  * on demand, so the frames that it has passed must stay as they are. */
 typedef struct bks_cursor {
-    uint64_t opaque[80];
+    uint64_t opaque[96];
 } bks_cursor;
 
 /* How a frame was reached from the one before it. Later releases may add methods. */

@@ -1,0 +1,150 @@
+#include "judge.h"
+
+#include <backstair/open.h>
+#include <backstair/registry_format.h>
+#include <backstair/unwind.h>
+#include <string.h>
+
+#include "cli.h"
+
+/* Outer frames were checked when they were innermost, and since then have not run. */
+enum { CHECKED_FRAMES = 8, MOST_FINDINGS = 10000 };
+
+typedef struct dispute {
+    uint64_t pc;
+    bool at_return_address;
+    bool lacks_table;
+    shadow_frame *caller;
+    char problem[160];
+} dispute;
+
+bool judge_open(judge *self, pid_t pid) {
+    judge_close(self);
+    const bks_open_options options = {.size = sizeof options, .flags = BKS_OPEN_NO_STOP};
+    const bks_symbolizer_options names = {.size = sizeof names, .flags = BKS_SYMBOLS_NAMES_ONLY};
+    bks_error error;
+    if (bks_target_open_process((uint64_t)pid, &options, &self->target, &error) == BKS_OK &&
+        bks_symbolizer_create(self->target, &names, &self->symbolizer, &error) == BKS_OK)
+        return true;
+    cli_fail("%s", error.message);
+    return false;
+}
+
+void judge_close(judge *self) {
+    bks_symbolizer_destroy(self->symbolizer);
+    bks_target_destroy(self->target);
+    self->symbolizer = NULL;
+    self->target = NULL;
+}
+
+static void refresh(judge *self) {
+    (void)bks_target_refresh(self->target, NULL); /* it fails only if the process is gone */
+    self->is_stale = false;
+}
+
+static bool differs(dispute *out, const char *name, uint64_t expected, uint64_t found) {
+    if (expected != found)
+        (void)snprintf(out->problem, sizeof out->problem,
+                       "the caller's %s: expected 0x%" PRIx64 ", found 0x%" PRIx64, name, expected,
+                       found);
+    return expected != found;
+}
+
+/* A handler may change the registers that it will return to. */
+static void reload_context(const judge *self, shadow_frame *frame) {
+    ucontext_t context;
+    size_t size = offsetof(ucontext_t, uc_mcontext) + sizeof(bks_registers) + sizeof(uint64_t);
+    if (bks_target_read(self->target, frame->context, &context, size) != BKS_OK)
+        return;
+    bks_registers registers;
+    machine_convert_context(&context, &registers);
+    frame->pc = registers.value[machine.pc];
+    frame->sp = registers.value[machine.sp];
+    for (size_t i = 0; i < machine.preserved_count; i++)
+        frame->preserved[i] = registers.value[machine.preserved[i]];
+}
+
+static bool step_agrees(const judge *self, bks_cursor *cursor, dispute *out) {
+    shadow_frame *caller = out->caller;
+    if (caller->context)
+        reload_context(self, caller);
+    if (bks_cursor_step(cursor) != BKS_OK) {
+        const char *detail;
+        bks_stop stop = bks_cursor_stop(cursor, &detail, NULL);
+        out->lacks_table = stop == BKS_STOP_NO_TABLE || stop == BKS_STOP_NO_MODULE;
+        (void)snprintf(out->problem, sizeof out->problem,
+                       "the caller's pc: expected 0x%" PRIx64 ", found none (%s)", caller->pc,
+                       detail);
+        return false;
+    }
+    if (differs(out, "pc", caller->pc, bks_cursor_pc(cursor)) ||
+        differs(out, "sp", caller->sp, bks_cursor_sp(cursor)))
+        return false;
+    /* A register that the unwinder knows to be lost misleads no one. */
+    for (size_t i = 0; i < machine.preserved_count; i++) {
+        uint64_t found;
+        const char *name = bks_register_name(bks_target_arch(self->target), machine.preserved[i]);
+        if (bks_cursor_get(cursor, machine.preserved[i], &found) == BKS_OK &&
+            differs(out, name, caller->preserved[i], found))
+            return false;
+    }
+    return true;
+}
+
+static bool all_agree(judge *self, const scope *watched, const shadow_stack *stack,
+                      const bks_registers *registers, dispute *out) {
+    bks_cursor cursor;
+    bks_cursor_init(&cursor, self->target, registers, 0);
+    for (size_t level = 0; level < CHECKED_FRAMES; level++) {
+        out->pc = bks_cursor_pc(&cursor);
+        out->at_return_address = bks_cursor_at_return_address(&cursor);
+        out->caller = shadow_caller(stack, level);
+        out->lacks_table = false;
+        if (!out->caller || !scope_holds(watched, out->pc - out->at_return_address))
+            break;
+        self->frames++;
+        if (!step_agrees(self, &cursor, out))
+            return false;
+    }
+    return true;
+}
+
+/* A region's id, a module's start, or 0 for code in neither. */
+static uint64_t owner_of(const judge *self, const dispute *found, bool *is_native) {
+    bks_module module;
+    *is_native = false;
+    if (bks_target_find_module(self->target, found->pc - found->at_return_address, &module) !=
+        BKS_OK)
+        return 0;
+    const bks_section *record = &module.sections[BKS_SECTION_REGION];
+    *is_native = !(module.flags & BKS_MODULE_JIT);
+    return record->data ? ((const bks_registry_region *)record->data)->id : module.start;
+}
+
+void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
+                 const bks_registers *registers) {
+    if (self->is_stale)
+        refresh(self);
+    self->instructions += shadow_caller(stack, 0) != NULL;
+    dispute found;
+    if (all_agree(self, watched, stack, registers, &found))
+        return;
+    bool is_native;
+    finding *item = findings_find(&self->findings, found.pc, owner_of(self, &found, &is_native));
+    if (!item) {
+        /* The program may have made its first registry, which no system call announces. */
+        refresh(self);
+        if (self->findings.count == MOST_FINDINGS ||
+            all_agree(self, watched, stack, registers, &found))
+            return;
+        const bks_symbol *symbol = NULL;
+        bks_symbolizer_retarget(self->symbolizer, self->target);
+        (void)bks_symbolize(self->symbolizer, found.pc - found.at_return_address, &symbol);
+        uint64_t owner = owner_of(self, &found, &is_native);
+        bool is_wrong = !found.lacks_table || !is_native;
+        item = findings_add(&self->findings, found.pc, owner, symbol,
+                            is_wrong ? found.problem : "no unwind table, so traces stop here",
+                            is_wrong);
+    }
+    findings_charge(&found.caller->charges, item);
+}

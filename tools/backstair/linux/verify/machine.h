@@ -1,0 +1,47 @@
+/* What the checker needs to know of the host's CPU. It shares nothing with the unwinder. */
+#ifndef BACKSTAIR_VERIFY_MACHINE_H
+#define BACKSTAIR_VERIFY_MACHINE_H
+
+#include <backstair/target.h>
+#include <sys/types.h>
+#include <sys/user.h>
+#include <ucontext.h>
+
+typedef enum instruction_kind {
+    INSTRUCTION_OTHER,
+    INSTRUCTION_CALL,
+    INSTRUCTION_RETURN,
+    INSTRUCTION_INDIRECT_JUMP,
+    INSTRUCTION_SYSCALL
+} instruction_kind;
+
+enum { INSTRUCTION_BYTES = 8, MOST_PRESERVED = 11 };
+
+typedef struct machine_traits {
+    int pc, sp;
+    int link;           /* the register that a call leaves its return address in, or -1 */
+    unsigned call_push; /* otherwise, the bytes that it pushes */
+    int preserved[MOST_PRESERVED];
+    size_t preserved_count;
+    size_t handler_context; /* from the SP at a handler's first instruction to its ucontext_t */
+    uint8_t syscall[4];
+    size_t syscall_size;
+    long vfork; /* that system call's number, or one that none has */
+} machine_traits;
+
+extern const machine_traits machine;
+
+instruction_kind machine_classify(const uint8_t code[INSTRUCTION_BYTES]);
+
+void machine_convert(const struct user_regs_struct *from, bks_registers *to);
+void machine_convert_context(const ucontext_t *from, bks_registers *to);
+
+/* Whether a thread that was not being watched has just been called, rather than having come back by
+ * longjmp() or an exception. */
+bool machine_at_entry(const bks_registers *registers);
+
+/* Sets the registers up to run the system call instruction at `pc`. */
+void machine_prepare_syscall(struct user_regs_struct *registers, uint64_t pc, long number,
+                             const uint64_t arguments[3]);
+
+#endif

@@ -1,0 +1,56 @@
+#include "machine.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { LINK = 30, SP = 31, PC = 32, SYSCALL_NUMBER = 8 };
+
+const machine_traits machine = {.pc = PC,
+                                .sp = SP,
+                                .link = LINK,
+                                .preserved = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29},
+                                .preserved_count = 11,
+                                .handler_context = 128,
+                                .syscall = {0x01, 0x00, 0x00, 0xd4},
+                                .syscall_size = 4,
+                                .vfork = LONG_MAX};
+
+instruction_kind machine_classify(const uint8_t code[INSTRUCTION_BYTES]) {
+    uint32_t word;
+    memcpy(&word, code, sizeof word);
+    /* The masks admit the forms that authenticate their target. */
+    if ((word & 0xfc000000U) == 0x94000000U || (word & 0xfefff000U) == 0xd63f0000U)
+        return INSTRUCTION_CALL;
+    if ((word & 0xfffff000U) == 0xd65f0000U)
+        return INSTRUCTION_RETURN;
+    if ((word & 0xfefff000U) == 0xd61f0000U)
+        return INSTRUCTION_INDIRECT_JUMP;
+    return (word & 0xffe0001fU) == 0xd4000001U ? INSTRUCTION_SYSCALL : INSTRUCTION_OTHER;
+}
+
+static void fill(const void *general, uint64_t sp, uint64_t pc, bks_registers *to) {
+    to->known = (UINT64_C(1) << (PC + 1)) - 1;
+    memcpy(to->value, general, SP * sizeof(uint64_t));
+    to->value[SP] = sp;
+    to->value[PC] = pc;
+}
+
+void machine_convert(const struct user_regs_struct *from, bks_registers *to) {
+    fill(from->regs, from->sp, from->pc, to);
+}
+
+void machine_convert_context(const ucontext_t *from, bks_registers *to) {
+    fill(from->uc_mcontext.regs, from->uc_mcontext.sp, from->uc_mcontext.pc, to);
+}
+
+/* longjmp() and the unwinder both arrive through the link register. */
+bool machine_at_entry(const bks_registers *registers) {
+    return registers->value[LINK] != registers->value[PC];
+}
+
+void machine_prepare_syscall(struct user_regs_struct *registers, uint64_t pc, long number,
+                             const uint64_t arguments[3]) {
+    registers->pc = pc;
+    registers->regs[SYSCALL_NUMBER] = (uint64_t)number;
+    memcpy(registers->regs, arguments, 3 * sizeof *arguments);
+}
