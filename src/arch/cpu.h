@@ -44,6 +44,7 @@ enum {
 typedef enum bks_stub_kind {
     BKS_STUB_FRAMELESS,   /* `pushed` bytes lie on top of what the call left */
     BKS_STUB_SIGRETURN,   /* Linux's signal frame lies at the SP */
+    BKS_STUB_CLONE,       /* frameless in the parent, and outermost where register 0 is zero */
     BKS_STUB_FIBER_START, /* the outermost frame of a makecontext() stack */
 } bks_stub_kind;
 

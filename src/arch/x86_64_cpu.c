@@ -29,6 +29,8 @@ static const bks_stub stubs[] = {
     {"48c7c00f0000000f05", AT(0) | AT(7), BKS_STUB_SIGRETURN, 0},
     /* glibc's __start_context: mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
     {"4889dc488b3c244885ff", AT(0), BKS_STUB_FIBER_START, 0},
+    /* glibc's clone and clone3, whose tables stop short: syscall; test %rax, %rax; jl; je; ret */
+    {"0f054885c07c..7401c3", AT(0) | AT(2) | AT(5) | AT(7) | AT(9), BKS_STUB_CLONE, 0},
     /* PLT header: push GOT+8; jmp *GOT+16 */
     {"ff35........ff25", AT(0), BKS_STUB_FRAMELESS, 8},
     {"ff35........ff25", AT(6), BKS_STUB_FRAMELESS, 16},

@@ -43,7 +43,7 @@ static const bks_stub *match(bks_target *target, uint64_t pc, bool is_return_add
         /* Nothing returns into a stub, though a return may arrive at a trampoline's start. */
         uint64_t stops = stub->stops;
         if (is_return_address)
-            stops &= stub->kind != BKS_STUB_FRAMELESS;
+            stops &= stub->kind == BKS_STUB_SIGRETURN || stub->kind == BKS_STUB_FIBER_START;
         for (; stops; stops &= stops - 1)
             if (matches_at(&window, stub->pattern, LONGEST_PATTERN - bks_lowest_bit(stops)))
                 return stub;
@@ -76,7 +76,11 @@ bool bks_stub_row(const bks_walker *walker, bks_row *row) {
     if (!stub)
         return false;
     frameless_row(walker, stub->pushed, row);
-    if (stub->kind == BKS_STUB_FIBER_START) {
+    uint64_t result = 1;
+    bks_fault ignored;
+    if (stub->kind == BKS_STUB_CLONE)
+        (void)bks_walker_get(walker, &walker->frame, 0, &result, &ignored);
+    if (stub->kind == BKS_STUB_FIBER_START || result == 0) {
         row->flags = BKS_ROW_OUTERMOST;
     } else if (stub->kind == BKS_STUB_SIGRETURN) {
         row->flags = BKS_ROW_SIGNAL;

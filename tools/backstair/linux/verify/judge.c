@@ -1,6 +1,5 @@
 #include "judge.h"
 
-#include <backstair/open.h>
 #include <backstair/registry_format.h>
 #include <backstair/unwind.h>
 #include <string.h>
@@ -20,11 +19,10 @@ typedef struct dispute {
 
 bool judge_open(judge *self, pid_t pid) {
     judge_close(self);
-    const bks_open_options options = {.size = sizeof options, .flags = BKS_OPEN_NO_STOP};
     const bks_symbolizer_options names = {.size = sizeof names, .flags = BKS_SYMBOLS_NAMES_ONLY};
     bks_error error;
-    if (bks_target_open_process((uint64_t)pid, &options, &self->target, &error) == BKS_OK &&
-        bks_symbolizer_create(self->target, &names, &self->symbolizer, &error) == BKS_OK)
+    if (view_open(&self->view, (uint64_t)pid, &error) == BKS_OK &&
+        bks_symbolizer_create(self->view.process, &names, &self->symbolizer, &error) == BKS_OK)
         return true;
     cli_fail("%s", error.message);
     return false;
@@ -32,13 +30,12 @@ bool judge_open(judge *self, pid_t pid) {
 
 void judge_close(judge *self) {
     bks_symbolizer_destroy(self->symbolizer);
-    bks_target_destroy(self->target);
+    view_close(&self->view);
     self->symbolizer = NULL;
-    self->target = NULL;
 }
 
 static void refresh(judge *self) {
-    (void)bks_target_refresh(self->target, NULL); /* it fails only if the process is gone */
+    view_refresh(&self->view);
     self->is_stale = false;
 }
 
@@ -54,7 +51,7 @@ static bool differs(dispute *out, const char *name, uint64_t expected, uint64_t 
 static void reload_context(const judge *self, shadow_frame *frame) {
     ucontext_t context;
     size_t size = offsetof(ucontext_t, uc_mcontext) + sizeof(bks_registers) + sizeof(uint64_t);
-    if (bks_target_read(self->target, frame->context, &context, size) != BKS_OK)
+    if (bks_target_read(self->view.target, frame->context, &context, size) != BKS_OK)
         return;
     bks_registers registers;
     machine_convert_context(&context, &registers);
@@ -83,7 +80,8 @@ static bool step_agrees(const judge *self, bks_cursor *cursor, dispute *out) {
     /* A register that the unwinder knows to be lost misleads no one. */
     for (size_t i = 0; i < machine.preserved_count; i++) {
         uint64_t found;
-        const char *name = bks_register_name(bks_target_arch(self->target), machine.preserved[i]);
+        const char *name =
+            bks_register_name(bks_target_arch(self->view.target), machine.preserved[i]);
         if (bks_cursor_get(cursor, machine.preserved[i], &found) == BKS_OK &&
             differs(out, name, caller->preserved[i], found))
             return false;
@@ -94,7 +92,7 @@ static bool step_agrees(const judge *self, bks_cursor *cursor, dispute *out) {
 static bool all_agree(judge *self, const scope *watched, const shadow_stack *stack,
                       const bks_registers *registers, dispute *out) {
     bks_cursor cursor;
-    bks_cursor_init(&cursor, self->target, registers, 0);
+    bks_cursor_init(&cursor, self->view.target, registers, 0);
     for (size_t level = 0; level < CHECKED_FRAMES; level++) {
         out->pc = bks_cursor_pc(&cursor);
         out->at_return_address = bks_cursor_at_return_address(&cursor);
@@ -113,7 +111,7 @@ static bool all_agree(judge *self, const scope *watched, const shadow_stack *sta
 static uint64_t owner_of(const judge *self, const dispute *found, bool *is_native) {
     bks_module module;
     *is_native = false;
-    if (bks_target_find_module(self->target, found->pc - found->at_return_address, &module) !=
+    if (bks_target_find_module(self->view.target, found->pc - found->at_return_address, &module) !=
         BKS_OK)
         return 0;
     const bks_section *record = &module.sections[BKS_SECTION_REGION];
@@ -122,7 +120,10 @@ static uint64_t owner_of(const judge *self, const dispute *found, bool *is_nativ
 }
 
 void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
-                 const bks_registers *registers) {
+                 const bks_registers *registers, bool moved) {
+    self->view.page_count = 0;
+    if (moved)
+        self->view.module_count = 0;
     if (self->is_stale)
         refresh(self);
     self->instructions += shadow_caller(stack, 0) != NULL;
@@ -138,7 +139,7 @@ void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
             all_agree(self, watched, stack, registers, &found))
             return;
         const bks_symbol *symbol = NULL;
-        bks_symbolizer_retarget(self->symbolizer, self->target);
+        bks_symbolizer_retarget(self->symbolizer, self->view.process);
         (void)bks_symbolize(self->symbolizer, found.pc - found.at_return_address, &symbol);
         uint64_t owner = owner_of(self, &found, &is_native);
         bool is_wrong = !found.lacks_table || !is_native;

@@ -4,9 +4,10 @@
 
 #include "scope.h"
 #include "shadow.h"
+#include "view.h"
 
 typedef struct judge {
-    bks_target *target;
+    view view;
     bks_symbolizer *symbolizer;
     finding_set findings;
     uint64_t instructions, frames; /* checked so far */
@@ -17,8 +18,9 @@ typedef struct judge {
 bool judge_open(judge *self, pid_t pid);
 void judge_close(judge *self);
 
-/* Checks the innermost frames, as far as they are within `watched`. */
+/* Checks the innermost frames, as far as they are within `watched`. `moved` says that they may be
+ * in other code than the last time. */
 void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
-                 const bks_registers *registers);
+                 const bks_registers *registers, bool moved);
 
 #endif

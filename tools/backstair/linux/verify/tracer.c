@@ -91,9 +91,11 @@ static void open_when_ready(tracer *self) {
     if (waiter && scope_protect(self->scope, waiter->id, true))
         self->scope->is_closed = false;
     for (thread *t = self->threads; t && waiter; t = t->next) {
-        if (t->is_waiting)
-            resume(self, t, 0);
+        if (!t->is_waiting)
+            continue;
         t->is_waiting = false;
+        watch_catch_up(&t->watch, t->id, self->judge, self->scope);
+        resume(self, t, 0);
     }
 }
 

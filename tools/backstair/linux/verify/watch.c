@@ -89,12 +89,19 @@ void watch_observe(watch *self, pid_t thread, arrival how, judge *checker, const
     } else if (in_scope && self->pc) { /* nothing called a thread's first instruction */
         enter_scope(self, thread, &registers);
     }
+    bool moved = how != ARRIVED_BY_STEP || !self->in_scope || self->next != INSTRUCTION_OTHER;
     self->pc = pc;
     self->sp = sp;
     self->in_scope = in_scope;
     uint8_t code[INSTRUCTION_BYTES] = {0};
     (void)tracee_read(thread, pc, code, sizeof code);
     self->next = machine_classify(code);
-    if (in_scope)
-        judge_check(checker, watched, &self->stack, &registers);
+    if (in_scope && !watched->is_closed)
+        judge_check(checker, watched, &self->stack, &registers, moved);
+}
+
+void watch_catch_up(const watch *self, pid_t thread, judge *checker, const scope *watched) {
+    bks_registers registers;
+    if (tracee_registers(thread, &registers))
+        judge_check(checker, watched, &self->stack, &registers, true);
 }

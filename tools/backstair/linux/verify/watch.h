@@ -20,4 +20,7 @@ typedef struct watch {
 /* Call it whenever the thread stops between two instructions. */
 void watch_observe(watch *self, pid_t thread, arrival how, judge *checker, const scope *watched);
 
+/* Checks a thread that arrived while the scope was closed, when its code did not look like code. */
+void watch_catch_up(const watch *self, pid_t thread, judge *checker, const scope *watched);
+
 #endif

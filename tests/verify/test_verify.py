@@ -1,0 +1,96 @@
+"""The single-step oracle judges the unwinder, and is shown to catch a table that is wrong."""
+
+import pathlib
+import re
+
+import pytest
+
+from support.harness import backstair, run, tool
+
+HERE = pathlib.Path(__file__).parent
+SHAPES = ["frames", "signals", "jumps", "fibers", "threads", "children"]
+# The start-up files that gcc links into every program come without tables.
+STARTUP = {"_init", "_fini", "frame_dummy", "register_tm_clones", "deregister_tm_clones",
+           "__do_global_dtors_aux"}
+
+
+def compile_program(folder, name, sources, compiler="gcc", flags=("-O2",)):
+    program = folder / name
+    run(tool(compiler), "-D_GNU_SOURCE", *flags, *[HERE / s for s in sources], "-o", program)
+    return program
+
+
+@pytest.fixture(scope="module")
+def subject(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("verify"), "subject", ["subject.c"])
+
+
+@pytest.fixture(scope="module")
+def wrong(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("verify"), "wrong", ["wrong.c", "wrong_x86_64.S"])
+
+
+def assert_clean(done, at_least, without_tables=STARTUP):
+    assert "finished" in done.stdout and done.stderr == ""
+    assert set(re.findall(r"^note: (?:\S*/)?(\S+)\+", done.stdout, re.M)) <= without_tables
+    summary = re.search(r"^(\d+) instructions and \d+ frames checked, 0 wrong", done.stdout, re.M)
+    assert int(summary[1]) >= at_least
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", ["-O0"]),
+    ("gcc", ["-O2", "-fomit-frame-pointer"]),
+    ("gcc", ["-O2", "-fcf-protection", "-fuse-ld=gold"]),
+    ("gcc", ["-O2", "-g", "-fno-asynchronous-unwind-tables"]),  # .debug_frame alone
+    ("gcc", ["-O2", "-Wl,--no-eh-frame-hdr"]),
+    ("gcc", ["-O2", "-fuse-ld=mold"]),  # a PLT with no table
+    ("clang-19", ["-O2", "-fuse-ld=lld"]),  # another
+])
+def test_own_code_is_right_at_every_instruction(tmp_path, compiler, flags):
+    program = compile_program(tmp_path, "subject", ["subject.c"], compiler, flags)
+    assert_clean(backstair("verify", "--only", "subject", "--", program, *SHAPES), 2000)
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized  # the same code runs in the other tests, and here it takes far longer
+def test_whole_process_with_loader_libc_and_vdso(subject):
+    assert_clean(backstair("verify", "--", subject, *SHAPES, timeout=400), 50000)
+
+
+def test_exceptions(tmp_path):
+    program = compile_program(tmp_path, "thrower", ["thrower.cpp"], "g++")
+    assert_clean(backstair("verify", "--only", program, "--", program), 100)
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized  # as above
+def test_exceptions_within_the_unwinder(tmp_path):
+    program = compile_program(tmp_path, "thrower", ["thrower.cpp"], "g++")
+    done = backstair("verify", "--only", "libgcc_s", "--", program, timeout=400)
+    assert_clean(done, 10000, STARTUP | {"libgcc_s.so.1"})  # it is stripped, so they have no names
+
+
+def test_other_code_is_not_stepped(subject):
+    assert_clean(backstair("verify", "--only", "subject", "--", subject, "library_work"), 100)
+
+
+@pytest.mark.parametrize("route", ["thread", "handler", "longjmp"])
+def test_one_wrong_instruction_is_reported_once(wrong, route):
+    backstair("verify", "--only", "wrong", "--", wrong, "right", route)
+    done = backstair("verify", "--only", "wrong", "--", wrong, "late", route, status=3)
+    assert re.findall(r"^wrong: (\S+):", done.stdout, re.M) == ["table_is_late+2"]
+    assert re.search(r"caller's pc: expected 0x[0-9a-f]+, found", done.stdout)
+
+
+def test_a_wrong_register_is_reported_with_both_values(wrong):
+    done = backstair("verify", "--only", "wrong", "--", wrong, "register", "thread", status=3)
+    [(place, expected, found)] = re.findall(
+        r"^wrong: (\S+): the caller's rbx: expected (\S+), found (\S+)", done.stdout, re.M)
+    assert place == "table_omits_register+4"
+    assert int(expected, 16) ^ int(found, 16) == 2**64 - 1
+
+
+def test_checking_nothing_is_an_error(subject):
+    assert "mapped no" in backstair("verify", "--only", "jit", "--", subject, status=1).stderr
+    assert "No such file" in backstair("verify", "--", "/no/such/program", status=1).stderr
+    backstair("verify", status=2)
