@@ -151,8 +151,8 @@ const char *trace_module_label(const bks_symbol *symbol) {
     /* A region's name is often its function's, in which a slash is no folder. */
     if (!label || (symbol->jit && *label != '/'))
         return label;
-    for (const char *at = label; *at; at++)
-        if ((*at == '/' || *at == '\\') && at[1])
-            label = at + 1;
-    return label;
+    const char *separator = strrchr(label, '/');
+    if (!separator)
+        separator = strrchr(label, '\\');
+    return separator && separator[1] ? separator + 1 : label;
 }

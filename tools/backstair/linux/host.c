@@ -2,12 +2,17 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-char **host_start(char **arguments) { return arguments; }
+char **host_start(char **arguments) {
+    /* One thread prints, in many small pieces. */
+    __fsetlocking(stdout, FSETLOCKING_BYCALLER);
+    return arguments;
+}
 
 bool host_is_terminal(FILE *stream) { return isatty(fileno(stream)); }
 
