@@ -54,6 +54,14 @@ def test_a_perf_map_names_a_process_and_its_core(foreign_jit, tmp_path):
     assert re.search(r"a\.js:1\+0x9 +perf-\d+\.map +\[jit\] \[guessed\]\n", text)
 
 
+def test_an_unfinished_line_is_a_last_resort(foreign_jit, tmp_path):
+    with blocked(foreign_jit) as process:
+        (tmp_path / f"perf-{process.pid}.map").write_text(f"{process.lines[-1].split()[2]} 8 inn")
+        trace = backstair_json("stack", process.pid, "--search", tmp_path)
+    assert names(trace) == ["wait_here", "inn", None, "main"]
+    assert "its name may be cut short" in trace["warnings"][0]
+
+
 def test_a_container_s_own_perf_map_is_used_unless_it_is_stale(foreign_jit, tmp_path):
     unshare = [tool("unshare"), "--map-root-user", "--mount", "--pid", "--kill-child"]
     if harness.run(*unshare, "true", status=None).returncode:

@@ -26,13 +26,3 @@ foreach(kind command input)
 endforeach()
 file(CONFIGURE OUTPUT parts.h CONTENT
      "#define EACH_COMMAND(ENTRY) @commands@\n#define EACH_INPUT(ENTRY) @inputs@\n" @ONLY)
-
-get_target_property(core_sources backstair_objects SOURCES)
-foreach(opener process core minidump)
-    execute_process(COMMAND grep -lE "^bks_status bks_target_open_${opener}\\(" ${core_sources}
-                    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/src OUTPUT_VARIABLE found)
-    if(NOT found)
-        set_property(SOURCE open.c APPEND PROPERTY COMPILE_DEFINITIONS
-                     NO_${opener})
-    endif()
-endforeach()

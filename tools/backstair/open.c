@@ -57,20 +57,7 @@ static bks_status refuse(bks_error *error, const char *operand, const char *reas
     return error->status = BKS_ERROR_UNSUPPORTED;
 }
 
-#define open_absent(what, options, target, error)                                                  \
-    ((void)(what), (void)(options), (void)(target), refuse(error, "input", "not in this build"))
-
-#ifdef NO_process
-#define bks_target_open_process open_absent
-#endif
-#ifdef NO_core
-#define bks_target_open_core open_absent
-#endif
-#ifdef NO_minidump
-#define bks_target_open_minidump open_absent
-#endif
-
-bks_status open_process(const char *operand, unsigned flags, bks_target **target,
+static bks_status open_process(const char *operand, unsigned flags, bks_target **target,
                         bks_error *error) {
     bks_open_options options = open_settings();
     options.flags |= flags;

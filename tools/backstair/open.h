@@ -33,9 +33,6 @@ bool open_is_pid(const char *operand);
 int open_peek(const char *path, input_file *file);
 int open_target(const char *operand, unsigned flags, bks_target **target);
 
-/* The same as open_target(), for a pid, but prints nothing. */
-bks_status open_process(const char *operand, unsigned flags, bks_target **target, bks_error *error);
-
 /* Writes the JSON member "target". */
 void open_describe_json(const bks_target *target);
 

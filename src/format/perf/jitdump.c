@@ -42,7 +42,7 @@ static bool parse_load(const uint8_t *record, bks_perf_code *code, uint64_t *ind
 }
 
 static bks_status take_load(reading *r, const uint8_t *record) {
-    bks_perf_code code;
+    bks_perf_code code = {0};
     uint64_t index;
     if (!parse_load(record, &code, &index))
         return BKS_ERROR_MALFORMED;
@@ -63,7 +63,7 @@ static bks_status take_move(reading *r, const uint8_t *record) {
         return BKS_ERROR_MALFORMED;
     if (!parse_load(bks_map_get(&r->loads, index), &code, &index))
         return BKS_OK;
-    code = (bks_perf_code){start, size, code.name, body_of(bks_map_get(&r->lines, index))};
+    code = (bks_perf_code){start, size, code.name, body_of(bks_map_get(&r->lines, index)), false};
     return r->visit(r->context, &code);
 }
 

@@ -40,7 +40,22 @@ static bool take_number(bks_span *text, uint64_t *value) {
     return true;
 }
 
-/* Without its newline, the last line may hold half a name, which could be another function's. */
+static bool parse_line(bks_span line, bks_perf_code *code) {
+    bool is_valid = take_number(&line, &code->start) && take_number(&line, &code->size);
+    code->name = line;
+    return is_valid;
+}
+
+static bks_span unfinished_line(bks_span file) {
+    size_t start = file.size;
+    while (start && file.data[start - 1] != '\n')
+        start--;
+    bks_span line = {0};
+    (void)bks_span_slice(file, start, file.size - start, &line);
+    trim(&line);
+    return line;
+}
+
 static bool take_line(bks_span *file, bks_span *line) {
     const uint8_t *end = file->size ? memchr(file->data, '\n', file->size) : NULL;
     if (!end)
@@ -57,18 +72,19 @@ bks_status bks_perf_map_read(bks_span file, bks_perf_visitor visit, void *contex
     if (file.size >= sizeof byte_order_mark &&
         memcmp(file.data, byte_order_mark, sizeof byte_order_mark) == 0)
         drop(&file, sizeof byte_order_mark);
+    bks_perf_code last = {.is_unfinished = true};
+    if (parse_line(unfinished_line(file), &last))
+        BKS_TRY(visit(context, &last));
     size_t bad_count = 0, first_bad = 0;
     bks_span line;
     for (size_t number = 1; take_line(&file, &line); number++) {
         bks_perf_code code = {0};
         if (!line.size || line.data[0] == '#')
             continue;
-        if (take_number(&line, &code.start) && take_number(&line, &code.size)) {
-            code.name = line;
-            BKS_TRY(visit(context, &code));
-        } else if (!bad_count++) {
-            first_bad = number;
-        }
+        if (parse_line(line, &code))
+ BKS_TRY(visit(context, &code));
+ else if (!bad_count++)
+ first_bad = number;
     }
     if (bad_count)
         return bks_fail(error, BKS_ERROR_MALFORMED,

@@ -1,5 +1,5 @@
 /* Readers of the two files in which JITs name their code for perf. Both may still be growing, so a
- * last entry that is cut short is left out without complaint. */
+ * last entry that is cut short is no error. */
 #ifndef BKS_FORMAT_PERF_PERF_H
 #define BKS_FORMAT_PERF_PERF_H
 
@@ -11,13 +11,15 @@ typedef struct bks_perf_code {
     uint64_t start, size;
     bks_span name;
     bks_span lines; /* for bks_jitdump_lines(); empty in a perf map */
+    bool is_unfinished; /* its name may be cut short */
 } bks_perf_code;
 
 /* Hears of each entry in the file's order. Anything but BKS_OK ends the reading. */
 typedef bks_status (*bks_perf_visitor)(void *context, const bks_perf_code *code);
 
 /* Lines are "START SIZE NAME". Those that are not are skipped, and the reading then ends with
- * BKS_ERROR_MALFORMED, which names the first. */
+ * BKS_ERROR_MALFORMED, which names the first. A last line without its newline is reported first, so
+ * that it replaces no other. */
 bks_status bks_perf_map_read(bks_span file, bks_perf_visitor visit, void *context,
                              bks_error *error);
 
