@@ -40,7 +40,7 @@ def test_the_guard_against_allocation_works():
 def test_a_signal_that_would_not_recur_still_kills(how, number):
     text = crash(how, status=-number).stderr
     assert text.splitlines()[0].endswith(f" crashed: {number.name}")
-    assert " ".join(THROUGH_JIT + ["main"]) in " ".join(functions(text)).replace("[clone", "")
+    assert " ".join(THROUGH_JIT + ["main"]) in " ".join(functions(text))
 
 
 @pytest.mark.parametrize("how, caller", [("overflow", "main"), ("thread-overflow", "run_thread")])

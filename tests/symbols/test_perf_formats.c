@@ -43,8 +43,9 @@ static const char map[] = "\xef\xbb\xbf"
 
 TEST(a_perf_map_is_read_as_runtimes_write_it) {
     assert_ok(read_copy(bks_perf_map_read, map, strlen(map), NULL));
-    assert_string_equal(seen, "7f60+10=half a na|7f00+1a=plain|7f20+1b=LazyCompile:*f /a b.js:1|7f40+8=tabs|"
-                              "ffffffffffffffff+1=top|");
+    assert_string_equal(
+        seen, "7f60+10=half a na|7f00+1a=plain|7f20+1b=LazyCompile:*f /a b.js:1|7f40+8=tabs|"
+              "ffffffffffffffff+1=top|");
 }
 
 TEST(bad_lines_are_skipped_and_reported) {

@@ -58,7 +58,7 @@ static bks_status refuse(bks_error *error, const char *operand, const char *reas
 }
 
 static bks_status open_process(const char *operand, unsigned flags, bks_target **target,
-                        bks_error *error) {
+                               bks_error *error) {
     bks_open_options options = open_settings();
     options.flags |= flags;
     uint64_t pid;

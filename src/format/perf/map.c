@@ -82,9 +82,9 @@ bks_status bks_perf_map_read(bks_span file, bks_perf_visitor visit, void *contex
         if (!line.size || line.data[0] == '#')
             continue;
         if (parse_line(line, &code))
- BKS_TRY(visit(context, &code));
- else if (!bad_count++)
- first_bad = number;
+            BKS_TRY(visit(context, &code));
+        else if (!bad_count++)
+            first_bad = number;
     }
     if (bad_count)
         return bks_fail(error, BKS_ERROR_MALFORMED,

@@ -10,7 +10,7 @@
 typedef struct bks_perf_code {
     uint64_t start, size;
     bks_span name;
-    bks_span lines; /* for bks_jitdump_lines(); empty in a perf map */
+    bks_span lines;     /* for bks_jitdump_lines(); empty in a perf map */
     bool is_unfinished; /* its name may be cut short */
 } bks_perf_code;
 

@@ -173,7 +173,8 @@ bks_status bks_perf_files_find(bks_perf_files *perf, bks_userspace *space, uint6
         const entry *found = &BKS_ITEMS(perf->entries, entry)[range->value];
         const char *path = BKS_ITEMS(perf->files, perf_file)[found->file].path;
         if (found->code.is_unfinished)
-            bks_userspace_warn(space, "%s: the last line has no end, so its name may be cut short", path);
+            bks_userspace_warn(space, "%s: the last line has no end, so its name may be cut short",
+                               path);
         record = make_record(&found->code, strrchr(path, '/') + 1);
         if (!record || !bks_map_put(&perf->records, range->value, record)) {
             free(record);
