@@ -58,15 +58,18 @@ void bks_images_deinit(bks_writer *images) {
     bks_writer_deinit(images);
 }
 
-/* Code that was moved to anonymous huge pages passes, and so does what a core does not describe. */
-static bool has_mapped_code(const bks_userspace *space, const bks_image *image) {
+/* Code may have been moved to anonymous huge pages, and then a later segment vouches for it. */
+static bool is_laid_out(const bks_userspace *space, const bks_image *image, const char *path) {
+    bool has_code = false;
     for (size_t i = 0; i < BKS_ITEM_COUNT(image->segments, bks_elf_segment); i++) {
         const bks_elf_segment *segment = &BKS_ITEMS(image->segments, bks_elf_segment)[i];
-        if (segment->type != BKS_PT_LOAD || !(segment->flags & BKS_PF_X))
+        if (segment->type != BKS_PT_LOAD)
             continue;
         uint64_t address = image->module.base + segment->address;
         const bks_mapping *mapping = bks_userspace_mapping_at(space, address);
-        if (mapping ? !(mapping->flags & BKS_MAPPING_NOT_CODE) : !space->proc[0])
+        has_code |= (segment->flags & BKS_PF_X) && !space->is_data(space, address);
+        if (has_code && mapping && !strcmp(mapping->path, path) &&
+            mapping->offset + (address - mapping->start) == segment->offset)
             return true;
     }
     return false;
@@ -116,7 +119,7 @@ static bks_status probe(bks_userspace *space, const run *mappings, bks_image **o
     bks_status status = bks_image_read_headers(space, image, image->first.start);
     if (status == BKS_ERROR_NOT_IN_DUMP)
         status = use_file(space, image, mappings);
-    if (status == BKS_OK && (!image->segments.size || has_mapped_code(space, image))) {
+    if (status == BKS_OK && (!image->segments.size || is_laid_out(space, image, mappings->first->path))) {
         *out = image;
         return BKS_OK;
     }

@@ -110,8 +110,7 @@ static bks_status take_snapshot(bks_process *process, bks_error *error) {
     return status;
 }
 
-static bks_status refresh(void *context, bks_error *error) {
-    bks_process *process = context;
+static bks_status look(bks_process *process, bks_error *error) {
     forget_snapshot(process);
     bks_foreign_forget(&process->space);
     BKS_TRY(survey(process, error));
@@ -119,6 +118,22 @@ static bks_status refresh(void *context, bks_error *error) {
         return take_snapshot(process, error);
     bks_userspace_add_registries(&process->space);
     return BKS_OK;
+}
+
+/* An execve() looks like an exit for a moment, and another tracer may be as brief as we are. */
+static bks_status refresh(void *context, bks_error *error) {
+    enum { ATTEMPTS = 20, PAUSE_MICROSECONDS = 1000 };
+    bks_error cause;
+    bks_status status = look(context, &cause);
+    for (unsigned i = 1; i < ATTEMPTS && bks_proc_count_threads(context) &&
+                         (status == BKS_ERROR_NOT_FOUND || status == BKS_ERROR_PERMISSION);
+         i++) {
+        (void)usleep(i * PAUSE_MICROSECONDS);
+        status = look(context, &cause);
+    }
+    if (status != BKS_OK && error)
+        *error = cause;
+    return status;
 }
 
 /* A table can lead to another stack in ways that the copying did not foresee. */

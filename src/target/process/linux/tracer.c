@@ -173,8 +173,10 @@ static bks_status await_stop(tracer *t, bks_user_thread *thread) {
         bks_status status = take_registers(t, thread);
         if (status != BKS_ERROR_UNAVAILABLE)
             return status;
-        char state = bks_proc_thread_state(t->process, (pid_t)thread->thread.id, NULL);
-        if (bks_state_is_dead(state))
+        pid_t id = (pid_t)thread->thread.id;
+        char state = bks_proc_thread_state(t->process, id, NULL);
+        /* After an execve() the first thread's ID may be that of a thread that we do not trace. */
+        if (bks_state_is_dead(state) || ptrace(PTRACE_INTERRUPT, id, NULL, NULL) != 0)
             thread->thread.id = 0;
         if (!thread->thread.id || give_up(t, &thread->thread, state))
             return BKS_OK;
