@@ -2,6 +2,7 @@ if(NOT BKS_HOST_OS STREQUAL "linux")
     return()
 endif()
 bks_test_program(target_probe target_probe.c)
+bks_test_program(epilogue_judge epilogue_judge.c)
 bks_test_program(target_abuse target_abuse.c)
 target_link_options(target_abuse PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 

@@ -269,6 +269,32 @@ static FRAME void read_clock(void) {
 
 static void in_vdso(void) { outer(read_clock); }
 
+static FRAME void wait_in_library(void) {
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+    ENTER();
+    announce();
+    pthread_mutex_lock(&mutex);
+    arrive();
+    while (endless)
+        pthread_cond_wait(&never, &mutex);
+}
+
+static FRAME void sleep_in_library(void) {
+    volatile char *block = __builtin_alloca((size_t)endless * 100);
+    ENTER();
+    announce();
+    arrive();
+    while (endless)
+        *block = (char)sleep(1000);
+}
+
+static void blocked(void) {
+    threads_to_come = 2;
+    start(wait_in_library);
+    outer(sleep_in_library);
+}
+
 static void traced(void) {
     ptrace(PTRACE_TRACEME, 0, NULL, NULL);
     plain();
@@ -289,11 +315,11 @@ int main(int count, char **words) {
 #ifdef __GLIBC__
         SCENE(fiber),
 #endif
-        SCENE(plain),     SCENE(threads),  SCENE(leader_exits), SCENE(alternate_stack),
-        SCENE(overflow),  SCENE(bad_call), SCENE(relay),        SCENE(alternate_stack_within),
-        SCENE(stuck),     SCENE(signals),  SCENE(poll_once),    SCENE(execs),
-        SCENE(library),   SCENE(in_vdso),  SCENE(late_library), SCENE(traced),
-        SCENE(undumpable)};
+        SCENE(plain),      SCENE(threads),  SCENE(leader_exits), SCENE(alternate_stack),
+        SCENE(overflow),   SCENE(bad_call), SCENE(relay),        SCENE(alternate_stack_within),
+        SCENE(stuck),      SCENE(signals),  SCENE(poll_once),    SCENE(execs),
+        SCENE(library),    SCENE(in_vdso),  SCENE(late_library), SCENE(traced),
+        SCENE(undumpable), SCENE(blocked)};
     arguments = words;
     allow_tracing();
     for (size_t i = 0; count > 1 && i < sizeof scenes / sizeof *scenes; i++) {

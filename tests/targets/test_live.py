@@ -56,13 +56,13 @@ def test_threads_that_start_and_exit_are_not_missed(program):
     for first, *others in snapshots:
         assert first[1][1:] == process.expected[process.pid][1]
         assert others
+        if platform.machine() == "x86_64":  # most have yet to leave clone3(), which has no table
+            assert [stop for *_, stop in others] == ["end_of_stack"] * len(others)
 
 
 def test_exec_during_the_snapshot_hangs_neither_side(program):
     with scene(program, "execs") as process:
-        for _ in range(15):
-            harness.run(harness.built("target_probe"), process.pid, input="refresh\n" * 5,
-                        status=None)
+        scenes.ask_probe(process.pid, *["refresh"] * 30)
         assert process.poll() is None
 
 

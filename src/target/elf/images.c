@@ -119,7 +119,8 @@ static bks_status probe(bks_userspace *space, const run *mappings, bks_image **o
     bks_status status = bks_image_read_headers(space, image, image->first.start);
     if (status == BKS_ERROR_NOT_IN_DUMP)
         status = use_file(space, image, mappings);
-    if (status == BKS_OK && (!image->segments.size || is_laid_out(space, image, mappings->first->path))) {
+    if (status == BKS_OK &&
+        (!image->segments.size || is_laid_out(space, image, mappings->first->path))) {
         *out = image;
         return BKS_OK;
     }

@@ -5,8 +5,8 @@
 
 #include "base/sized.h"
 #include "target/elf/image.h"
+#include "target/elf/untabled.h"
 #include "target/foreign/foreign.h"
-#include "unwind/fallback.h"
 
 char *bks_copy_text(const char *text, size_t length) {
     char *copy = malloc(length + 1);
@@ -188,30 +188,6 @@ static bks_status stack_bounds(void *context, uint64_t handle, uint64_t sp, uint
     return *low <= sp && sp < *high ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }
 
-/* Nothing can have run at a PC in data, so the frame pointer is still the caller's, and following
- * it would skip the very function that made the wild call. */
-static bks_status describe_frame(void *context, uint64_t handle, const bks_cursor *cursor,
-                                 bks_frame_layout *layout) {
-    const bks_userspace *space = context;
-    const bks_cpu *cpu = bks_cpu_for(space->arch, false);
-    (void)handle;
-    if (bks_cursor_at_return_address(cursor) || !space->is_data(space, bks_cursor_pc(cursor)))
-        return BKS_ERROR_NOT_FOUND;
-    bks_row row;
-    const bks_walker *walker = bks_const_walker_of(cursor);
-    if (!(walker->flags & BKS_WALK_GUESS) || !bks_wild_call_row(walker, &row))
-        return BKS_ERROR_NOT_FOUND;
-    layout->base = cpu->sp;
-    layout->sp_offset = cpu->call_push;
-    layout->kept = cpu->preserved;
-    if (cpu->call_push)
-        layout->saved = BKS_BIT(cpu->return_slot);
-    else
-        layout->kept |= BKS_BIT(cpu->return_slot);
-    layout->guessed = true;
-    return BKS_OK;
-}
-
 static const char *warning_at(void *context, size_t index) {
     const bks_writer *warnings = &((const bks_userspace *)context)->warnings;
     return index < BKS_ITEM_COUNT(*warnings, char *) ? BKS_ITEMS(*warnings, char *)[index] : NULL;
@@ -226,6 +202,6 @@ bks_accessors bks_userspace_accessors(const bks_userspace *space, const char *ki
                            .thread_at = thread_at,
                            .warning_at = warning_at,
                            .stack_bounds = stack_bounds,
-                           .describe_frame = describe_frame,
+                           .describe_frame = bks_describe_untabled,
                            .find_symbol = find_symbol};
 }
