@@ -45,7 +45,7 @@ def test_program_without_tables(tmp_path, level):
     program = scenes.build(tmp_path / "program", scenes.SOURCES / "scenes.c", level, *NO_TABLES)
     for shadow, thread in blocked_threads(program, tmp_path):
         assert_reaches(thread, shadow)
-        assert thread["stop"] == "end_of_stack"
+        assert thread["stop"] == "end_of_stack", names(thread)
 
 
 def test_agrees_with_the_tables_of_glibc():

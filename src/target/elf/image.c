@@ -59,6 +59,7 @@ static void set_extent(bks_image *image, uint64_t bias) {
         module->start = bks_min(module->start, bias + segment->address);
         module->end = bks_max(module->end, bias + segment->address + segment->memory_size);
     }
+    module->end = bks_align_up(module->end, BKS_SMALL_PAGE);
 }
 
 static void take_notes(bks_image *image, const bks_elf_segment *segment, bks_span notes) {
@@ -146,14 +147,18 @@ uint64_t bks_link_address(const bks_elf *elf) {
 }
 
 bks_span bks_image_file_bytes(const bks_image *image, uint64_t address, bool writable_too) {
+    bks_span file = image->elf.file;
     bks_elf_segment segment;
     for (size_t i = 0; bks_elf_segment_at(&image->elf, i, &segment); i++) {
-        uint64_t into = address - image->module.base - segment.address;
-        bks_span bytes;
-        if (segment.type == BKS_PT_LOAD && into < segment.file_size &&
-            (writable_too || !(segment.flags & BKS_PF_W)) &&
-            bks_span_slice(image->elf.file, segment.offset, segment.file_size, &bytes))
-            return (bks_span){bytes.data + into, bytes.size - into};
+        if (segment.type != BKS_PT_LOAD || ((segment.flags & BKS_PF_W) && !writable_too))
+            continue;
+        /* Whole pages are mapped, and a look at the code around a PC may run past its segment. */
+        uint64_t lead = segment.address % BKS_SMALL_PAGE;
+        uint64_t size = bks_align_up(lead + segment.file_size, BKS_SMALL_PAGE);
+        uint64_t into = address - image->module.base - segment.address + lead;
+        uint64_t offset = segment.offset - lead + into;
+        if (into < size && offset < file.size)
+            return (bks_span){file.data + offset, bks_min(size - into, file.size - offset)};
     }
     return (bks_span){NULL, 0};
 }

@@ -54,8 +54,8 @@ uint64_t bks_link_address(const bks_elf *elf);
 
 const bks_elf_segment *bks_image_segment(const bks_image *image, uint32_t type);
 
-/* The file's bytes from a run-time address to the end of its segment, if that is read-only or
- * `writable_too`; or an empty span. */
+/* The file's bytes from a run-time address to the end of its segment's pages, if that is read-only
+ * or `writable_too`; or an empty span. */
 bks_span bks_image_file_bytes(const bks_image *image, uint64_t address, bool writable_too);
 
 /* images.c: the list */

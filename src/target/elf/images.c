@@ -21,8 +21,10 @@ static bool covers(const bks_image *image, uint64_t address) {
         return address < image->module.end;
     for (size_t i = 0; i < BKS_ITEM_COUNT(image->segments, bks_elf_segment); i++) {
         const bks_elf_segment *segment = &BKS_ITEMS(image->segments, bks_elf_segment)[i];
+        uint64_t lead = segment->address % BKS_SMALL_PAGE;
         if (segment->type == BKS_PT_LOAD &&
-            address - image->module.base - segment->address < segment->memory_size)
+            address - image->module.base - segment->address + lead <
+                bks_align_up(lead + segment->memory_size, BKS_SMALL_PAGE))
             return true;
     }
     return false;
