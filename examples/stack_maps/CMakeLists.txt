@@ -1,4 +1,5 @@
-if(NOT TARGET backstair::llvm OR NOT BKS_HOST_OS STREQUAL "linux")
+if(NOT TARGET backstair::llvm OR NOT BKS_HOST_OS STREQUAL "linux"
+   OR NOT BKS_HOST_CPU STREQUAL "x86_64")
     return()
 endif()
 # Their IR has opaque pointers.

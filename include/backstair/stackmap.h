@@ -58,8 +58,8 @@ typedef struct bks_location {
  * otherwise the one after it. Returns NULL past the last. Thread-safe. */
 BKS_API const bks_site *bks_jit_find_site(bks_jit *jit, uint64_t id, const bks_site *after);
 
-/* Parses a copy of a version 3 section, which may hold several tables end to end. On bad input,
- * error->offset is the byte at fault. Thread-safe. */
+/* Parses a version 3 section, which may hold several tables end to end. The bytes must stay as they
+ * are until the map is destroyed. On bad input, error->offset is the byte at fault. Thread-safe. */
 BKS_API bks_status bks_stack_map_parse(const void *section, size_t size, bks_arch arch,
                                        bks_stack_map **map, bks_error *error);
 

@@ -67,6 +67,9 @@ static const bks_record *find_calling(const bks_address_index *index, const bks_
         uint8_t bytes[BKS_FURTHEST_RETURN];
         const bks_span code = {bytes, back};
         const bks_record *record = choose(index, pc - back, false);
+        /* A patchpoint's constants can give it a statepoint's shape. */
+        if (!record && back != BKS_X86_BRANCH_SIZE)
+            record = choose(index, pc - back, true);
         /* A bare call may be an ordinary one, and then the stackmap after it is the one meant. */
         if (!record || (back == BKS_X86_BRANCH_SIZE && bks_address_index_get(index, pc)))
             continue;

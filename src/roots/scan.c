@@ -6,6 +6,10 @@
 #include "roots/values.h"
 
 enum { INLINE_ROOTS = 128, POINTER = sizeof(void *) };
+enum {
+    HOST_SP = BKS_HOST_IS_X86 ? (int)BKS_X86_RSP : BKS_ARM_SP,
+    HOST_GENERAL_COUNT = BKS_HOST_IS_X86 ? (int)BKS_X86_RIP : BKS_ARM_PC
+};
 
 typedef struct scan {
     bks_cursor cursor;
@@ -89,8 +93,7 @@ static void take_lane(const half *from, size_t lane, void **value, void ***slot)
 }
 
 /* Any kind of pair. It keeps room for the locations that follow. */
-BKS_NOINLINE static bks_status add_pair(scan *s, const bks_record *record, size_t index,
-                                        size_t *count) {
+static bks_status add_pair(scan *s, const bks_record *record, size_t index, size_t *count) {
     half base;
     half derived;
     BKS_TRY(find_half(s, record, index, &base));
@@ -109,8 +112,8 @@ BKS_NOINLINE static bks_status add_pair(scan *s, const bks_record *record, size_
 }
 
 /* An alloca that is relocated too is listed three times, and must be visited once. */
-BKS_NOINLINE static bks_status add_objects(scan *s, const bks_record *record, size_t index,
-                                           bks_root_frame *frame) {
+static bks_status add_objects(scan *s, const bks_record *record, size_t index,
+                              bks_root_frame *frame) {
     void **objects = (void **)(s->roots + frame->root_count);
     for (; index < record->view.location_count; index++) {
         half object;
@@ -125,33 +128,70 @@ BKS_NOINLINE static bks_status add_objects(scan *s, const bks_record *record, si
     return BKS_OK;
 }
 
-/* The slot of one pointer that is spilled at the SP or FP, as nearly all are; or NULL. */
-static inline void **plain_slot(const bks_walker *walker, const bks_record *record, size_t index) {
-    bks_raw_location raw = bks_record_location(record, index);
-    uint64_t base;
-    if (raw.kind != BKS_LOCATION_INDIRECT || raw.size != POINTER ||
-        bks_base_register(walker, raw.number, &base) != BKS_OK)
-        return NULL;
-    return bks_pointer(base + (uint64_t)raw.offset);
+/* The first 8 bytes of a pointer's location, so that one comparison checks them all. */
+static inline uint64_t head_of(bks_location_kind kind, uint64_t number) {
+    return kind | (uint64_t)POINTER << 8 * offsetof(bks_raw_location, size) |
+           number << 8 * offsetof(bks_raw_location, number);
 }
 
-static bks_status gather(scan *s, const bks_record *record, bks_root_frame *frame) {
-    const bks_walker *walker = bks_walker_of(&s->cursor);
-    size_t index = (size_t)BKS_STATEPOINT_FIRST_DEOPT + record->view.deopt_count;
-    size_t end = bks_record_pairs_end(record);
+/* The slot of one pointer that is spilled or in a saved register, as nearly all are; or NULL. */
+static BKS_ALWAYS_INLINE void **find_plain(const bks_walker *walker, const uint8_t *location) {
+    const bks_frame_state *frame = &walker->frame;
+    uint64_t head;
+    int32_t offset;
+    memcpy(&head, location, sizeof head);
+    memcpy(&offset, location + offsetof(bks_raw_location, offset), sizeof offset);
+    if (BKS_LIKELY(head == head_of(BKS_LOCATION_INDIRECT, HOST_SP)))
+        return bks_pointer(frame->sp + (uint64_t)offset);
+    uint64_t number = head >> 8 * offsetof(bks_raw_location, number);
+    if (number >= HOST_GENERAL_COUNT || !(frame->known & frame->saved & BKS_BIT(number)))
+        return NULL;
+    uint64_t place = frame->words[number];
+    if (head == head_of(BKS_LOCATION_REGISTER, number))
+        return bks_pointer(place);
+    if (head == head_of(BKS_LOCATION_INDIRECT, number) && bks_window_holds(walker->window, place))
+        return bks_pointer(bks_window_load(place) + (uint64_t)offset);
+    return NULL;
+}
+
+/* Takes pairs for as long as they are plain, and returns how many. */
+BKS_NOINLINE static size_t gather_plain(const bks_walker *walker, const uint8_t *location,
+                                        bks_root *restrict roots, size_t most) {
     size_t count = 0;
-    BKS_TRY(make_room(s, 0, (record->view.location_count - index + 1) / 2));
-    for (; index < end; index += 2) {
-        void **base = plain_slot(walker, record, index);
-        void **derived = plain_slot(walker, record, index + 1);
-        if (BKS_LIKELY(base && derived))
-            s->roots[count++] = (bks_root){*base, *derived, base, derived};
-        else
-            BKS_TRY(add_pair(s, record, index, &count));
+    for (; count < most; count++, location += 2 * sizeof(bks_raw_location)) {
+        void **base = find_plain(walker, location);
+        const uint8_t *second = location + sizeof(bks_raw_location);
+        bool is_same = memcmp(location, second, sizeof(bks_raw_location)) == 0;
+        void **derived = is_same ? base : find_plain(walker, second);
+        if (BKS_UNLIKELY(!base || !derived))
+            break;
+        roots[count] = (bks_root){*base, *derived, base, derived};
     }
+    return count;
+}
+
+/* Fills in the frame from location `index` on, whatever those are. */
+BKS_NOINLINE static bks_status gather_rest(scan *s, const bks_record *record, size_t index,
+                                           bks_root_frame *frame) {
+    size_t end = bks_record_pairs_end(record);
+    BKS_TRY(make_room(s, frame->root_count,
+                      frame->root_count + (record->view.location_count - index + 1) / 2));
+    for (; index < end; index += 2)
+        BKS_TRY(add_pair(s, record, index, &frame->root_count));
+    frame->roots = s->roots;
+    return end == record->view.location_count ? BKS_OK : add_objects(s, record, end, frame);
+}
+
+static BKS_ALWAYS_INLINE bks_status gather(scan *s, const bks_record *record,
+                                           bks_root_frame *frame) {
+    size_t first = (size_t)BKS_STATEPOINT_FIRST_DEOPT + record->view.deopt_count;
+    size_t left = record->view.location_count - first;
+    size_t count = gather_plain(bks_walker_of(&s->cursor),
+                                record->locations + first * sizeof(bks_raw_location), s->roots,
+                                bks_min(left / 2, INLINE_ROOTS));
     *frame = (bks_root_frame){&s->cursor, &record->view, s->roots, count, NULL, 0};
-    return BKS_LIKELY(end == record->view.location_count) ? BKS_OK
-                                                          : add_objects(s, record, end, frame);
+    return BKS_LIKELY(2 * count == left) ? BKS_OK
+                                         : gather_rest(s, record, first + 2 * count, frame);
 }
 
 static const bks_mapped_function *managed_at(const bks_map_section *section, uint64_t address) {
@@ -225,9 +265,11 @@ static bks_status judge_stop(const scan *s, bks_status status, uint64_t limit) {
 }
 
 static bks_status visit_all(scan *s, uint64_t limit, bks_root_visitor visit, void *context) {
-    const bks_walker *walker = bks_walker_of(&s->cursor);
+    bks_walker *walker = bks_walker_of(&s->cursor);
     while (walker->frame.sp <= limit) {
         BKS_TRY(visit_frame(s, visit, context));
+        if (BKS_LIKELY(bks_walker_step_cached(walker)))
+            continue;
         bks_status status = bks_cursor_step(&s->cursor);
         if (BKS_UNLIKELY(status != BKS_OK))
             return judge_stop(s, status, limit);

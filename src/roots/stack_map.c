@@ -76,7 +76,7 @@ bks_status bks_stack_map_parse(const void *section, size_t size, bks_arch arch, 
         return bks_fail_no_memory(error);
     bks_map_section *parsed;
     bks_status status =
-        bks_map_section_parse((bks_span){section, size}, arch, true, &parsed, error);
+        bks_map_section_parse((bks_span){section, size}, arch, false, &parsed, error);
     if (status == BKS_OK)
         status = bks_stack_map_adopt(made, &parsed, error);
     return bks_stack_map_finish(made, status, map);

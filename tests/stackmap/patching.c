@@ -5,6 +5,10 @@
 #include "os/pages.h"
 #include "program.h"
 
+#ifndef _WIN32
+#include <sys/resource.h>
+#endif
+
 /* mov $1, %eax; ret        at 0, so that its displacement is negative
  * sub $40, %rsp; xor %eax, %eax; padding; the site; add $40, %rsp; ret
  * mov $2, %eax; ret        at LAST_STUB */
@@ -162,6 +166,22 @@ static void every_form(void) {
     }
 }
 
+#ifndef _WIN32
+/* With no descriptor to open /proc/self/mem with, the pages' protection has to change. */
+static void without_descriptors(void) {
+    open_jit(BKS_BACKING_DUAL, 0);
+    unit u = make_unit(0, NULL, true);
+    bks_patch *patch = open_patch(&u);
+    struct rlimit limit;
+    EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
+    EXPECT(bks_patch_call(patch, CODE(far_four), &error) == BKS_OK && u.run() == 4);
+    EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    expect_no_writable_code();
+    bks_jit_destroy(jit);
+}
+#endif
+
 static void refusals(void) {
     open_jit(BKS_BACKING_DUAL, 0);
     unit u = make_unit(0, NULL, false);
@@ -249,6 +269,9 @@ static void million_retargets(void) { retarget_everywhere(1000000, 0); }
 
 int main(int count, char **arguments) {
     static const named_case cases[] = {{"every_form", every_form},
+#ifndef _WIN32
+                                       {"without_descriptors", without_descriptors},
+#endif
                                        {"refusals", refusals},
                                        {"retargets", retargets},
                                        {"million_retargets", million_retargets}};

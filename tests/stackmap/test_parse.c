@@ -1,7 +1,11 @@
-/* The parser on bad input, and a JIT's index against a model. */
+/* The parser on bad input, a JIT's index against a model, and records that LLVM seldom writes. */
+#include <backstair/roots.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "builder.h"
+#include "os/self.h"
 #include "support/unit.h"
 
 enum { FIRST_RECORD = 48, FIRST_LOCATION = 64, FIRST_LIVE_OUT = 132, SAMPLE_SIZE = 160 };
@@ -20,12 +24,12 @@ static bks_writer sample(void) {
     return w;
 }
 
-static bks_status parse(const bks_writer *w, size_t size, bks_stack_map **map, bks_error *error) {
-    void *exact = malloc(size + !size);
-    memcpy(exact, w->data, size);
-    bks_status status = bks_stack_map_parse(exact, size, BKS_ARCH_X86_64, map, error);
-    free(exact);
-    return status;
+/* From a block of exactly that size, so that ASan sees an overrun. */
+static bks_status parse(bks_writer *w, size_t size, bks_stack_map **map, bks_error *error) {
+    uint8_t *exact = realloc(w->data, size + !size);
+    assert_non_null(exact);
+    *w = (bks_writer){exact, size, size, false};
+    return bks_stack_map_parse(exact, size, BKS_ARCH_X86_64, map, error);
 }
 
 TEST(decodes_every_kind_and_tables_end_to_end) {
@@ -97,14 +101,14 @@ TEST(each_fault_has_its_offset) {
 }
 
 TEST(every_truncation_is_refused) {
-    bks_writer w = sample();
-    for (size_t size = 0; size < w.size; size++) {
+    for (size_t size = 0; size < SAMPLE_SIZE; size++) {
+        bks_writer w = sample();
         bks_stack_map *map;
         bks_error error;
         assert_status(parse(&w, size, &map, &error), BKS_ERROR_TRUNCATED);
         assert_true(error.offset <= size);
+        bks_writer_deinit(&w);
     }
-    bks_writer_deinit(&w);
 }
 
 TEST(whatever_is_accepted_can_be_read) {
@@ -205,6 +209,149 @@ TEST(sites_follow_commits_and_retirements) {
     bks_jit_destroy(jit);
 }
 
+static bks_status commit_records(bks_jit *jit, size_t index, const built_record *records,
+                                 uint32_t count, bks_region *region) {
+    bks_writer w = {0};
+    build_table(&w, bks_address(code[index]), records, count);
+    assert_ok(bks_jit_adopt(jit, code[index], REGION_SIZE, region, NULL));
+    return commit(jit, region, &w, NULL);
+}
+
+static _Atomic(int) lookups, misses, finished;
+
+static void *look_up(void *unused) {
+    for (; !finished; lookups++) {
+        misses += !bks_site_at_address(NULL, bks_address(code[0]), NULL);
+        (void)bks_site_at_address(NULL, bks_address(code[lookups % REGIONS]), NULL);
+    }
+    return unused;
+}
+
+TEST(a_reader_never_misses_while_the_table_is_rebuilt) {
+    bks_jit *jit;
+    bks_region regions[REGIONS];
+    pthread_t reader;
+    assert_ok(bks_jit_create(NULL, &jit, NULL));
+    assert_ok(commit_records(jit, 0, &(built_record){0}, 1, regions));
+    assert_int_equal(pthread_create(&reader, NULL, look_up, NULL), 0);
+    for (uint32_t round = 0; round < 20000 || lookups < 1000; round++) {
+        size_t i = 1 + round % (REGIONS - 1);
+        assert_ok(commit_records(jit, i, &(built_record){.offset = round % 31}, 1, regions + i));
+        assert_ok(bks_jit_retire(jit, regions + i, 1, NULL));
+    }
+    finished = 1;
+    pthread_join(reader, NULL);
+    assert_int_equal(misses, 0);
+    bks_jit_destroy(jit);
+}
+
+static _Thread_local int allocations_left = -1;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+static bool refuse(void) { return allocations_left >= 0 && allocations_left-- == 0; }
+void *__wrap_malloc(size_t size) { return refuse() ? NULL : __real_malloc(size); }
+void *__wrap_calloc(size_t count, size_t size) {
+    return refuse() ? NULL : __real_calloc(count, size);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+TEST(a_commit_without_memory_leaves_no_site) {
+    built_record records[REGION_SIZE];
+    for (uint32_t i = 0; i < REGION_SIZE; i++)
+        records[i] = (built_record){.id = i / 2 + i % 3 * 100, .offset = i};
+    bks_status status = BKS_ERROR_NO_MEMORY;
+    int attempt = 0;
+    for (; status != BKS_OK; attempt++) {
+        bks_jit *jit;
+        bks_region region;
+        bks_writer w = {0};
+        build_table(&w, bks_address(code), records, REGION_SIZE);
+        assert_ok(bks_jit_create(NULL, &jit, NULL));
+        assert_ok(bks_jit_adopt(jit, code, REGION_SIZE, &region, NULL));
+        allocations_left = attempt;
+        status = commit(jit, &region, &w, NULL);
+        allocations_left = -1;
+        assert_true(status == BKS_OK || status == BKS_ERROR_NO_MEMORY);
+        assert_int_equal(bks_jit_find_site(jit, 0, NULL) != NULL, status == BKS_OK);
+        assert_int_equal(count_at(bks_address(code)), status == BKS_OK);
+        bks_jit_destroy(jit);
+    }
+    assert_true(attempt > 4);
+}
+
+enum { WORDS = 600, PAIRS = 200 };
+static void *stack[WORDS];
+
+static void *shift(void *context, void *object) {
+    (void)context;
+    return (char *)object + 4096;
+}
+
+static bks_status move_one_frame(void *count, const bks_root_frame *frame) {
+    *(size_t *)count = frame->root_count;
+    bks_roots_relocate(frame, shift, NULL);
+    return BKS_END;
+}
+
+/* Scans a frame at `stack`, in which only the SP and, as a bare value, register 3 are known. */
+static bks_status scan_pairs(const bks_raw_location *pairs, size_t count, size_t *roots,
+                             bks_error *error) {
+    bks_raw_location locations[3 + 2 * PAIRS] = {{.kind = 4}, {.kind = 4}, {.kind = 4}};
+    memcpy(locations + 3, pairs, 2 * count * sizeof *pairs);
+    const built_record record = {1, 8, (uint16_t)(3 + 2 * count), 0, locations, NULL};
+    bks_jit *jit;
+    bks_region region;
+    assert_ok(bks_jit_create(NULL, &jit, NULL));
+    assert_ok(commit_records(jit, 0, &record, 1, &region));
+    bks_cursor cursor;
+    assert_ok(bks_cursor_init_saved(&cursor, code[0] + 8, stack, NULL, 0));
+    assert_ok(bks_cursor_set(&cursor, 3, 1));
+    bks_status status = bks_roots_scan(&cursor, NULL, move_one_frame, roots, error);
+    bks_jit_destroy(jit);
+    return status;
+}
+
+static bks_raw_location spilled(size_t word, uint16_t size) {
+    return (bks_raw_location){3, 0, size, BKS_HOST_CPU.sp, 0, (int32_t)(8 * word)};
+}
+
+TEST(a_frame_may_have_any_number_of_roots) {
+    bks_raw_location pairs[2 * PAIRS];
+    for (size_t i = 0; i < PAIRS; i++) {
+        pairs[2 * i] = spilled(0, 8);
+        pairs[2 * i + 1] = spilled(i, (uint16_t)(i + 1 < PAIRS ? 8 : 8 * (WORDS - i)));
+    }
+    for (size_t i = 0; i < WORDS; i++)
+        stack[i] = bks_pointer(0x10000 + i);
+    size_t roots;
+    assert_status(scan_pairs(pairs, PAIRS, &roots, NULL), BKS_END);
+    assert_int_equal(roots, WORDS);
+    for (size_t i = 0; i < WORDS; i++)
+        assert_int_equal(bks_address(stack[i]), 0x11000 + i);
+}
+
+TEST(a_root_that_cannot_be_written_is_an_error) {
+    const struct {
+        bks_raw_location derived;
+        bks_status status;
+        const char *words;
+    } cases[] = {{{1, 0, 8, 3, 0, 0}, BKS_ERROR_UNAVAILABLE, "bks_cursor_capture"},
+                 {{1, 0, 8, 0, 0, 0}, BKS_ERROR_UNAVAILABLE, "lost"},
+                 {spilled(2, 4), BKS_ERROR_UNSUPPORTED, "64-bit"},
+                 {spilled(2, 24), BKS_ERROR_MALFORMED, "lanes"}};
+    for (size_t i = 0; i < BKS_COUNT(cases); i++) {
+        size_t roots = 0;
+        bks_error error;
+        assert_status(
+            scan_pairs((bks_raw_location[]){spilled(0, 16), cases[i].derived}, 1, &roots, &error),
+            cases[i].status);
+        assert_mentions(error.message, cases[i].words);
+        assert_int_equal(roots, 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decodes_every_kind_and_tables_end_to_end),
@@ -213,6 +360,10 @@ int main(void) {
         cmocka_unit_test(whatever_is_accepted_can_be_read),
         cmocka_unit_test(a_broken_map_fails_the_commit),
         cmocka_unit_test(sites_follow_commits_and_retirements),
+        cmocka_unit_test(a_reader_never_misses_while_the_table_is_rebuilt),
+        cmocka_unit_test(a_commit_without_memory_leaves_no_site),
+        cmocka_unit_test(a_frame_may_have_any_number_of_roots),
+        cmocka_unit_test(a_root_that_cannot_be_written_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

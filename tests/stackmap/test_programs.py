@@ -19,6 +19,7 @@ CASES = {
     "roots_O2": ROOTS,
     "roots_registers": ROOTS,
 }
+LINUX_ONLY = {"roots": ["ucontext_fiber"], "patching": ["without_descriptors"]}
 
 
 def check(program, cases, output):
@@ -30,7 +31,7 @@ def check(program, cases, output):
 
 @pytest.mark.parametrize("program", CASES)
 def test_on_linux(program):
-    cases = CASES[program] + (["ucontext_fiber"] if program.startswith("roots") else [])
+    cases = CASES[program] + LINUX_ONLY.get(program.split("_")[0], [])
     check(program, cases, harness.run(harness.built(f"stackmap_{program}"), *cases).stdout)
 
 

@@ -20,9 +20,11 @@ bool bks_address_index_reserve(bks_address_index *index, size_t count, void (*re
     /* The slack makes a rebuild rare when regions come and go at a steady number. */
     size_t wanted = index->record_count + index->record_count / 2 + count;
     unsigned bits = (unsigned)bks_max(bks_highest_bit(wanted) + 2, SMALLEST_TABLE_BITS);
-    bks_address_table *table = calloc(1, sizeof *table + (sizeof *table->entries << bits));
+    bks_address_table *table = malloc(sizeof *table + (sizeof *table->entries << bits));
     if (!table)
         return false;
+    /* Fresh pages from calloc() would fault twice, since each is read before it is written. */
+    memset(table->entries, 0, sizeof *table->entries << bits);
     table->shift = 64 - bits;
     table->mask = BKS_BIT(bits) - 1;
     index->used = 0;
