@@ -11,7 +11,20 @@ enum { STRIDE = 1 << 16 };
 static const bks_access final_access[BKS_ZONE_COUNT] = {BKS_ACCESS_EXECUTE, BKS_ACCESS_READ,
                                                         BKS_ACCESS_WRITE};
 
+static bks_chunk *all_chunks;
+
+bool bks_chunks_hold(uint64_t start, uint64_t end) {
+    for (const bks_chunk *chunk = all_chunks; chunk; chunk = chunk->next_anywhere)
+        if (bks_address(chunk->pages.base) < end &&
+            start < bks_address(chunk->pages.base) + chunk->pages.size)
+            return true;
+    return false;
+}
+
 void bks_chunk_destroy(bks_chunk *chunk) {
+    *chunk->link = chunk->next_anywhere;
+    if (chunk->next_anywhere)
+        chunk->next_anywhere->link = chunk->link;
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++)
         bks_space_deinit(&chunk->zones[i].space);
     if (chunk->staging.base)
@@ -32,6 +45,11 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks
         bks_os_release(&pages);
         return bks_fail_no_memory(error);
     }
+    made->next_anywhere = all_chunks;
+    made->link = &all_chunks;
+    if (all_chunks)
+        all_chunks->link = &made->next_anywhere;
+    all_chunks = made;
     made->pages = pages;
     made->unit = unit;
     size_t slack = bks_align_up(bks_address(pages.base), BKS_ARENA_GRAIN) - bks_address(pages.base);

@@ -23,7 +23,8 @@ typedef enum bks_views {
 } bks_views;
 
 typedef struct bks_chunk {
-    struct bks_chunk *next;
+    struct bks_chunk *next;                  /* of its arena */
+    struct bks_chunk *next_anywhere, **link; /* of all arenas */
     bks_pages pages, staging;
     uint8_t *write; /* the writable view of the first two zones, or NULL */
     size_t unit;
@@ -37,6 +38,9 @@ typedef struct bks_chunk {
 bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks_views views,
                             bks_chunk **chunk, bks_error *error);
 void bks_chunk_destroy(bks_chunk *chunk);
+
+/* Whether any chunk of any arena holds part of the range. */
+bool bks_chunks_hold(uint64_t start, uint64_t end);
 
 /* Gives BKS_END if the chunk has no room. */
 bks_status bks_chunk_take(bks_chunk *chunk, const bks_layout *layout, bks_region *region,

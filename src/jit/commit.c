@@ -9,6 +9,7 @@
 
 /* How far one region has come, so that it can be taken back from there. */
 typedef struct progress {
+    bks_writer record;
     bks_entry *entry;
     bks_reservation *reservation;
     size_t published;
@@ -16,25 +17,27 @@ typedef struct progress {
 } progress;
 
 /* Runs without the lock: it reads nothing of the JIT that changes. */
-static bks_status build_entry(bks_jit *jit, const bks_region *region, const void *description,
-                              bks_entry **entry, bks_error *error) {
+static bks_status build_record(const bks_jit *jit, const bks_region *region,
+                               const void *description, bks_writer *record, bks_error *error) {
     bks_description ours;
     BKS_TRY(bks_sized_import(&ours, sizeof ours, description, "bks_description", error));
     if (!region->code.size || region->code.size > INT32_MAX)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "a region's code is empty or over 2 GiB");
-    bks_writer record = {0};
-    bks_status status = bks_describe(&jit->options, region, &ours, &record, error);
+    return bks_describe(&jit->options, region, &ours, record, error);
+}
+
+static bks_status make_entry(bks_jit *jit, progress *step, bks_error *error) {
     size_t slots_size = jit->slot_count * sizeof(void *);
-    uint8_t *allocation =
-        status == BKS_OK ? malloc(slots_size + offsetof(bks_entry, record) + record.size) : NULL;
-    if (allocation) {
-        memset(allocation, 0, slots_size + offsetof(bks_entry, record));
-        *entry = (bks_entry *)(allocation + slots_size);
-        (*entry)->jit = jit;
-        memcpy(allocation + slots_size + offsetof(bks_entry, record), record.data, record.size);
-    }
-    bks_writer_deinit(&record);
-    return status == BKS_OK && !allocation ? bks_fail_no_memory(error) : status;
+    size_t prefix = slots_size + offsetof(bks_entry, record);
+    uint8_t *allocation = malloc(prefix + step->record.size);
+    if (!allocation)
+        return bks_fail_no_memory(error);
+    memset(allocation, 0, prefix);
+    memcpy(allocation + prefix, step->record.data, step->record.size);
+    bks_writer_deinit(&step->record);
+    step->entry = (bks_entry *)(allocation + slots_size);
+    step->entry->jit = jit;
+    return BKS_OK;
 }
 
 static bool same_block(const bks_block *a, const bks_block *b) {
@@ -60,9 +63,14 @@ static bks_status claim(bks_jit *jit, const bks_region *region, progress *step, 
 
 static bks_status advance(bks_jit *jit, const bks_region *region, progress *step,
                           bks_error *error) {
+    BKS_TRY(make_entry(jit, step, error));
     const bks_registry_region *record = &step->entry->record;
     BKS_TRY(claim(jit, region, step, error));
-    BKS_TRY(bks_registry_check_free(record->start, record->code_size, error));
+    /* Arenas keep their own blocks apart, and the check costs a cache miss or two. */
+    static bool anything_adopted;
+    anything_adopted |= step->entry->adopted;
+    if (anything_adopted)
+        BKS_TRY(bks_registry_check_free(record->start, record->code_size, error));
     if (!step->entry->adopted) {
         BKS_TRY(jit->arena->seal(jit->arena, &step->reservation->region, record, error));
         step->sealed = true;
@@ -92,14 +100,15 @@ static void take_back(bks_jit *jit, progress *steps, size_t count) {
     for (size_t i = count; i-- > 0;)
         bks_entry_withdraw(steps[i].entry, steps[i].published);
     bks_jit_settle(jit);
-    for (progress *step = steps; step < steps + count && step->reservation; step++) {
-        if (step->registered) {
+    for (progress *step = steps; step < steps + count && step->entry; step++) {
+        if (step->registered)
             bks_registry_remove(&step->entry->record, bks_entry_allocation(step->entry));
-            step->entry = NULL;
-        }
+        else
+            free(bks_entry_allocation(step->entry));
         if (step->sealed)
             jit->arena->unseal(jit->arena, &step->reservation->region);
-        step->reservation->claimed = false;
+        if (step->reservation)
+            step->reservation->claimed = false;
     }
 }
 
@@ -115,7 +124,6 @@ static void finish(bks_jit *jit, progress *steps, size_t count) {
         if (jit->entries)
             jit->entries->previous = entry;
         jit->entries = entry;
-        step->entry = NULL;
     }
 }
 
@@ -130,7 +138,7 @@ bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
         /* The array's stride is the size of the caller's struct, not of ours. */
         const char *description =
             descriptions ? (const char *)descriptions + i * descriptions->size : NULL;
-        status = build_entry(jit, &regions[i], description, &steps[i].entry, error);
+        status = build_record(jit, &regions[i], description, &steps[i].record, error);
     }
     if (status == BKS_OK) {
         bks_os_lock_writers();
@@ -140,8 +148,7 @@ bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
         bks_os_unlock_writers();
     }
     for (size_t i = 0; i < count; i++)
-        if (steps[i].entry)
-            free(bks_entry_allocation(steps[i].entry));
+        bks_writer_deinit(&steps[i].record);
     if (steps != &only)
         free(steps);
     return status;

@@ -58,16 +58,14 @@ static const char *save(player *p, bks_frame_op *op, int64_t depth) {
     if (depth > 0 && depth - width < p->cpu->call_push)
         return "it overwrites the return address";
     for (int32_t other = 0; other < REGISTER_LIMIT; other++) {
-        int32_t taken = p->now.saved[other];
-        if (taken && other != reg && depth > taken - width_of(p->cpu, other) &&
+        int32_t taken = p->now.saved[other] & ~BKS_SAVED_AT_CFA;
+        if (p->now.saved[other] && other != reg && depth > taken - width_of(p->cpu, other) &&
             taken > depth - width)
             return "another register is saved there";
     }
     if (p->now.saved[reg] || !belongs_to_caller(p->cpu, reg))
         return NULL;
-    if (!depth)
-        return "a register cannot be saved at the caller's stack pointer";
-    op->saved_depth = p->now.saved[reg] = (int32_t)depth;
+    op->saved_depth = p->now.saved[reg] = depth ? (int32_t)depth : BKS_SAVED_AT_CFA;
     return NULL;
 }
 

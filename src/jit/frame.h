@@ -17,6 +17,7 @@ typedef struct bks_frame_state {
 } bks_frame_state;
 
 enum { BKS_NO_FRAME_POINTER = -1 };
+enum { BKS_SAVED_AT_CFA = 1 }; /* stands for a depth of 0, and rounds down to it */
 
 typedef struct bks_frame_op {
     bks_frame_step step; /* with `reg` as a DWARF number; inherited steps are at offset 0 */

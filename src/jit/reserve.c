@@ -1,8 +1,9 @@
 /* Reserving memory for a region, or adopting the caller's. */
-#include <stdlib.h>
-
 #include "base/arithmetic.h"
+#include "base/pool.h"
+#include "jit/chunk.h"
 #include "jit/jit.h"
+#include "os/huge_pages.h"
 #include "os/lock.h"
 #include "registry/writer.h"
 
@@ -11,9 +12,9 @@ enum { DEFAULT_ALIGNMENT = 16 };
 static bks_status remember(bks_jit *jit, bks_region *region, bool adopted, bks_error *error) {
     static uint64_t last_id;
     region->id = ++last_id;
-    bks_reservation *reservation = malloc(sizeof *reservation);
+    bks_reservation *reservation = bks_pool_allocate(sizeof *reservation, bks_os_advise_huge);
     if (!reservation || !bks_map_put(&jit->reservations, region->id, reservation)) {
-        free(reservation);
+        bks_pool_free(reservation);
         return bks_fail_no_memory(error);
     }
     *reservation = (bks_reservation){*region, adopted, false};
@@ -22,7 +23,7 @@ static bks_status remember(bks_jit *jit, bks_region *region, bool adopted, bks_e
 
 void bks_jit_drop_reservation(bks_jit *jit, uint64_t id) {
     enum { WORTH_KEEPING = 256 };
-    free(bks_map_remove(&jit->reservations, id));
+    bks_pool_free(bks_map_remove(&jit->reservations, id));
     if (!jit->reservations.count && jit->reservations.capacity > WORTH_KEEPING)
         bks_map_deinit(&jit->reservations, NULL);
 }
@@ -71,6 +72,8 @@ bks_status bks_jit_adopt(bks_jit *jit, void *code, size_t size, bks_region *regi
     bks_region made = {.code = {code, code, size}};
     bks_os_lock_writers();
     bks_status status = bks_registry_check_free(bks_address(code), size, error);
+    if (status == BKS_OK && bks_chunks_hold(bks_address(code), end))
+        status = bks_fail(error, BKS_ERROR_OVERLAP, "the code at %p lies in an arena", code);
     if (status == BKS_OK)
         status = remember(jit, &made, true, error);
     bks_os_unlock_writers();

@@ -1,6 +1,5 @@
 /* Retiring regions. Nothing here allocates, so nothing here can fail halfway. */
-#include <stdlib.h>
-
+#include "base/pool.h"
 #include "jit/jit.h"
 #include "os/lock.h"
 #include "registry/record.h"
@@ -62,7 +61,7 @@ void bks_jit_retire_all(bks_jit *jit) {
     jit->entries = NULL;
     for (size_t i = 0; i < jit->reservations.capacity; i++)
         release_reservation(jit, jit->reservations.entries[i].value);
-    bks_map_deinit(&jit->reservations, free);
+    bks_map_deinit(&jit->reservations, bks_pool_free);
 }
 
 /* The `claimed` flag of a live region of `jit`, or NULL. */

@@ -23,16 +23,25 @@ bool bks_space_init(bks_space *space, size_t units) {
 
 void bks_space_deinit(bks_space *space) { free(space->used); }
 
+/* Doubles the length while a run is that long, then bisects. `bits` is neither 0 nor all ones. */
+static unsigned longest_run(uint64_t bits) {
+    unsigned length = 1;
+    for (; length < WORD / 2 && (bits & bits >> length); length *= 2)
+        bits &= bits >> length;
+    for (unsigned step = length / 2; step; step /= 2) {
+        uint64_t longer = bits & bits >> step;
+        length += longer ? step : 0;
+        bits = longer ? longer : bits;
+    }
+    return length;
+}
+
 static summary summarize_word(uint64_t used) {
     if (!used)
         return (summary){0, 0, 0};
-    unsigned longest = 0;
-    for (uint64_t left = ~used; left;) {
-        left >>= bks_lowest_bit(left);
-        unsigned run = bks_lowest_bit(~left);
-        longest = run > longest ? run : longest;
-        left >>= run;
-    }
+    if (used == UINT64_MAX)
+        return (summary){WORD, WORD, WORD};
+    unsigned longest = longest_run(~used);
     return (summary){WORD - bks_lowest_bit(used), bks_highest_bit(used) + 1, WORD - longest};
 }
 
@@ -62,11 +71,18 @@ void bks_space_mark(bks_space *space, size_t start, size_t count, bool used) {
     }
     first += space->words;
     last += space->words;
-    for (uint32_t half = WORD; first > 1; half *= 2) {
+    bool changed = true;
+    for (uint32_t half = WORD; first > 1 && changed; half *= 2) {
         first /= 2;
         last /= 2;
-        for (size_t node = first; node <= last; node++)
-            space->tree[node] = combine(space->tree[2 * node], space->tree[2 * node + 1], half);
+        changed = false;
+        for (summary *node = space->tree + first; node <= space->tree + last; node++) {
+            const summary *left = node + (node - space->tree);
+            summary now = combine(left[0], left[1], half);
+            changed |=
+                now.head != node->head || now.tail != node->tail || now.longest != node->longest;
+            *node = now;
+        }
     }
 }
 

@@ -9,6 +9,9 @@
  *     | f | g | h | .eh_frame | .eh_frame_hdr |
  *     | f |  pad  | .eh_frame | .eh_frame_hdr |
  *         | g |pad| .eh_frame | .eh_frame_hdr |
+ *
+ * In each file the header lies a multiple of 4 bytes from the function's start, so packed functions
+ * need up to four copies of it. The last function's comes last, since its file serves them all.
  */
 #include <stdlib.h>
 #include <time.h>
@@ -24,7 +27,13 @@
 #include "publish/parts.h"
 #include "registry/writer.h"
 
-enum { MAGIC = 0x4a695444, VERSION = 1, CODE_ALIGNMENT = 8, MAX_UNWIND_BYTES = 1 << 26 };
+enum {
+    MAGIC = 0x4a695444,
+    VERSION = 1,
+    CODE_ALIGNMENT = 8,
+    HEADER_ALIGNMENT = 4,
+    MAX_UNWIND_BYTES = 1 << 26
+};
 enum { CODE_LOAD = 0, CODE_DEBUG_INFO = 2, CODE_UNWINDING_INFO = 4 };
 
 typedef struct file_header {
@@ -46,7 +55,8 @@ typedef struct code_load {
 typedef struct region_tables {
     uint64_t address;
     bks_writer bytes;
-    size_t header_size;
+    size_t frames_size, header_size;
+    size_t ends[HEADER_ALIGNMENT]; /* of each header, by a function's start modulo 4 */
 } region_tables;
 
 static uint64_t now(void) {
@@ -128,10 +138,12 @@ static int by_start(const void *a, const void *b) {
 }
 
 /* perf takes only the encodings that linkers write. */
-static void append_header(region_tables *tables) {
+static void append_header(region_tables *tables, size_t phase) {
     bks_writer *out = &tables->bytes;
+    (void)bks_write_zeros(out, (phase - out->size) % HEADER_ALIGNMENT);
     const uint64_t here = tables->address + out->size;
-    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU, .section = {tables->address, out->size, out->data}};
+    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU,
+                         .section = {tables->address, tables->frames_size, out->data}};
     bks_writer pairs = {0};
     bks_fde fde;
     bks_fault fault;
@@ -151,10 +163,23 @@ static void append_header(region_tables *tables) {
     out->failed |= pairs.failed;
     bks_writer_deinit(&pairs);
     tables->header_size = tables->address + out->size - here;
+    tables->ends[phase] = out->size;
+}
+
+static void append_headers(const bks_contents *contents, region_tables *tables) {
+    bool is_used[HEADER_ALIGNMENT] = {false};
+    size_t last = 0;
+    for (size_t i = 0; i < contents->function_count; i++)
+        is_used[last = bks_contents_function(contents, i).start % HEADER_ALIGNMENT] = true;
+    tables->frames_size = tables->bytes.size;
+    for (size_t phase = last + 1; phase <= last + HEADER_ALIGNMENT; phase++)
+        if (is_used[phase % HEADER_ALIGNMENT])
+            append_header(tables, phase % HEADER_ALIGNMENT);
 }
 
 /* Leaves the tables empty if they would hide another region's code. */
-static void build_tables(const bks_registry_region *record, region_tables *tables) {
+static void build_tables(const bks_contents *contents, region_tables *tables) {
+    const bks_registry_region *record = contents->record;
     const bks_cfi cfi = bks_record_frames(record);
     uint64_t end = record->start + record->code_size;
     tables->address = bks_align_up(end + CODE_ALIGNMENT - 1, CODE_ALIGNMENT);
@@ -163,7 +188,7 @@ static void build_tables(const bks_registry_region *record, region_tables *table
     bks_eh_finish(&writer);
     if (!tables->bytes.size || tables->bytes.failed)
         return;
-    append_header(tables);
+    append_headers(contents, tables);
     uint64_t needed = tables->address + tables->bytes.size - end;
     if (bks_entry_of(record)->adopted ? bks_registry_check_free(end, needed, NULL) != BKS_OK
                                       : needed > bks_arena_gap(record->code_size))
@@ -172,7 +197,7 @@ static void build_tables(const bks_registry_region *record, region_tables *table
 
 static uint64_t unwind_size(const region_tables *tables, const bks_named_code *code) {
     uint64_t code_end = code->start + bks_align_up(code->end - code->start, CODE_ALIGNMENT);
-    return tables->address + tables->bytes.size - code_end;
+    return tables->address + tables->ends[code->start % HEADER_ALIGNMENT] - code_end;
 }
 
 static void write_unwinding(bks_writer *out, const region_tables *tables,
@@ -182,8 +207,9 @@ static void write_unwinding(bks_writer *out, const region_tables *tables,
     bks_write_u64(out, size);
     bks_write_u64(out, tables->header_size);
     bks_write_u64(out, size); /* how much of it is mapped */
-    (void)bks_write_zeros(out, size - tables->bytes.size);
-    bks_write_bytes(out, tables->bytes.data, tables->bytes.size);
+    size_t used = tables->ends[code->start % HEADER_ALIGNMENT];
+    (void)bks_write_zeros(out, size - used);
+    bks_write_bytes(out, tables->bytes.data, used);
     end_record(out, start);
 }
 
@@ -220,7 +246,7 @@ static void describe(const bks_jit_options *options, const bks_registry_region *
                      bks_writer *out) {
     const bks_contents contents = bks_contents_of(record);
     region_tables tables = {0};
-    build_tables(record, &tables);
+    build_tables(&contents, &tables);
     out->failed |= tables.bytes.failed;
     size_t first = first_with_tables(&contents, &tables);
     if (first && tables.header_size && !out->failed)

@@ -43,12 +43,14 @@ static const probe two_functions = {.cie_length = offsetof(probe, fdes) - 4,
 
 static bks_runtimes found;
 
-static bool takes_sections(const bks_runtime *runtime) {
+/* None is found by a libgcc_s whose inner calls another unwinder has captured. */
+static int count_found(const bks_runtime *runtime) {
     void *bases[3];
     runtime->add(two_functions.fdes);
-    bool saw_second = runtime->find(&pretend_code[24], (void *)bases) != NULL;
+    int count = (runtime->find(&pretend_code[8], (void *)bases) != NULL) +
+                (runtime->find(&pretend_code[24], (void *)bases) != NULL);
     runtime->remove(two_functions.fdes);
-    return saw_second;
+    return count;
 }
 
 static bool links_objects(const bks_runtime *runtime) {
@@ -63,7 +65,10 @@ static void consider(bks_runtime runtime) {
     if (!runtime.add || !runtime.remove || !runtime.find ||
         (found.count && found.all[0].add == runtime.add))
         return;
-    if (!takes_sections(&runtime))
+    int count = count_found(&runtime);
+    if (count == 0)
+        return;
+    if (count == 1)
         runtime.kind = BKS_RUNTIME_FDE;
     else if (runtime.add_section && runtime.add_table && runtime.remove_object &&
              links_objects(&runtime))

@@ -1,0 +1,15 @@
+if(NOT BKS_HOST_OS STREQUAL "linux" OR NOT BKS_HOST_CPU STREQUAL "x86_64")
+    return()
+endif()
+enable_language(CXX)
+
+add_executable(bench-jit-scale scale.c)
+add_executable(bench-jit-walk walk.c)
+add_executable(bench-jit-throw throw.c ${PROJECT_SOURCE_DIR}/tests/support/thrower.cpp)
+add_executable(bench-jit-attach attach.c)
+foreach(name scale walk throw attach)
+    target_include_directories(bench-jit-${name} PRIVATE ${PROJECT_SOURCE_DIR}/src
+                               ${PROJECT_SOURCE_DIR}/tests)
+    target_link_libraries(bench-jit-${name} PRIVATE backstair::static)
+    bks_set_warnings(bench-jit-${name})
+endforeach()
