@@ -1,4 +1,24 @@
+bks_unit_test(test_win64 test_win64.c)
+bks_unit_test(test_pe test_pe.c)
 if(NOT WIN32)
     return()
 endif()
-bks_test_program(windows_memory memory.c)
+
+enable_language(CXX)
+add_library(windows_assembler OBJECT assembler.c)
+target_include_directories(windows_assembler PRIVATE ${PROJECT_SOURCE_DIR}/include
+                           ${PROJECT_SOURCE_DIR}/tests)
+
+function(windows_program name)
+    bks_test_program(windows_${name} ${ARGN} $<TARGET_OBJECTS:windows_assembler>)
+endfunction()
+
+windows_program(debuggee debuggee.c)
+windows_program(exceptions exceptions.cpp)
+windows_program(function_tables function_tables.c)
+windows_program(memory memory.c)
+windows_program(steps steps.c oracle.c functions_x86_64.S)
+windows_program(walks walks.c)
+add_dependencies(windows_walks backstair_shared)
+# One function has a frame of over 1 MiB, and does not probe it.
+target_link_options(windows_steps PRIVATE "SHELL:-Xlinker --stack=0x400000,0x400000")
