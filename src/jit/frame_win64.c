@@ -25,8 +25,9 @@ typedef struct translation {
     /* The entry in hand. */
     uint32_t start;
     bks_win64_encoder encoder;
-    int32_t base;      /* the depth that its saves count from, once there is one; else 0 */
-    bool is_in_prolog; /* more codes may be added */
+    int32_t base;         /* the depth that its saves count from, once there is one; else 0 */
+    int32_t deepest_save; /* of those that it describes */
+    bool is_in_prolog;    /* more codes may be added */
     bool has_handler;
 } translation;
 
@@ -36,6 +37,10 @@ static uint32_t offset_of(const translation *t, const bks_frame_op *op) {
 
 static bool has_pointer(const bks_frame_state *state) {
     return state->pointer != BKS_NO_FRAME_POINTER;
+}
+
+static uint32_t distance_to(int32_t base, int32_t saved_depth) {
+    return (uint32_t)base - (uint32_t)bks_align_down((uint32_t)saved_depth, WORD);
 }
 
 static void end_entry(translation *t, uint32_t end) {
@@ -82,6 +87,7 @@ static const char *restate(translation *t, uint32_t offset) {
         if (t->now.saved[slot] > deepest)
             deepest = t->now.saved[slot];
     }
+    t->deepest_save = deepest;
     int32_t base = state->depth;
     if (has_pointer(state) && !find_base(state, deepest, &base))
         return "saved registers must lie at most 240 bytes below an aligned frame pointer";
@@ -90,8 +96,7 @@ static const char *restate(translation *t, uint32_t offset) {
     bks_win64_encode_allocate(&t->encoder, 0, (uint32_t)(base - WORD));
     for (unsigned slot = 0; slot < SLOT_LIMIT; slot++)
         if (t->now.saved[slot])
-            bks_win64_encode_save(&t->encoder, 0, slot,
-                                  (uint32_t)base - (uint32_t)t->now.saved[slot]);
+            bks_win64_encode_save(&t->encoder, 0, slot, distance_to(base, t->now.saved[slot]));
     /* Last, and so undone first, while the register still points into this frame. */
     if (has_pointer(state))
         bks_win64_encode_pointer(&t->encoder, 0, (unsigned)state->pointer,
@@ -134,8 +139,7 @@ static bool extend(translation *t, const bks_frame_op *op, int32_t growth) {
         t->base = t->base ? t->base : op->after.depth;
         if (op->saved_depth > t->base)
             return false;
-        bks_win64_encode_save(&t->encoder, offset, slot,
-                              (uint32_t)t->base - (uint32_t)op->saved_depth);
+        bks_win64_encode_save(&t->encoder, offset, slot, distance_to(t->base, op->saved_depth));
     } else if (t->base) {
         return false;
     } else if (op->saved_depth) {
@@ -152,9 +156,12 @@ static bool play(translation *t, const bks_frame_op *op) {
     t->now.state = op->after;
     if (op->saved_depth)
         t->now.saved[op->step.reg] = saves(op) ? op->saved_depth : 0;
-    /* The slot keeps its value until the epilogue frees it. */
+    if (saves(op) && op->saved_depth > t->deepest_save)
+        t->deepest_save = op->saved_depth;
+    /* A slot keeps its value until the epilogue frees it. Then anything may overwrite it. */
     bool only_loads = t->in_epilogue && op->step.operation == BKS_FRAME_RESTORE;
-    return (op->saved_depth && !only_loads) || before.pointer != op->after.pointer ||
+    bool frees_slots = t->in_epilogue && op->after.depth < t->deepest_save;
+    return (op->saved_depth && !only_loads) || frees_slots || before.pointer != op->after.pointer ||
            (!has_pointer(&before) && before.depth != op->after.depth);
 }
 

@@ -22,7 +22,7 @@ PREFIX = HOME / "prefix"
 ENVIRONMENT = {
     "WINEPREFIX": str(PREFIX),
     "WINEARCH": "win64",
-    "WINEDEBUG": "-all",
+    "WINEDEBUG": "-all,err+virtual",
     "WINEDLLOVERRIDES": "mscoree,mshtml=;winemenubuilder.exe=d",
     "DISPLAY": "",
     "WAYLAND_DISPLAY": "",

@@ -1,5 +1,5 @@
 bks_unit_test(test_win64 test_win64.c)
-bks_unit_test(test_pe test_pe.c)
+bks_test_program(pe_probe pe_probe.c)
 if(NOT WIN32)
     return()
 endif()

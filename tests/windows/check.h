@@ -29,6 +29,17 @@
             FAIL("%s: %s: %s\n", #call, bks_status_name(status_), error.message);                  \
     } while (0)
 
+/* RtlCaptureStackBackTrace() as if called in its place. Wine's runs on past the outermost frame's
+ * zero return address. */
+__attribute__((always_inline)) static inline int system_trace(DWORD skip, void **frames,
+                                                              int capacity) {
+    int count = RtlCaptureStackBackTrace(skip, (DWORD)capacity, frames, NULL);
+    for (int i = 0; i < count; i++)
+        if (!frames[i])
+            return i;
+    return count;
+}
+
 typedef struct test_case {
     const char *name;
     void (*run)(void);

@@ -9,7 +9,7 @@ static void park(void *unused) {
     (void)unused;
     void *frames[32];
     printf("thread %lu", GetCurrentThreadId());
-    for (int i = 0, count = RtlCaptureStackBackTrace(1, 32, frames, NULL); i < count; i++)
+    for (int i = 0, count = system_trace(1, frames, 32); i < count; i++)
         printf(" 0x%" PRIx64, (uint64_t)(uintptr_t)frames[i]);
     printf("\n");
     SetEvent(parked);

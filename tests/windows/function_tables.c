@@ -20,7 +20,7 @@ static void compare_traces(void *count) {
     bks_stop stop;
     int length = bks_backtrace_from(NULL, ours, CAPACITY, &stop);
     CHECK_EQUAL(stop, BKS_STOP_END_OF_STACK);
-    CHECK_EQUAL(RtlCaptureStackBackTrace(0, CAPACITY, theirs, NULL), length);
+    CHECK_EQUAL(system_trace(0, theirs, CAPACITY), length);
     CHECK(!memcmp(ours + 1, theirs + 1, (size_t)(length - 1) * sizeof *ours));
     ++*(int *)count;
 }
@@ -181,7 +181,6 @@ static void raw_tables(void) {
 
     prepare_raw(&r); /* with a handler, which pins the info */
     r.xdata[0] |= UNW_FLAG_EHANDLER << 3;
-    r.xdata[12] = 1;
     refuse_raw(&r, "must really lie");
     memcpy(r.region.rodata.write, r.xdata, sizeof r.xdata);
     commit_raw(&r);

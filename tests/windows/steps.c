@@ -8,9 +8,11 @@
 
 #define EACH_ASSEMBLED(X)                                                                          \
     X(leaf)                                                                                        \
-    X(pushes) X(home_saves) X(far_saves) X(frame_in_rbp) X(frame_in_r13) X(frame_in_r12)           \
-        X(tail_direct) X(tail_to_leaf) X(tail_through_slot) X(tail_through_register)               \
-            X(has_cold_part) X(machine_frame) X(machine_frame_with_code) X(chained) X(version_2)
+    X(pushes)                                                                                      \
+    X(home_saves)                                                                                  \
+    X(far_saves) X(frame_in_rbp) X(frame_in_r13) X(frame_in_r12) X(tail_direct) X(tail_to_leaf)    \
+        X(tail_through_slot) X(tail_through_register) X(has_cold_part) X(machine_frame)            \
+            X(machine_frame_with_code) X(chained) X(version_2)
 #define DECLARE(name) void name(void);
 EACH_ASSEMBLED(DECLARE)
 
@@ -91,7 +93,7 @@ static void emit_prologue(plan *p) {
     int free[] = {BKS_RBX, BKS_RBP, BKS_RSI, BKS_RDI, 12, 13, 14, 15};
     int turn = below(p, 8);
     if (!below(p, 3))
-        move(p, free[turn++ % 8], 8);
+        move(p, free[turn++ % 8], 16 + 8 * below(p, 3));
     int style = below(p, 3); /* no pointer, one set early, or one set late */
     for (int count = below(p, 5) + (style != 0); count--;) {
         push(p, free[turn++ % 8]);

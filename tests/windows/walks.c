@@ -11,7 +11,7 @@ static int comparisons;
 __attribute__((noinline)) static void compare_traces(void *unused) {
     (void)unused;
     void *theirs[CAPACITY];
-    int count = RtlCaptureStackBackTrace(0, CAPACITY, theirs, NULL);
+    int count = system_trace(0, theirs, CAPACITY);
     for (int round = 0; round < 2; round++) {
         void *ours[CAPACITY];
         bks_stop stop;
@@ -98,7 +98,7 @@ static RUNTIME_FUNCTION *CALLBACK hold_every_lock(DWORD64 pc, void *context) {
     HANDLE heaps[16];
     for (DWORD i = 0, count = GetProcessHeaps(ARRAYSIZE(heaps), heaps); i < count; i++)
         CHECK(HeapLock(heaps[i]));
-    expected_count = RtlCaptureStackBackTrace(1, CAPACITY, expected, NULL);
+    expected_count = system_trace(1, expected, CAPACITY);
     SetEvent(holding);
     Sleep(INFINITE);
     return NULL;

@@ -70,7 +70,7 @@ void bks_win64_write_info(const bks_win64_encoder *encoder, unsigned flags,
                     (size_t)header.slot_count * BKS_WIN64_SLOT_SIZE);
     bks_writer_align(xdata, sizeof(uint32_t));
     if (handler) {
-        bks_write_u32(xdata, 0);
+        bks_write_u32(xdata, BKS_WIN64_FAR_HANDLER);
         bks_write_bytes(xdata, handler, sizeof *handler);
     }
 }

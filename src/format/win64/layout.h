@@ -31,7 +31,8 @@ enum {
     BKS_WIN64_NO_TAIL_JUMPS = 16
 };
 
-/* Ours too. Where a handler may lie out of reach, its RVA is 0 and this follows as its data. */
+/* Ours too. Where a handler may lie out of reach, it has this RVA and the struct as data. */
+#define BKS_WIN64_FAR_HANDLER UINT32_MAX
 typedef struct bks_win64_far_handler {
     uint64_t language_data, handler;
 } bks_win64_far_handler;

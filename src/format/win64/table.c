@@ -66,7 +66,7 @@ static bool each_info(const bks_win64_tables *tables, bks_win64_entry entry, inf
 
 static bool can_move(const void *context, const bks_win64_info *info) {
     (void)context;
-    return !info->handler &&
+    return (!(info->flags & BKS_WIN64_HANDLERS) || info->handler == BKS_WIN64_FAR_HANDLER) &&
            !((info->flags & BKS_WIN64_CHAINED) && (info->chained.info & BKS_WIN64_INDIRECT));
 }
 
@@ -108,7 +108,7 @@ static bool move_info(const void *context, const bks_win64_info *info) {
     if (!(info->flags & BKS_WIN64_HANDLERS))
         return true;
     bks_win64_far_handler data;
-    if (info->handler || !m->to->thunk_to ||
+    if (info->handler != BKS_WIN64_FAR_HANDLER || !m->to->thunk_to ||
         !bks_span_copy(bks_section_span(m->from->xdata),
                        offset + info->tail_offset + sizeof info->handler, &data, sizeof data))
         return false;

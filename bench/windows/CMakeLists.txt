@@ -1,0 +1,7 @@
+if(NOT WIN32)
+    return()
+endif()
+add_executable(bench-windows main.c)
+target_include_directories(bench-windows PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(bench-windows PRIVATE backstair::backstair)
+bks_set_warnings(bench-windows)
