@@ -139,20 +139,26 @@ static void measure_commits(const char *name, uint8_t *own_memory) {
     double few = INFINITY;
     double many = INFINITY;
     for (int round = 0; round < ROUNDS; round++) {
-        few = fmin(few, time_commits(FEW, own_memory));
+        double sum = 0; /* over as many commits, so that both see as much of the machine's noise */
+        for (int i = 0; i < MANY / FEW; i++)
+            sum += time_commits(FEW, own_memory);
+        few = fmin(few, sum * FEW / MANY);
         many = fmin(many, time_commits(MANY, own_memory));
     }
     printf("%-8s ns a commit, out of order: %d regions %.0f, %d regions %.0f (%.2fx)\n", name, FEW,
            few, MANY, many, many / few);
 }
 
-int main(void) {
+/* An argument of "walks" leaves the commits out. */
+int main(int argc, char **argv) {
     bks_frame *frame;
     const bks_frame_options options = {
         .size = sizeof options, .steps = steps, .step_count = ARRAYSIZE(steps)};
     CHECK_OK(bks_frame_create(&options, &frame, &error));
     description.frame = frame;
     measure_walks();
+    if (argc > 1 && !strcmp(argv[1], "walks"))
+        return 0;
     measure_commits("arena", NULL);
     uint8_t *memory =
         VirtualAlloc(NULL, 16 * (size_t)MANY, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);

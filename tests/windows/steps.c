@@ -6,25 +6,40 @@
 #include "windows/check.h"
 #include "windows/oracle.h"
 
-#define EACH_ASSEMBLED(X)                                                                          \
-    X(leaf)                                                                                        \
-    X(pushes)                                                                                      \
-    X(home_saves)                                                                                  \
-    X(far_saves) X(frame_in_rbp) X(frame_in_r13) X(frame_in_r12) X(tail_direct) X(tail_to_leaf)    \
-        X(tail_through_slot) X(tail_through_register) X(has_cold_part) X(machine_frame)            \
-            X(machine_frame_with_code) X(chained) X(version_2)
-#define DECLARE(name) void name(void);
-EACH_ASSEMBLED(DECLARE)
+typedef void traced(void);
+traced leaf, pushes, home_saves, far_saves, frame_in_rbp, frame_in_r13, frame_in_r12, tail_direct,
+    tail_to_leaf, tail_through_slot, tail_through_register, has_cold_part, machine_frame,
+    machine_frame_with_code, chained, version_2;
 
 static void report(const char *name, void (*function)(void)) {
     verdict v = trace_function(function);
     printf("%s %u %u %u %u\n", name, v.steps, v.ours_wrong, v.theirs_wrong, v.disagreements);
 }
 
+static void report_each(const test_case *functions, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        report(functions[i].name, functions[i].run);
+}
+
 static void assembled(void) {
-#define REPORT(name) report(#name, name);
-    EACH_ASSEMBLED(REPORT)
-    report("version_2_again", version_2);
+    static const test_case functions[] = {CASE(leaf),
+                                          CASE(pushes),
+                                          CASE(home_saves),
+                                          CASE(far_saves),
+                                          CASE(frame_in_rbp),
+                                          CASE(frame_in_r13),
+                                          CASE(frame_in_r12),
+                                          CASE(tail_direct),
+                                          CASE(tail_to_leaf),
+                                          CASE(tail_through_slot),
+                                          CASE(tail_through_register),
+                                          CASE(has_cold_part),
+                                          CASE(machine_frame),
+                                          CASE(machine_frame_with_code),
+                                          CASE(chained),
+                                          CASE(version_2),
+                                          {"version_2_again", version_2}};
+    report_each(functions, ARRAYSIZE(functions));
 }
 
 static volatile int sink = 3;
@@ -55,9 +70,9 @@ static void probes_the_stack(void) {
 }
 
 static void compiled(void) {
-    REPORT(keeps_vectors)
-    REPORT(calls_the_c_library)
-    REPORT(probes_the_stack)
+    static const test_case functions[] = {CASE(keeps_vectors), CASE(calls_the_c_library),
+                                          CASE(probes_the_stack)};
+    report_each(functions, ARRAYSIZE(functions));
 }
 
 /* A random frame, with much that a Win64 prolog or epilog may not hold. */

@@ -4,6 +4,7 @@ import json
 import os
 import pathlib
 import re
+import shutil
 import struct
 
 import pytest
@@ -138,7 +139,9 @@ def play_prolog(codes):
 
 
 def readobj_functions(path):
-    text = harness.run(harness.tool("llvm-readobj-19"), "--unwind", path).stdout
+    # LLVM 19 crashes on version 2, which Wine's DLLs do not use.
+    reader = shutil.which("llvm-readobj-22") or harness.tool("llvm-readobj-19")
+    text = harness.run(reader, "--unwind", path).stdout
     functions = {}
     for block in text.split("  RuntimeFunction {")[1:]:
         start, end, _, *chained = (int(word, 16)
@@ -168,9 +171,10 @@ def test_whole_dll_agrees_with_llvm_readobj(name, tmp_path):
     for start, function in ours.items():
         end, codes, _ = theirs[start]
         assert int(function["end"], 16) == end
-        for row in function["rows"]:
+        prolog = [code for code in codes if code[1] != "EPILOG"]
+        for row in function["rows"][:None if prolog == codes else len(prolog) + 1]:
             for pc in (int(row["start"], 16), int(row["end"], 16) - 1):
-                done = [code for code in codes if code[0] <= pc - start]
+                done = [code for code in prolog if code[0] <= pc - start]
                 expected = play_prolog(inherited_codes(theirs, start) + done)
                 assert row.get("interrupted", False) == (expected is None), hex(pc)
                 assert expected in (None, (row["cfa"], row["registers"])), hex(pc)

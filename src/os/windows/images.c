@@ -16,8 +16,12 @@ enum { MAX_IMAGES = 2048, LONGEST_PATH = 1 << 15, HEADERS_SIZE = 4096, BASE_ZERO
 
 /* A range is one word, so that it is read whole: the base's significant bits, then the size. */
 static uint64_t ranges[MAX_IMAGES];
-static char *paths[MAX_IMAGES];
-static uint64_t stamps[MAX_IMAGES]; /* a serial number, or 0 if the image cannot be unloaded */
+static struct known_image {
+    uint64_t stamp; /* a serial number, or 0 if the image cannot be unloaded */
+    char *path;
+    bks_section pdata;
+    const uint8_t *build_id;
+} known[MAX_IMAGES];
 static uint64_t used_count, load_count;
 static SRWLOCK writers = SRWLOCK_INIT;
 
@@ -86,19 +90,41 @@ bool bks_windows_is_in_image(uint64_t address) {
     return index_of(address, &range) < MAX_IMAGES;
 }
 
+static bks_status describe_stranger(const void *base, bks_module *module) {
+    bks_pe pe;
+    if (!base || !bks_windows_parse_image(base, &pe))
+        return BKS_ERROR_NOT_FOUND;
+    bks_pe_describe(&pe, bks_address(base), module);
+    return BKS_OK;
+}
+
+static void describe_known(size_t index, uint64_t range, bks_module *module) {
+    const struct known_image *image = &known[index];
+    uint64_t base = module->start = module->base = base_of(range);
+    module->end = base + (uint32_t)range;
+    module->name = module->path = image->path;
+    module->flags = BKS_MODULE_WIN64;
+    module->build_id = image->build_id;
+    module->build_id_size = image->build_id ? BKS_PE_ID_SIZE : 0;
+    module->sections[BKS_SECTION_PDATA] = image->pdata;
+    module->sections[BKS_SECTION_XDATA] = (bks_section){base, (uint32_t)range, bks_pointer(base)};
+}
+
 /* Takes `path` over. */
-static void add_image(uint64_t base, uint32_t size, char *path, bool stays) {
-    uint64_t range = (base >> BASE_ZERO_BITS << 32) | size;
-    uint64_t found;
+static void add_image(const void *base, char *path, bool stays) {
+    bks_module module = {0};
+    bool is_valid = describe_stranger(base, &module) == BKS_OK;
+    uint64_t range = (module.base >> BASE_ZERO_BITS << 32) | (module.end - module.start);
     AcquireSRWLockExclusive(&writers);
     size_t index = 0;
     while (index < MAX_IMAGES && ranges[index])
         index++;
-    if (index < MAX_IMAGES && base_of(range) == base && index_of(base, &found) == MAX_IMAGES) {
-        char *stale = paths[index];
-        paths[index] = path;
+    if (is_valid && index < MAX_IMAGES && base_of(range) == module.base &&
+        !bks_windows_is_in_image(module.base)) {
+        char *stale = known[index].path;
+        known[index] = (struct known_image){stays ? 0 : ++load_count, path,
+                                            module.sections[BKS_SECTION_PDATA], module.build_id};
         path = stale;
-        stamps[index] = stays ? 0 : ++load_count;
         bks_atomic_store(&ranges[index], range);
         bks_atomic_store(&used_count, bks_max(used_count, index + 1));
     }
@@ -127,8 +153,8 @@ static void CALLBACK on_notice(ULONG reason, const notice *image, void *context)
     enum { LOADED = 1, UNLOADED = 2 };
     (void)context;
     if (reason == LOADED)
-        add_image(bks_address(image->base), image->size,
-                  bks_windows_narrow(image->path->Buffer, image->path->Length / 2), false);
+        add_image(image->base, bks_windows_narrow(image->path->Buffer, image->path->Length / 2),
+                  false);
     else if (reason == UNLOADED)
         remove_image(bks_address(image->base));
 }
@@ -168,21 +194,11 @@ BKS_ON_LOAD(watch_images) {
         if (!bks_windows_hold_image(images[i]))
             continue;
         if (bks_windows_parse_image(images[i], &pe))
-            add_image(bks_address(images[i]), pe.header.image_size,
-                      bks_windows_image_path(GetCurrentProcess(), images[i]),
+            add_image(images[i], bks_windows_image_path(GetCurrentProcess(), images[i]),
                       stays_loaded(images[i], &pe));
         FreeLibrary(images[i]);
     }
     free((void *)images);
-}
-
-static bks_status describe(uint64_t base, const char *path, bks_module *module) {
-    bks_pe pe;
-    if (!bks_windows_parse_image(bks_pointer(base), &pe))
-        return BKS_ERROR_NOT_FOUND;
-    bks_pe_describe(&pe, base, module);
-    module->name = module->path = path;
-    return BKS_OK;
 }
 
 /* The base of the image that the kernel has at `address`, or NULL. */
@@ -198,10 +214,10 @@ static const void *ask_kernel(uint64_t address) {
 bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
     uint64_t range;
     size_t index = index_of(pc, &range);
-    if (index < MAX_IMAGES)
-        return describe(base_of(range), paths[index], module);
-    const void *base = ask_kernel(pc);
-    return base ? describe(bks_address(base), NULL, module) : BKS_ERROR_NOT_FOUND;
+    if (index == MAX_IMAGES)
+        return describe_stranger(ask_kernel(pc), module);
+    describe_known(index, range, module);
+    return BKS_OK;
 }
 
 bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp) {
@@ -209,7 +225,7 @@ bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp) {
     uint64_t range;
     size_t index = index_of(pc, &range);
     if (index < MAX_IMAGES) {
-        *stamp = stamps[index];
+        *stamp = known[index].stamp;
         return true;
     }
     /* Nothing would tell us that such an image has gone, so its stamp never repeats. */
@@ -218,11 +234,12 @@ bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp) {
 }
 
 bks_status bks_os_module_at(size_t index, bks_module *module) {
-    bks_status status = BKS_END;
-    AcquireSRWLockShared(&writers);
-    for (size_t i = 0; i < used_count && status == BKS_END; i++)
-        if (ranges[i] && !index--)
-            status = describe(base_of(ranges[i]), paths[i], module);
-    ReleaseSRWLockShared(&writers);
-    return status;
+    for (size_t i = 0, count = bks_atomic_load(&used_count); i < count; i++) {
+        uint64_t range = bks_atomic_load(&ranges[i]);
+        if (range && !index--) {
+            describe_known(i, range, module);
+            return BKS_OK;
+        }
+    }
+    return BKS_END;
 }
