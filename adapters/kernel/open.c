@@ -76,7 +76,8 @@ static bks_status explain(const contest *all, bks_error *error) {
     }
     if (all->note_count)
         return FAIL(error, BKS_ERROR_NOT_IN_DUMP,
-                    "the kernel that its VMCOREINFO describes is not in the dump%s", hint);
+                    "the kernel that its VMCOREINFO describes is not in the dump%s",
+                    all->dump->is_raw ? " (is the note stale, or was the file cut short?)" : hint);
     return FAIL(error, BKS_ERROR_NOT_FOUND, "%s: it holds no VMCOREINFO note%s",
                 all->dump->is_raw ? "not a core, minidump or kernel dump" : "no Linux kernel found",
                 hint);

@@ -217,6 +217,7 @@ bks_status kernel_create(dump *from, char *vmcoreinfo, const bks_kernel_options 
 static void forget(kernel *self) {
     code_forget(self);
     self->tasks.count = self->listed.count = self->broken_lists = 0;
+    self->lacks_contexts = false;
     while (self->warnings.count > self->lasting_warnings)
         free(self->warnings.items[--self->warnings.count]);
 }

@@ -75,6 +75,7 @@ typedef struct kernel {
     ARRAY(char *) warnings;
     size_t lasting_warnings;
     unsigned broken_lists;
+    bool lacks_contexts;
 } kernel;
 
 static inline uint64_t peek(kernel *self, uint64_t structure, field member) {

@@ -57,7 +57,8 @@ bool array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_siz
     ((array).count + (more) <= (array).capacity ||                                                 \
      array_reserve(&(array).items, &(array).capacity, (array).count + (more),                      \
                    sizeof((array).items[0])))
-#define APPEND(array, item) (RESERVE(array, 1) && ((array).items[(array).count++] = (item), true))
+#define APPEND(array, item)                                                                        \
+    (RESERVE(array, 1) ? ((array).items[(array).count] = (item), (array).count += 1, true) : false)
 
 /* For arrays whose items begin with a uint64_t key. The search gives the number of items whose key
  * is at most `key`. */

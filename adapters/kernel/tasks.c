@@ -199,9 +199,16 @@ void task_describe(kernel *self, const task *which, bks_thread *thread) {
         thread->flags |= BKS_THREAD_CRASHED;
     if (which->registers)
         thread->registers = *which->registers;
-    if (which->is_running || !which->stack ||
-        self->arch->read_context(self, which, &thread->registers) != BKS_OK)
+    if (which->is_running || !which->stack)
         return;
+    if (self->arch->read_context(self, which, &thread->registers) != BKS_OK) {
+        if (!self->lacks_contexts)
+            kernel_warn(self,
+                        "the saved registers of some tasks, such as %" PRIu32 ", cannot be read",
+                        which->pid);
+        self->lacks_contexts = true;
+        return;
+    }
     /* A task that has never run starts at a function, rather than returning to one. */
     uint64_t pc = thread->registers.value[self->arch->pc];
     if (pc != self->at.ret_from_fork && pc != self->at.ret_from_fork_asm)

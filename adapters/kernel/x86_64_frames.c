@@ -10,11 +10,11 @@ static void layout_frameless(int32_t pushed, bks_frame_layout *layout) {
     layout->offsets[RIP] = pushed;
 }
 
-/* Whether the frame lies right below the registers that the entry from user mode saves. FRED adds
- * two words above them. */
+/* Whether the frame lies right below the registers that the entry from user mode saves. A kernel
+ * built for FRED leaves two words above them. */
 static bool is_at_entry(const kernel *self, const bare_frame *frame) {
     uint64_t above = frame->task ? frame->task->stack + self->stack_size - frame->sp : 0;
-    return above == PT_REGS_SIZE || above == PT_REGS_SIZE + 2 * WORD;
+    return above == PT_REGS_SIZE + (self->at.asm_fred_entrypoint_user ? 2U * WORD : 0);
 }
 
 /* Whether the next instruction returns or makes a tail call, now that rbp is the caller's. */

@@ -25,7 +25,7 @@ typedef struct bks_kernel_options {
     /* For an x86-64 raw image that leaves out the PCI hole: how many bytes lie below the hole, or 0
      * to infer it. */
     uint64_t low_ram_size;
-    /* Optional: lists only the tasks for which it returns true. */
+    /* Optional: lists only the tasks for which it returns true. A refresh asks it again. */
     bool (*keep)(void *context, const bks_thread *task);
     void *keep_context;
 } bks_kernel_options;

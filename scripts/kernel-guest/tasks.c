@@ -4,6 +4,7 @@
 #include <linux/dm-ioctl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -133,6 +134,12 @@ static void sleep_long(void) { sleep(1000000); }
 static void stop(void) { raise(SIGSTOP); }
 static void leave(void) {}
 
+static void wait_for_semaphore(void) {
+    sem_t never_posted;
+    sem_init(&never_posted, 0, 0);
+    sem_wait(&never_posted);
+}
+
 static void *wait_forever(void *unused) {
     pause();
     return unused;
@@ -162,6 +169,7 @@ void start_plain_tasks(void) {
     block("fuse-server", ignore_fuse_requests, "fuse_dev_do_read");
     block("fuse-client", ask_fuse, "fuse_get_req");
     block("threads", have_threads, "nanosleep");
+    block("futex", wait_for_semaphore, "do_futex");
     block("stopped", stop, "get_signal");
     siginfo_t ignored;
     waitid(P_PID, (id_t)spawn("zombie", leave), &ignored, WEXITED | WNOWAIT);
@@ -169,6 +177,8 @@ void start_plain_tasks(void) {
 
 void start_traced_tasks(void) {
     block("hooked-sleep", sleep_long, "nanosleep");
+    /* An x86-64 kernel cannot unwind this one itself, but "futex" is its twin. */
+    block("twice-hooked", wait_for_semaphore, "futex_wait");
     block_on_disk("hooked-read", read_file, "filemap_read");
     block_on_disk("bpf-fexit", write_part_of_block, "submit_bio_wait");
     block_on_disk("bpf-program", fault_in_bpf, "filemap_fault");

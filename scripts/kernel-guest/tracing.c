@@ -101,13 +101,14 @@ void read_from_bpf(const void *address) {
     must(bpf(BPF_PROG_TEST_RUN, &attributes), "run a BPF program");
 }
 
-/* hrtimer_nanosleep() gets both kinds of hook, one over the other. */
+/* futex_wait() gets both kinds of hook, one over the other. */
 void start_tracing(void) {
     must(mount("tracefs", TRACING, "tracefs", 0, NULL), "mount tracefs");
     write_text(TRACING "/buffer_size_kb", "16");
-    write_text(TRACING "/kprobe_events", "r:inner do_nanosleep\nr:outer hrtimer_nanosleep\n");
+    write_text(TRACING "/kprobe_events", "r:inner do_nanosleep\nr:outer hrtimer_nanosleep\n"
+                                         "r:both futex_wait\n");
     write_text(TRACING "/events/kprobes/enable", "1");
-    write_text(TRACING "/set_ftrace_filter", "hrtimer_nanosleep\n");
+    write_text(TRACING "/set_ftrace_filter", "futex_wait\n");
     int filter = (int)must(open(TRACING "/set_ftrace_filter", O_WRONLY | O_APPEND), "filter");
     static const char more[] = "xfs_file_read_iter\n";
     must(write(filter, more, strlen(more)), "filter");

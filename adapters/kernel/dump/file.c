@@ -79,10 +79,13 @@ static const flattened_write *latest_write(const dump_file *file, uint64_t offse
     size_t after = COUNT_UP_TO(file->writes, offset);
     if (after < file->writes.count)
         *length = smaller(*length, writes[after].offset - offset);
-    for (size_t i = after; i-- && writes[i].reach > offset && after - i < MAX_OVERLAPPING_WRITES;)
-        if (offset - writes[i].offset < writes[i].size &&
-            (!latest || writes[i].position > latest->position))
-            latest = &writes[i];
+    for (size_t back = 1; back <= smaller(after, MAX_OVERLAPPING_WRITES); back++) {
+        const flattened_write *each = &writes[after - back];
+        if (each->reach <= offset)
+            break;
+        if (offset - each->offset < each->size && (!latest || each->position > latest->position))
+            latest = each;
+    }
     if (latest)
         *length = smaller(*length, latest->offset + latest->size - offset);
     return latest;

@@ -1,0 +1,336 @@
+"""Made-up kernels (toy.py), whose stacks are known because the test wrote them."""
+
+import ctypes
+import functools
+import json
+import os
+import random
+import struct
+
+import pytest
+
+from kernel.toy import (LINKED_AT, SOURCE, TRAMPOLINE, USER_PC, USER_SP, Build, Toy, flatten, stack,
+                        words)
+from support import harness
+
+ASLEEP = ["schedule", "wait_here"]
+EXPECTED = {1: [*ASLEEP, "do_syscall", "entry_syscall"],
+            2: [*ASLEEP, "ret_from_fork"],
+            3: [*ASLEEP, "handler", "entry_irq", "leaf", "do_syscall", "entry_syscall"],
+            4: [*ASLEEP, "module_wait", "entry_syscall"],
+            5: [*ASLEEP, "handler", "do_syscall", "entry_syscall"]}
+each_cpu = pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    harness.built("libbackstair-kernel.so")
+    return functools.cache(lambda *choices: Build(tmp_path_factory.mktemp("toy"), *choices))
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run_on(content, *options, status=0):
+        (tmp_path / "dump").write_bytes(content)
+        return harness.backstair("stack", tmp_path / "dump", "--json", "--no-guess", *options,
+                                 status=status)
+    return run_on
+
+
+def complete(*arguments, **options):
+    return Toy(*arguments, **options).add_btf().add_kallsyms()
+
+
+def tasks_of(done):
+    return {task["id"]: task for task in json.loads(done.stdout)["threads"]}
+
+
+def names(task):
+    return [frame.get("function") for frame in task["frames"] if not frame["inlined"]]
+
+
+def check(done, pids=tuple(EXPECTED)):
+    tasks = tasks_of(done)
+    for pid in pids:
+        task = tasks[pid]
+        assert (names(task), task["stop"]) == (EXPECTED[pid], "end_of_stack")
+        assert not task["frames"][-1]["guessed"]
+        assert (task.get("user_pc"), task.get("user_sp")) == (
+            (None, None) if pid == 2 else (hex(USER_PC), hex(USER_SP)))
+    return tasks
+
+
+def line_of(name, comment):
+    lines = (SOURCE / name).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if comment in line)
+
+
+@each_cpu
+def test_frame_pointer_kernels_in_every_format(build, run, arch):
+    toy = complete(build(arch))
+    for content in (toy.raw(), toy.elf(), toy.kdump(), flatten(toy.kdump()), flatten(toy.elf())):
+        tasks = check(run(content))
+        assert [task["state"] for task in tasks.values()] == [
+            "running", "sleeping", "idle", "blocked", "blocked", "sleeping"]
+
+
+@pytest.mark.parametrize("page_size, bits", [(4096, 39), (4096, 52), (16384, 47), (16384, 48),
+                                             (65536, 42), (65536, 48), (65536, 52)])
+def test_arm64_page_sizes(build, run, page_size, bits):
+    toy = complete(build("aarch64"), page_size, bits)
+    check(run(toy.raw()))
+    check(run(toy.kdump()))
+
+
+@pytest.mark.parametrize("form", ["absolute", "absolute_per_cpu", "from_base", "from_place"])
+def test_each_form_of_kallsyms(build, run, form):
+    check(run(Toy(build("x86_64")).add_btf().add_kallsyms(form).elf()))
+
+
+def test_zstd_and_snappy_pages(build, run):
+    def zstd(page):
+        packed, size = ctypes.create_string_buffer(8192), ctypes.c_size_t
+        length = ctypes.CDLL("libzstd.so.1").ZSTD_compress(packed, size(8192), page, size(4096), 1)
+        return packed.raw[:length]
+
+    def snappy(page):
+        packed, length = ctypes.create_string_buffer(8192), ctypes.c_size_t(8192)
+        ctypes.CDLL("libsnappy.so.1").snappy_compress(page, ctypes.c_size_t(4096), packed,
+                                                      ctypes.byref(length))
+        return packed.raw[:length.value]
+
+    for flag, compress in ((0x20, zstd), (4, snappy), (0, bytes)):
+        check(run(complete(build("x86_64")).kdump(flag, compress)))
+
+
+@each_cpu
+def test_vmlinux_stands_in_for_kallsyms_and_btf(build, run, arch):
+    built = build(arch)
+    for toy, lack in ((Toy(built), "symbols"), (Toy(built).add_kallsyms(), "types")):
+        assert f"5.10.0-toy needs --vmlinux for its {lack}" in run(toy.elf(), status=1).stderr
+        check(run(toy.elf(), "--vmlinux", built.vmlinux))
+
+
+@each_cpu
+def test_search_adds_lines_and_inlines(build, run, arch):
+    built = build(arch)
+    frames = check(run(complete(built).raw(), "--search", built.folder))[4]["frames"]
+    assert (frames[1]["function"], frames[1]["inlined"], frames[1]["line"]) == (
+        "wait_inline", True, line_of("kernel.c", "the innermost line"))
+    assert (frames[3]["module"], frames[3]["line"]) == (
+        "toy_driver", line_of("module.c", "the module's line"))
+
+
+def test_debug_files_of_another_build_are_not_used(build, run, tmp_path):
+    built = build("x86_64")
+    other = tmp_path / "other"
+    other.mkdir()
+    built.link(other / "vmlinux", LINKED_AT, "33" * 20)
+    built.tool("ld", "-r", "--build-id=0x" + "44" * 20, "module.o", "-o", other / "toy_driver.ko")
+    os.mkfifo(other / "vmlinux-fifo")
+    dump = complete(built).elf()
+    assert "build IDs differ" in run(dump, "--vmlinux", other / "vmlinux", status=1).stderr
+    assert "not a 64-bit ELF" in run(dump, "--vmlinux", SOURCE / "kernel.c", status=1).stderr
+    done = run(dump, "--search", other)
+    assert "build IDs differ" in done.stderr and "toy_driver.ko is not the build" in done.stderr
+    assert not any("line" in frame for frame in check(done)[4]["frames"])
+
+
+def test_x86_64_is_right_at_each_edge_of_a_frame(build, run, tmp_path):
+    built = build("x86_64")
+    toy = complete(built)
+    start, record = built.at["wait_here"], toy.idle_record
+    image = (built.folder / "image").read_bytes()
+    ret = start + image[start - built.at["_stext"]:].index(b"\x5d\xc3") + 1
+    outer = record + 16
+    for pc, sp, fp in ((start, record + 8, outer), (start + 1, record, outer),
+                       (start + 4, record, record), (ret - 1, record, record),
+                       (ret, record + 8, outer), (0, record + 8, outer)):
+        (tmp_path / "registers").write_text(f"RBP={fp:x} RSP={sp:x}\nRIP={pc:x}")
+        idle = tasks_of(run(toy.elf(), "--registers", tmp_path / "registers"))[0]
+        assert (names(idle)[1:], idle["stop"]) == (["do_syscall", "ret_from_fork"], "end_of_stack")
+        assert not idle["frames"][-1]["guessed"]
+
+
+@each_cpu
+def test_a_cpu_in_user_mode(build, run, tmp_path, arch):
+    prefix = "R" if arch == "x86_64" else ""
+    dump, registers = complete(build(arch)).elf(), tmp_path / "registers"
+    registers.write_text(f"CPU#0\n{'RIP' if prefix else 'PC'}=401000 {prefix}SP=7000")
+    task = tasks_of(run(dump, "--registers", registers))[0]
+    assert task["stop"] == "end_of_stack"
+    assert (task["user_pc"], task["user_sp"]) == ("0x401000", "0x7000")
+    registers.write_text("nothing of use")
+    assert "info registers -a" in run(dump, "--registers", registers, status=1).stderr
+
+
+# A frame record, as each layout says it. 6.3's signal bit, which 4.14 would take for the end bit,
+# is tested in test_orc.c.
+OLD, NEW, RENUMBERED = (struct.pack("<2h2B", 16, -16, *bits)
+                        for bits in ((0x14, 0), (0x14, 2), (0x84, 2)))
+
+
+@pytest.mark.parametrize("release, bits, header, entry", [
+    ("4.14.0", None, None, OLD), ("6.2.9", None, None, OLD), ("6.3.1", None, None, OLD),
+    ("6.4.0", None, None, NEW),
+    ("5.14.0-backport", "type:3,signal:1", None, NEW),
+    ("6.5.0-odd", "type:2,end:1", None, OLD),
+    ("6.5.0-odd", "type:3,signal:1", "db84aed4103b31dd51e017f8f79783ca985c2c51", OLD),
+    ("5.14.0-backport", None, "fe5d32bf581bd63b2ca9a5c65ba5a625eab3fe24", NEW),
+    ("6.12.0-backport", "type:3,signal:1", "137c36ad7627c4dd55932176bb0ecdbd5041fc82", RENUMBERED)],
+    ids=lambda value: value.hex() if isinstance(value, bytes) else None)
+def test_the_orc_layout_goes_by_header_then_types_then_release(build, run, release, bits, header,
+                                                               entry):
+    toy = Toy(build("x86_64", *([f"-DTOY_ORC_BITS={bits}"] if bits else [])), release=release)
+    toy.add_orc({"leaf": entry, "ret_from_fork": bytes(6)})
+    if header:
+        toy.add_section("orc_header", bytes.fromhex(header))
+    tasks = check(run(toy.add_btf().add_kallsyms().elf()), pids=(1, 2, 5))
+    assert [frame["method"] for frame in tasks[1]["frames"]] == ["context", "orc", "orc", "orc"]
+
+
+def test_an_ftrace_trampoline_borrows_its_originals_orc(build, run):
+    built = build("x86_64")
+    toy = Toy(built)
+    toy.add_orc({"leaf": bytes(6), "schedule": OLD, "return_to_handler": bytes(6),
+                 "ftrace_caller": OLD, "ret_from_fork": bytes(6)})
+    copy = TRAMPOLINE + built.after_call["ftrace_caller"] - built.at["ftrace_caller"]
+    toy.switch_out(1, toy.enter(1, "entry_syscall", copy))
+    task = tasks_of(run(toy.add_btf().add_kallsyms().elf()))[1]
+    assert (names(task), task["stop"]) == ([*ASLEEP, "ftrace_trampoline", "entry_syscall"],
+                                           "end_of_stack")
+
+
+def test_orcs_old_end_bit_does_not_make_a_trace_whole(build, run):
+    toy = Toy(build("x86_64"))
+    toy.add_orc({"leaf": OLD, "do_syscall": struct.pack("<2h2B", 0, 0, 0, 4)})
+    task = tasks_of(run(toy.add_btf().add_kallsyms().elf()))[1]
+    assert (names(task), task["stop"]) == ([*ASLEEP, "do_syscall"], "no_unwind_table")
+
+
+@pytest.mark.parametrize("damage, problem", [("loop", "loops"), ("wild", "unmapped"),
+                                             ("stray", "is broken")])
+def test_a_damaged_task_list_is_followed_from_both_ends(build, run, damage, problem):
+    built = build("x86_64")
+    toy = complete(built)
+    first = built.at["all_tasks"]
+    (second,) = struct.unpack_from("<Q", (built.folder / "image").read_bytes(),
+                                   first - built.at["_stext"])
+    target = {"loop": second, "wild": 0xdead000000000100, "stray": stack(1) + 0x3000}[damage]
+    toy.write(first + 2 * (second - first), words(target))
+    done = run(toy.elf())
+    assert sorted(check(done)) == [0, *EXPECTED]
+    assert "the list of tasks" in done.stderr and problem in done.stderr
+
+
+def test_a_looping_module_list(build, run):
+    built = build("x86_64")
+    toy = complete(built)
+    toy.write(built.at["toy_module"], words(built.at["toy_module"]))
+    done = run(toy.elf())
+    check(done)
+    assert "the list of modules loops" in done.stderr
+
+
+@each_cpu
+def test_each_spoilt_stack_has_its_reason(build, run, arch):
+    built = build(arch)
+    toy = complete(built, 4096)
+    record = toy.enter(1, "entry_syscall", "do_syscall")
+    toy.write(record, words(record))
+    toy.switch_out(2, stack(2) + 0x8000)
+    toy.write(built.at["probe_instance"], bytes(24))
+    toy.switch_out(4, stack(4) + 0x4000)
+    toy.map(stack(4) + 0x4000, 1 << 30)
+    tasks = check(run(toy.elf()), pids=(3,))
+    assert [tasks[pid]["stop"] for pid in (1, 2, 4, 5)] == [
+        "bad_stack", "unmapped_memory", "not_in_dump", "bad_stack"]
+    assert names(tasks[5]) == ASLEEP
+
+
+def test_of_two_whole_kernels_the_undamaged_one_is_shown(build, run):
+    built = build("x86_64")
+    for stale_home, live_home in ((2 << 20, 6 << 20), (6 << 20, 2 << 20)):
+        stale = complete(built, release="5.9.0-stale", home=stale_home)
+        stale.write(built.at["modules"], words(8))
+        low, high = sorted([stale.raw(), complete(built, home=live_home).raw()], key=len)
+        done = run(low + high[len(low):])
+        check(done)
+        assert "2 kernels; showing Linux 5.10.0-toy" in done.stderr
+
+
+def test_an_image_above_the_pci_hole(build, run):
+    toy = complete(build("x86_64"))
+    low = 1 << 20
+    # Move every table entry, and the image, as if RAM from `low` on lay at 4 GiB.
+    shift = (1 << 32) - low
+    for at in range(toy.root, toy.free, 8):
+        (entry,) = struct.unpack_from("<Q", toy.ram, at)
+        if entry & 0xfff == 3 and low <= entry < len(toy.ram):
+            struct.pack_into("<Q", toy.ram, at, entry + shift)
+    toy.info["NUMBER(phys_base)"] += shift
+    check(run(toy.raw()))
+
+
+def test_what_cannot_be_used_says_why(build, run):
+    toy = complete(build("x86_64"))
+    split = bytearray(toy.kdump())
+    split[4096 + 12] = 1
+    stale = complete(build("x86_64"))
+    stale.info["OSRELEASE"] = "5.9.0"
+    foreign = complete(build("x86_64"))
+    foreign.info["NUMBER(va_kernel_pa_offset)"] = foreign.info.pop("NUMBER(phys_base)")
+    for content, message in [(random.Random(1).randbytes(2 << 20), "or kernel dump"),
+                             (toy.elf(machine=243), "RISC-V"),
+                             (toy.kdump(machine="ppc64le"), "ppc64le"),
+                             (foreign.raw(), "RISC-V"),
+                             (split, "--reassemble"),
+                             (stale.elf(), "is not in the dump"),
+                             (toy.kdump()[:5000], "ends within"),
+                             (flatten(toy.kdump())[:5000], "cut short"),
+                             (toy.elf()[:1 << 20], "cut short")]:
+        assert message in run(content, status=1).stderr
+
+
+def test_names_reach_the_terminal_as_text(build, run, tmp_path):
+    assert tasks_of(run(complete(build("x86_64")).elf()))[5]["name"] == "hooked\033[31m"
+    text = harness.backstair("stack", tmp_path / "dump").stdout
+    assert "hooked" in text and "\033" not in text
+
+
+@pytest.mark.unsanitized  # ASan has its own malloc().
+def test_each_allocation_may_fail(build, tmp_path):
+    dump, library = tmp_path / "dump", tmp_path / "scarce.so"
+    dump.write_bytes(flatten(complete(build("x86_64")).kdump(0, bytes)))
+    harness.run(harness.tool("gcc"), "-shared", "-fPIC", SOURCE / "scarce.c", "-o", library)
+    probe = [harness.built("kernel_probe"), dump]
+    whole = harness.run(*probe).stdout
+    refusals = 0
+    for index in range(1000):
+        done = harness.run(*probe, status=None, env={"LD_PRELOAD": library, "FAIL_AT": index})
+        assert (done.returncode, done.stdout) == (0, whole) or (
+            done.returncode == 1 and "out of memory" in done.stderr), (index, done)
+        refusals += done.returncode
+        if "refused" not in done.stderr:
+            break
+    assert 20 < refusals < 1000
+
+
+@each_cpu
+def test_mutated_dumps_never_crash(build, run, arch):
+    toy = complete(build(arch))
+    chance = random.Random(arch)
+    packed = toy.kdump()
+    opened = 0
+    # Uncompressed pages let a change reach the page tables, kallsyms, BTF and the lists.
+    for content, rounds, changes in ((toy.kdump(0, bytes), 100, 2), (packed, 15, 2),
+                                     (flatten(packed), 15, 2)):
+        used = [at for at, byte in enumerate(content) if byte and at >= 16]
+        for _ in range(rounds):
+            mutated = bytearray(content)
+            for at in chance.sample(used, changes):
+                mutated[at] = chance.choice([0, 0xff, mutated[at] ^ 1 << chance.randrange(8)])
+            done = run(mutated, status=None)
+            assert done.returncode in (0, 1) and "Sanitizer" not in done.stderr, done.stderr
+            opened += done.returncode == 0 and bool(tasks_of(done))
+    assert opened > 20
