@@ -27,6 +27,9 @@ bool bks_described_row(const bks_walker *walker, bks_row *row, bks_method *metho
                                       : BKS_ROW_SIGNED;
     bool is_leaf = layout.base == cpu->sp && !layout.interrupted;
     *method = is_leaf ? BKS_METHOD_LEAF : BKS_METHOD_FRAME_POINTER;
+    /* Only a look at the code can tell that a frame without a frame pointer has a size. */
+    if (is_leaf && layout.guessed && layout.sp_offset > cpu->call_push)
+        *method = BKS_METHOD_EPILOGUE;
     *is_guess = layout.guessed;
     return true;
 }

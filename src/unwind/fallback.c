@@ -111,6 +111,23 @@ static bool leads_to_call(const bks_walker *walker, const bks_row *row) {
     return match(walker->target, pc, true, cpu->stubs, cpu->stub_count) != NULL;
 }
 
+bool bks_at_wild_call(const bks_walker *walker) {
+    uint8_t byte;
+    if (bks_target_read(walker->target, walker->frame.pc, &byte, 1) == BKS_ERROR_UNMAPPED)
+        return true;
+    /* Data can be read. But in running code, a register seldom holds the PC itself. */
+    const bks_cpu *cpu = walker->target->cpu;
+    for (unsigned slot = 0; slot < cpu->general_count && !walker->at_return_address; slot++) {
+        uint64_t value;
+        bks_fault ignored;
+        if (slot != cpu->pc && slot != cpu->return_slot &&
+            bks_walker_get(walker, &walker->frame, slot, &value, &ignored) == BKS_OK &&
+            value == walker->frame.pc)
+            return true;
+    }
+    return false;
+}
+
 bool bks_wild_call_row(const bks_walker *walker, bks_row *row) {
     if (walker->at_return_address)
         return false;
@@ -128,6 +145,17 @@ static bool at_frame_edge(const bks_walker *walker, bks_row *row) {
     if (edge)
         frameless_row(walker, edge->pushed, row);
     return edge != NULL;
+}
+
+/* An interpreter such as the JVM's pushes the address at which it resumes, and jumps. */
+BKS_NOINLINE static bool leads_into_jit(const bks_walker *walker, const bks_row *row) {
+    bks_frame_state caller;
+    bks_fault ignored;
+    bks_module module;
+    return bks_evaluate_row(walker, row, &caller, &ignored) == BKS_OK &&
+           bks_target_find_module(walker->target, bks_strip_signature(walker->target, caller.pc),
+                                  &module) == BKS_OK &&
+           (module.flags & BKS_MODULE_JIT);
 }
 
 bool bks_frame_pointer_row(const bks_walker *walker, bool promised, bks_row *row) {
@@ -149,5 +177,5 @@ bool bks_frame_pointer_row(const bks_walker *walker, bool promised, bks_row *row
             return false;
     }
     row->flags = BKS_ROW_SIGNED;
-    return promised || leads_to_call(walker, row);
+    return promised || leads_to_call(walker, row) || leads_into_jit(walker, row);
 }

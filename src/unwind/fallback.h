@@ -10,6 +10,9 @@ bool bks_stub_row(const bks_walker *walker, bks_row *row);
 /* Whether the PC is in Linux's signal trampoline, whose frame has a known layout. */
 bool bks_at_sigreturn(const bks_walker *walker);
 
+/* Whether the PC cannot be read, or is where a pointer that was just called points. */
+bool bks_at_wild_call(const bks_walker *walker);
+
 /* A call that went to an address where there is no code. */
 bool bks_wild_call_row(const bks_walker *walker, bks_row *row);
 

@@ -32,6 +32,7 @@ const char *bks_method_name(bks_method method) {
         [BKS_METHOD_FRAME_POINTER] = "frame_pointer",
         [BKS_METHOD_STUB] = "stub",
         [BKS_METHOD_LEAF] = "leaf",
+        [BKS_METHOD_EPILOGUE] = "epilogue",
     };
     return (size_t)method < BKS_COUNT(names) ? names[method] : "unknown";
 }
