@@ -1,0 +1,184 @@
+// Samples threads that load and unload libraries, allocate, throw, fork, and commit and retire JIT
+// code. Usage: storm SAMPLES. Each sample must hold the return addresses that its thread has noted.
+#include <backstair/backtrace.h>
+#include <backstair/frame.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+
+namespace {
+
+using Callback = void (*)();
+using Caller = void (*)(Callback);
+
+std::atomic<long> samples, whole, through_late_code, failures;
+long wanted;
+bks_jit *jit, *jit_for_children;
+thread_local timer_t timer;
+thread_local itimerspec
+    next_tick; // set anew by each handler, so that a slow one cannot starve its thread
+thread_local void *volatile noted[2]; // the return addresses into late code, and into its caller
+
+void check(bool sampled) {
+    void *frames[128];
+    bks_stop stop;
+    int count = bks_backtrace_from(nullptr, frames, 128, &stop);
+    // Start-up code and a library that is half loaded have no tables, and a trace may end there.
+    bool is_whole = stop == BKS_STOP_END_OF_STACK;
+    bool is_right =
+        is_whole || (sampled && (stop == BKS_STOP_NO_TABLE || stop == BKS_STOP_NO_MODULE));
+    if (noted[0]) {
+        is_right = false;
+        for (int i = 0; i + 2 < count; i++)
+            is_right |= is_whole && frames[i] == noted[0] && frames[i + 2] == noted[1];
+    }
+    if (!is_right && failures++ < 5)
+        (void)std::fprintf(stderr, "%s after %d frames, at %p\n", bks_stop_name(stop), count,
+                           frames[count - 1]);
+    samples += sampled;
+    whole += sampled && is_whole;
+    through_late_code += sampled && noted[0];
+}
+
+thread_local volatile bool throwing;
+
+// While the unwinder installs a landing pad, its own table describes a frame that is half rebuilt.
+void on_tick(int) {
+    void *frames[128];
+    if (throwing)
+        samples += bks_backtrace(frames, 128) > 0;
+    else
+        check(true);
+    timer_settime(timer, 0, &next_tick, nullptr);
+}
+
+__attribute__((noinline)) void dwell() {
+    noted[0] = __builtin_return_address(0);
+    check(false);
+    for (volatile int i = 0; i < 5000; i = i + 1) {
+    }
+    noted[0] = nullptr;
+}
+
+__attribute__((noinline)) void call_through(void *code) {
+    noted[1] = __builtin_return_address(0);
+    reinterpret_cast<Caller>(code)(dwell);
+    noted[1] = nullptr;
+}
+
+void load_library(unsigned round) {
+    void *library = dlopen(round % 2 ? "libplugin_24.so" : "libplugin_40.so", RTLD_NOW);
+    if (!library)
+        std::abort();
+    call_through(dlsym(library, "plugin_call"));
+    dlclose(library);
+}
+
+void compile(unsigned round) {
+    const auto size = static_cast<uint8_t>(8 + 16 * (round % 5));
+    // sub $size, %rsp; call *%rdi; add $size, %rsp; ret
+    const uint8_t code[] = {0x48, 0x83, 0xec, size, 0xff, 0xd7, 0x48, 0x83, 0xc4, size, 0xc3};
+    const bks_frame_step steps[] = {{4, BKS_FRAME_ALLOCATE, 0, size},
+                                    {6, BKS_FRAME_EPILOGUE, 0, 0},
+                                    {10, BKS_FRAME_FREE, 0, size}};
+    bks_frame_options options{};
+    options.size = sizeof options;
+    options.steps = steps;
+    options.step_count = 3;
+    bks_layout layout{};
+    layout.code_size = sizeof code;
+    bks_description description{};
+    description.size = sizeof description;
+    bks_frame *frame;
+    bks_region region;
+    if (bks_frame_create(&options, &frame, nullptr) ||
+        bks_jit_reserve(jit, &layout, &region, nullptr))
+        std::abort();
+    std::memcpy(region.code.write, code, sizeof code);
+    description.frame = frame;
+    if (bks_jit_commit(jit, &region, &description, 1, nullptr))
+        std::abort();
+    call_through(region.code.address);
+    failures += bks_jit_retire(jit, &region, 1, nullptr) != BKS_OK;
+    bks_frame_destroy(frame);
+}
+
+void allocate_and_throw(unsigned round) {
+    void *volatile block = std::malloc(1 + round * 4099 % 300000);
+    std::free(block);
+    throwing = true;
+    try {
+        throw 1;
+    } catch (int) {
+        throwing = false;
+    }
+}
+
+void fork_child(unsigned round) {
+    pid_t child = fork();
+    if (!child) {
+        jit = jit_for_children;
+        compile(round);
+        _exit(failures != 0);
+    }
+    int status = 1;
+    waitpid(child, &status, 0);
+    failures += status != 0;
+    usleep(2000);
+}
+
+void *work(void *job) {
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = SIGPROF;
+    event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
+    // fork() starts again whenever a signal arrives during it, so it needs longer gaps.
+    long gap = job == reinterpret_cast<void *>(fork_child) ? 5000000 : 30000;
+    next_tick = {{0, 0}, {0, gap}};
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) ||
+        timer_settime(timer, 0, &next_tick, nullptr))
+        std::abort();
+    for (unsigned round = 0; samples < wanted; round++)
+        reinterpret_cast<void (*)(unsigned)>(job)(round);
+    next_tick = {};
+    timer_delete(timer);
+    return nullptr;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+    wanted = argc > 1 ? std::atol(argv[1]) : 1000000;
+    struct sigaction action{};
+    action.sa_handler = on_tick;
+    action.sa_flags = SA_RESTART;
+    // A child may inherit libgcc's lock from a thread that was throwing, so it keeps away from it.
+    bks_jit_options unpublished{};
+    unpublished.size = sizeof unpublished;
+    unpublished.suppress = BKS_PUBLISH_UNWINDER;
+    if (sigaction(SIGPROF, &action, nullptr) ||
+        bks_jit_create(&unpublished, &jit_for_children, nullptr) ||
+        bks_jit_create(nullptr, &jit, nullptr))
+        return 2;
+    void (*const jobs[])(unsigned) = {load_library, compile, compile, allocate_and_throw,
+                                      fork_child};
+    pthread_t threads[5];
+    for (int i = 0; i < 5; i++)
+        pthread_create(&threads[i], nullptr, work, reinterpret_cast<void *>(jobs[i]));
+    for (pthread_t thread : threads)
+        pthread_join(thread, nullptr);
+    bks_jit_destroy(jit);
+    bks_jit_destroy(jit_for_children);
+    std::printf("%ld samples, %ld whole, %ld through late code, %ld failures\n", samples.load(),
+                whole.load(), through_late_code.load(), failures.load());
+    return failures != 0;
+}

@@ -1,0 +1,135 @@
+"""A walk in a signal handler: what it may call, where it fits, and what may happen around it."""
+
+import pathlib
+import re
+import shutil
+
+import pytest
+
+from support.harness import BUILD, ROOT, built, run, tool
+
+HERE = pathlib.Path(__file__).parent
+SIGNAL_SAFE = [
+    "bks_backtrace", "bks_backtrace_from", "bks_target_self", "bks_target_read",
+    "bks_target_find_module", "bks_cursor_init", "bks_cursor_init_here", "bks_cursor_init_context",
+    "bks_cursor_step", "bks_cursor_get", "bks_cursor_set", "bks_cursor_location", "bks_cursor_stop",
+    "bks_stop_name", "bks_status_name",
+]
+ALLOWED = {"_dl_find_object", "getauxval", "getpid", "syscall", "__errno_location", "memchr",
+           "memcmp", "bcmp", "memcpy", "memmove", "memset", "strchr", "strlen", "__stack_chk_fail"}
+STACK_BUDGET = 4096
+
+
+def imports_of(functions, folder):
+    """Links what `functions` can reach, and lists what that needs from outside."""
+    (folder / "exports").write_text("{ global: %s; local: *; };" % "; ".join(functions))
+    # A constructor runs when the library is loaded, not in a walk.
+    run(tool("objcopy"), "-R", ".init_array*", built("libbackstair.a"), folder / "core.a")
+    # The table of accessors holds this one, which only the listing of modules calls.
+    run(tool("gcc"), "-shared", "-nostdlib", "-o", folder / "reach.so",
+        "-Wl,--gc-sections,--wrap=bks_os_module_at,--defsym=__wrap_bks_os_module_at=bks_stop_name",
+        f"-Wl,--version-script={folder / 'exports'}",
+        *[f"-Wl,-u,{name}" for name in functions], folder / "core.a")
+    listing = run(tool("nm"), "-D", "-u", folder / "reach.so").stdout
+    return {line.split()[-1] for line in listing.splitlines()}
+
+
+@pytest.mark.unsanitized  # the sanitizers add calls of their own
+def test_a_walk_reaches_only_signal_safe_functions(tmp_path):
+    assert imports_of(SIGNAL_SAFE, tmp_path) - ALLOWED == set()
+    assert "free" in imports_of(SIGNAL_SAFE + ["bks_target_destroy"], tmp_path)
+
+
+@pytest.mark.unsanitized  # as above
+def test_the_core_needs_libc_alone_and_exports_its_own_names_alone():
+    library = built("libbackstair.so")
+    needed = re.findall(r"NEEDED.*\[(.*)\]", run(tool("readelf"), "-d", library).stdout)
+    assert set(needed) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+    exported = run(tool("nm"), "-D", "--defined-only", "-j", library).stdout.split()
+    assert "bks_backtrace" in exported
+    assert [name for name in exported if not name.startswith(("bks_", "BACKSTAIR_"))] == []
+
+
+def assert_confined_walk(program, stop="end_of_stack"):
+    for mode in ("plain", "seccomp"):
+        words = run(program, mode).stdout.split()
+        assert words[2:] == ["callers", "1", "1", "stops", stop, stop, "next_descriptor", "3"]
+        assert int(words[1]) <= STACK_BUDGET
+
+
+@pytest.mark.unsanitized  # red zones multiply the size of frames
+def test_first_walk_on_a_small_stack_under_seccomp():
+    assert_confined_walk(built("confined"))
+
+
+@pytest.mark.unsanitized  # it builds its own programs
+@pytest.mark.parametrize("linkage", ["-static", "-static-pie"])
+def test_static_programs(tmp_path, linkage):
+    run(tool("gcc"), "-O2", linkage, f"-I{ROOT}/include", HERE / "confined.c",
+        built("libbackstair.a"), "-o", tmp_path / "confined")
+    assert_confined_walk(tmp_path / "confined")
+
+
+def build_core(folder, *options):
+    run(tool("cmake"), "-S", ROOT, "-B", folder, "-GNinja", "-DCMAKE_BUILD_TYPE=None",
+        "-DBKS_BUILD_ADAPTERS=OFF", "-DBKS_BUILD_TOOLS=OFF", "-DBKS_BUILD_EXAMPLES=OFF", *options)
+    run(tool("ninja"), "-C", folder, "-j2", "backstair_static", timeout=600)
+    return folder / "lib" / "libbackstair.a"
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized  # it builds its own library
+def test_musl(tmp_path):
+    compiler = tool("musl-gcc")
+    library = build_core(BUILD / "musl", f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_FLAGS=-O1")
+    for linkage in ([], ["-static"]):
+        run(compiler, "-O2", *linkage, f"-I{ROOT}/include", HERE / "confined.c", library,
+            "-o", tmp_path / "confined")
+        # musl is built without tables, so a trace ends in the function that calls main().
+        assert_confined_walk(tmp_path / "confined", "no_unwind_table")
+
+
+@pytest.mark.unsanitized  # the sanitizers' own code has frames without tables
+def test_registry_and_traces_at_every_instruction_of_the_writer():
+    steps, failures = re.findall(r"\d+", run(built("stepped")).stdout)
+    assert int(steps) > 50000 and failures == "0"
+
+
+def assert_weathers_storm(program, samples):
+    done = run(program, samples, timeout=120, env={"LD_LIBRARY_PATH": BUILD / "tests" / "bin"})
+    taken, whole, through_late_code, failures = map(int, re.findall(r"\d+", done.stdout))
+    assert taken >= samples and whole > 0 and through_late_code > 0 and failures == 0
+
+
+@pytest.mark.unsanitized  # ASan's allocator is not safe across fork(); TSan's turn is below
+def test_signal_storm():
+    assert_weathers_storm(built("storm"), 30000)
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized  # it builds its own library
+def test_signal_storm_under_tsan(tmp_path):
+    flags = ["-O1", "-g1", "-fsanitize=thread"]
+    library = build_core(BUILD / "tsan", f"-DCMAKE_C_COMPILER={tool('clang-19')}",
+                         f"-DCMAKE_C_FLAGS={' '.join(flags)}")
+    run(tool("clang++-19"), *flags, f"-I{ROOT}/include", HERE / "storm.cpp", library,
+        "-o", tmp_path / "storm")
+    assert_weathers_storm(tmp_path / "storm", 5000)
+
+
+@pytest.mark.unsanitized  # it builds its own programs
+def test_glibc_without_dl_find_object(tmp_path):
+    loader = tmp_path / "loader.o"
+    run(tool("gcc"), "-O2", "-c", "-D_GNU_SOURCE", "-DBKS_WITHOUT_DL_FIND_OBJECT", "-fno-plt",
+        f"-I{ROOT}/include", f"-I{ROOT}/src", ROOT / "src/os/linux/loader.c", "-o", loader)
+    assert "_dl_find_object" not in run(tool("nm"), loader).stdout
+    for compiler, source in (("gcc", "confined.c"), ("g++", "storm.cpp")):
+        run(tool(compiler), "-O2", f"-I{ROOT}/include", HERE / source, loader, "-Wl,-z,now",
+            built("libbackstair.a"), "-o", tmp_path / source.split(".")[0])
+    assert_confined_walk(tmp_path / "confined")
+    assert_weathers_storm(tmp_path / "storm", 5000)
+
+
+def test_copies_of_the_library_share_their_regions(tmp_path):
+    copies = [shutil.copy(built("libcopy.so"), tmp_path / f"{name}.so") for name in "ab"]
+    assert run(built("copies"), *copies).stdout.split() == ["0", "1", "3", "3", "3"]
