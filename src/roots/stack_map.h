@@ -24,8 +24,8 @@ struct bks_stack_map {
 /* An empty map, or NULL. */
 bks_stack_map *bks_stack_map_create(bks_arch arch);
 
-/* Indexes *section, and copies its functions' names. It takes it over, on failure too. */
-bks_status bks_stack_map_adopt(bks_stack_map *map, bks_map_section **section, bks_error *error);
+/* Indexes *taken, and copies its functions' names. The map owns it, on failure too. */
+bks_status bks_stack_map_adopt(bks_stack_map *map, bks_map_section **taken, bks_error *error);
 
 /* Ends the building of `map`: it becomes *result if `status` is BKS_OK, or else is destroyed. */
 bks_status bks_stack_map_finish(bks_stack_map *map, bks_status status, bks_stack_map **result);

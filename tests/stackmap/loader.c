@@ -11,7 +11,7 @@ void f0_0(void) {}
 
 int main(int count, char **arguments) {
     void *library = count == 2 ? dlopen(arguments[1], RTLD_NOW) : NULL;
-    struct link_map *image;
+    struct link_map *image = NULL;
     EXPECT(library && dlinfo(library, RTLD_DI_LINKMAP, (void *)&image) == 0);
     bks_stack_map *map;
     EXPECT_OK(bks_stack_map_load(dlsym(library, "f0_0"), &map, &error));

@@ -35,8 +35,8 @@ static void open_jit(bks_backing backing, unsigned publish) {
 
 static size_t assemble(uint8_t *code, size_t padding, void *llvm_target) {
     memset(code, 0xcc, CODE_SIZE);
-    memcpy(code, "\xb8\x01\0\0\0\xc3", 6);
-    memcpy(code + LAST_STUB, "\xb8\x02\0\0\0\xc3", 6);
+    memcpy(code, (uint8_t[]){0xb8, 1, 0, 0, 0, 0xc3}, 6);
+    memcpy(code + LAST_STUB, (uint8_t[]){0xb8, 2, 0, 0, 0, 0xc3}, 6);
     memcpy(code + ENTRY, "\x48\x83\xec\x28\x31\xc0", PROLOGUE);
     memset(code + ENTRY + PROLOGUE, 0x90, padding);
     uint8_t *site = code + ENTRY + PROLOGUE + padding;
@@ -45,7 +45,7 @@ static size_t assemble(uint8_t *code, size_t padding, void *llvm_target) {
         memcpy(site, "\x49\xbb........\x41\xff\xd3\x0f\x1f\0", SITE_SIZE);
         memcpy(site + 2, (void *)&llvm_target, 8);
     }
-    memcpy(site + SITE_SIZE, "\x48\x83\xc4\x28\xc3", 5);
+    memcpy(site + SITE_SIZE, (uint8_t[]){0x48, 0x83, 0xc4, 0x28, 0xc3}, 5);
     return PROLOGUE + padding + SITE_SIZE + 5;
 }
 
@@ -102,9 +102,9 @@ static void expect_no_writable_code(void) {
 #else
     char line[4096];
     FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(line, sizeof line, maps))
+    while (maps && fgets(line, sizeof line, maps))
         EXPECT(!strstr(line, " rwx"));
-    (void)fclose(maps);
+    EXPECT(maps && fclose(maps) == 0);
 #endif
 }
 

@@ -60,8 +60,8 @@ def compile_module(folder, triple, seed, *options, release=19):
         text += function + "\n"
         sites += [(name, str(id_)) for id_ in ids]
     path = folder / f"{seed}.o"
-    llvm("llc", f"-mtriple={triple}", "-filetype=obj", "-relocation-model=pic", *options, "-o", path,
-         input=text, release=release)
+    llvm("llc", f"-mtriple={triple}", "-filetype=obj", "-relocation-model=pic", *options,
+         "-o", path, input=text, release=release)
     return path, sites
 
 

@@ -247,15 +247,13 @@ TEST(a_reader_never_misses_while_the_table_is_rebuilt) {
 
 static _Thread_local int allocations_left = -1;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
-static bool refuse(void) { return allocations_left >= 0 && allocations_left-- == 0; }
+static bool refuse(void) { return allocations_left < 0 ? false : allocations_left-- == 0; }
 void *__wrap_malloc(size_t size) { return refuse() ? NULL : __real_malloc(size); }
 void *__wrap_calloc(size_t count, size_t size) {
     return refuse() ? NULL : __real_calloc(count, size);
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 TEST(a_commit_without_memory_leaves_no_site) {
     built_record records[REGION_SIZE];

@@ -130,7 +130,7 @@ static void shadows(void) {
     EXPECT(shadowed(6, 7) == 60 && shadowed(6, 7) == 36 && calls == 1);
     EXPECT_OK(bks_patch_hook(patch, leave, NULL, &error));
     if (!setjmp(escape))
-        EXPECT(shadowed(1, 42) && false);
+        calls = -(int)shadowed(1, 42);
     EXPECT(calls == 42);
     EXPECT_OK(bks_patch_restore(patch, &error));
 }
