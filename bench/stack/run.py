@@ -143,11 +143,11 @@ class Bench:
     def stop(self) -> None:
         for threads, rounds in ((THREADS, 60), (10 * THREADS, 15)):
             with self.workload(threads) as w:
-                output = subprocess.check_output([self.build / "bin/bench_stop", w.pid, str(rounds)],
-                                                 input=w.stacks, text=True)
+                output = subprocess.check_output(
+                    [self.build / "bin/bench_stop", w.pid, str(rounds)], input=w.stacks, text=True)
             floor, floor_median, ours, our_median = (int(word) / 1000 for word in output.split())
-            self.report(f"stopped, {threads} threads, best: floor {floor:.2f} ms, ours {ours:.2f} ms",
-                        ours / floor, most=2)
+            self.report(f"stopped, {threads} threads, best: floor {floor:.2f} ms, "
+                        f"ours {ours:.2f} ms", ours / floor, most=2)
             self.report(f"stopped, {threads} threads, median: floor {floor_median:.2f} ms, "
                         f"ours {our_median:.2f} ms", our_median / floor_median, most=2)
 

@@ -96,8 +96,10 @@ static double time_floor(pid_t pid, const plan *p) {
 static double time_ours(pid_t pid) {
     bks_target *target;
     bks_error error;
+    bks_open_options options = {.size = sizeof options, .flags = BKS_OPEN_STACKS_ONLY};
     first_interrupt = 0;
-    require(bks_target_open_process((uint64_t)pid, NULL, &target, &error) == BKS_OK, error.message);
+    require(bks_target_open_process((uint64_t)pid, &options, &target, &error) == BKS_OK,
+            error.message);
     double time = now() - first_interrupt;
     bks_target_destroy(target);
     return time;

@@ -9,7 +9,10 @@ BKS_BEGIN_DECLS
 enum {
     /* Read a process's memory and modules as they are now, and neither stop it nor list its
      * threads. For a caller that traces the process itself and has its registers. */
-    BKS_OPEN_NO_STOP = 1
+    BKS_OPEN_NO_STOP = 1,
+    /* The caller will walk the threads, and not list the JIT regions. A process whose JIT is large
+     * and busy is then stopped for less time, and a list of its regions may fail. */
+    BKS_OPEN_STACKS_ONLY = 2
 };
 
 typedef struct bks_open_options {

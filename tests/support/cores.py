@@ -85,20 +85,22 @@ class Core:
         """In the kernel's order: headers, notes, memory, and the section header of a long count."""
         def padded(text):
             return text + bytes(-len(text) % 4)
-        notes = b"".join(struct.pack("<III", len(name), len(body), kind) + padded(name) + padded(body)
-                         for name, kind, body in self.notes)
+        notes = b"".join(struct.pack("<III", len(name), len(body), kind) + padded(name)
+                         + padded(body) for name, kind, body in self.notes)
         count = len(self.segments) + 1
         at = HEADER.size + count * SEGMENT.size
         table = [SEGMENT.pack(PT_NOTE, 0, at, 0, 0, len(notes), 0, 4)]
         notes += bytes(-(at + len(notes)) % PAGE)
         at += len(notes)
         for s in self.segments:
-            table.append(SEGMENT.pack(PT_LOAD, s.flags, at, s.address, 0, len(s.data), s.size, PAGE))
+            table.append(SEGMENT.pack(PT_LOAD, s.flags, at, s.address, 0, len(s.data), s.size,
+                                      PAGE))
             at += len(s.data)
         is_long = count >= 0xFFFF
         header = HEADER.pack(self.ident, 4, self.machine, 1, 0, HEADER.size, at * is_long, 0,
                              HEADER.size, SEGMENT.size, min(count, 0xFFFF), SECTION.size * is_long,
                              is_long, 0)
         section = SECTION.pack(0, 0, 0, 0, 0, 1, 0, count, 0, 0) * is_long
-        path.write_bytes(b"".join([header, *table, notes, *(s.data for s in self.segments), section]))
+        memory = (s.data for s in self.segments)
+        path.write_bytes(b"".join([header, *table, notes, *memory, section]))
         return path

@@ -2,7 +2,8 @@
  *
  *   jit_scenes replace [LIBRARY]  parks under the region "first", then retires it and parks under
  *                                 "second"; LIBRARY is another copy of ours, for the region "other"
- *   jit_scenes churn              commits, runs and retires regions for ever, beside 300 that stay
+ *   jit_scenes churn COUNT        commits, runs and retires regions for ever, beside COUNT that
+ * stay
  */
 #include <backstair/jit.h>
 #include <dlfcn.h>
@@ -66,7 +67,7 @@ int main(int count, char **arguments) {
     allow_tracing();
     if (!strcmp(arguments[1], "churn")) {
         pthread_t thread;
-        for (int i = 0; i < 300; i++)
+        for (long i = strtol(arguments[2], NULL, 10); i > 0; i--)
             emit(&ours, "stays");
         pthread_create(&thread, NULL, churn, "left");
         pthread_create(&thread, NULL, churn, "right");

@@ -136,16 +136,17 @@ static void on_fault(int number) {
 static FRAME void call_badly(void) {
     static char data[64] = {1};
     const char *kind = arguments[2];
-    volatile action wild = !strcmp(kind, "null")   ? NULL
-                           : !strcmp(kind, "data") ? (action)(void *)data
-                           : !strcmp(kind, "heap") ? (action)calloc(1, 64)
-                                                   : (action)0xdead0000;
+    static volatile action wild;
+    wild = !strcmp(kind, "null")   ? NULL
+           : !strcmp(kind, "data") ? (action)(void *)data
+           : !strcmp(kind, "heap") ? (action)calloc(1, 64)
+                                   : (action)0xdead0000;
     ENTER();
     if (arguments[3])
-        signal(SIGSEGV, on_fault);
+        sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, NULL);
     else
         announce();
-    wild();
+    wild(); /* NOLINT(clang-analyzer-core.CallAndMessage): the crash is the point */
     STAY();
 }
 
@@ -174,7 +175,7 @@ static void relay(void) {
 static FRAME void wait_for_child(void) {
     ENTER();
     announce();
-    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): the wait is the point */
+    /* NOLINTNEXTLINE(*.insecureAPI.vfork,bugprone-unsafe-functions): the wait is the point */
     if (vfork() == 0) {
         char byte;
         arrive(); /* NOLINT(clang-analyzer-unix.Vfork): it makes only a raw system call */
@@ -247,6 +248,8 @@ static void library(void) {
     void (*through)(action) = (void (*)(action))dlsym(dlopen(arguments[2], RTLD_NOW), "through");
     /* The same file as data is no second module. */
     int file = open(arguments[2], O_RDONLY);
+    if (file < 0)
+        abort();
     (void)!mmap(NULL, (size_t)lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);
     through(plain);
     STAY();

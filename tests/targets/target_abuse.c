@@ -11,7 +11,11 @@
 
 static long allocations_left = -1;
 
-static bool may_allocate(void) { return allocations_left < 0 || allocations_left-- != 0; }
+static bool may_allocate(void) {
+    if (allocations_left < 0)
+        return true;
+    return allocations_left-- != 0;
+}
 
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);

@@ -1,6 +1,6 @@
 /* Prints what the library itself makes of a process or core, a fact to a line.
  *
- *   target_probe [--no-stop] PID | CORE
+ *   target_probe [--no-stop | --stacks-only] PID | CORE
  *
  * It then obeys its input: "walk" prints the threads, "modules" and "regions" list those, and
  * "refresh" looks at the process again, as "forever" does without end. Each answer ends with a line
@@ -57,7 +57,9 @@ static bks_status obey(bks_target *target, const char *command, bks_error *error
 }
 
 int main(int count, char **arguments) {
-    bks_open_options options = {.size = sizeof options, .flags = count > 2 ? BKS_OPEN_NO_STOP : 0};
+    bks_open_options options = {.size = sizeof options};
+    if (count > 2)
+        options.flags = strcmp(arguments[1], "--no-stop") ? BKS_OPEN_STACKS_ONLY : BKS_OPEN_NO_STOP;
     const char *operand = arguments[count - 1];
     char *end;
     uint64_t pid = strtoull(operand, &end, 10);

@@ -67,7 +67,7 @@ def test_musl(tmp_path, mode):
 @pytest.mark.parametrize("place", ["within", "debuglink", "checksum", "build-id", "stale", "lost"])
 def test_debug_frame(program, tmp_path, place):
     flags = ["-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
-    flags += ["-Wl,--build-id=none"] if place in ("checksum", "stale") else ["-Wl,--build-id=0xabcd"]
+    flags += ["-Wl,--build-id=" + ("none" if place in ("checksum", "stale") else "0xabcd")]
     library = scenes.build_library(tmp_path / "through.so", *flags)
     debug = tmp_path / (".build-id/ab/cd.debug" if place == "build-id" else "through.debug")
     debug.parent.mkdir(parents=True, exist_ok=True)

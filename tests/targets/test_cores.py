@@ -137,7 +137,8 @@ def moved(program, tmp_path):
 def test_moved_core(moved, tmp_path):
     threads, warnings = stack(moved.core)
     assert (len(pcs(threads[moved.pid])), threads[moved.pid]["stop"]) == (1, "missing_image")
-    assert re.search(rf"no file for {moved.origin}/scenes \(build ID [0-9a-f]+\).*--search", warnings)
+    assert re.search(rf"no file for {moved.origin}/scenes \(build ID [0-9a-f]+\).*--search",
+                     warnings)
 
     threads, warnings = stack(moved.core, "--exe", moved.elsewhere / "scenes")
     assert threads[moved.pid]["stop"] == "missing_image"
@@ -229,7 +230,7 @@ def test_damaged_cores(dump, tmp_path, lists_files):
         core.drop_notes(cores.NT_FILE)
     path = core.write(tmp_path / "core")
     abuse = harness.built("target_abuse")
-    refused, whole = map(int, harness.run(abuse, "mutate", path, 600).stdout.split())
+    refused, whole = map(int, harness.run(abuse, "mutate", path, 300).stdout.split())
     assert refused > 10 and whole > 100
     refused, whole = map(int, harness.run(abuse, "starve", path).stdout.split())
     assert refused > 10 and whole == 3

@@ -10,14 +10,13 @@ links_library = pytest.mark.unsanitized
 
 
 def build_jit(folder, *flags):
-    return scenes.build(folder / "jit", scenes.SOURCES / "jit_scenes.c", "-Wl,--gc-sections", *flags,
-                        f"-I{harness.ROOT}/include", harness.built("libbackstair.a"))
+    return scenes.build(folder / "jit", scenes.SOURCES / "jit_scenes.c", "-Wl,--gc-sections",
+                        *flags, f"-I{harness.ROOT}/include", harness.built("libbackstair.a"))
 
 
 @pytest.fixture(scope="module")
-def jit(tmp_path_factory):
-    sanitizers = [f"-fsanitize={harness.SANITIZERS}"] if harness.SANITIZERS else []
-    return build_jit(tmp_path_factory.mktemp("jit"), *sanitizers)
+def jit():
+    return harness.built("target_jit")
 
 
 def regions(thread):
@@ -62,14 +61,19 @@ def test_region_retired_just_after_the_resume(jit):
                                process.pid).stdout.split()[1]) == 1
 
 
-def test_snapshots_of_a_busy_jit_are_whole(jit):
-    with scene(jit, "churn") as process:
-        lines = scenes.ask_probe(process.pid, *["refresh", "walk", "regions"] * 100)
-    assert listed(lines).count("stays") == 300 * 100
-    assert set(listed(lines)) == {"stays", "left", "right"}
+@pytest.mark.parametrize("stacks_only", [False, True])
+def test_snapshots_of_a_busy_jit_are_whole(jit, stacks_only):
+    """A region lives for microseconds, so each is long gone by the time of its walk."""
+    with scene(jit, "churn", 2000 if stacks_only else 300) as process:
+        commands = "refresh\nwalk\n" + "regions\n" * (not stacks_only)
+        lines = harness.run(harness.built("target_probe"), *["--stacks-only"] * stacks_only,
+                            process.pid, input=commands * 100).stdout.splitlines()
+    if not stacks_only:
+        assert listed(lines).count("stays") == 300 * 100
+        assert set(listed(lines)) == {"stays", "left", "right"}
     owners = {}
     for number, _, modules, stop in scenes.parse_walks(lines):
-        assert stop == "end_of_stack" or harness.SANITIZERS and "libasan" in "".join(modules)
+        assert stop == "end_of_stack"
         owners.setdefault(number, set()).update({"left", "right", "stays"} & set(modules))
     assert sorted(map(sorted, owners.values())) == [[], ["left"], ["right"]]
 
@@ -94,9 +98,11 @@ def test_stack_map_of_a_file_is_relocated(scenes_object, tmp_path, mode):
     (tmp_path / "map.s").write_text(STACK_MAP)
     program = scenes.build(tmp_path / "program", scenes_object, tmp_path / "map.s", mode)
     with scene(program, "plain", folder=tmp_path) as process:
-        [main] = [f for f in stack(process.pid)[0][process.pid]["frames"] if f["function"] == "main"]
+        thread = stack(process.pid)[0][process.pid]
+        main = scenes.frames(thread)[names(thread).index("main")]
         live = harness.backstair_json("stackmap", process.pid)
         core = cores.kernel_core(process, tmp_path)
     for found in (live, harness.backstair_json("stackmap", core)):
         [record] = found["records"]
-        assert (record["id"], int(record["address"], 16)) == ("42", int(main["pc"], 16) - main["offset"])
+        assert record["id"] == "42"
+        assert int(record["address"], 16) == int(main["pc"], 16) - main["offset"]

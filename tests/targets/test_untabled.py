@@ -37,7 +37,8 @@ def test_threads_that_wait_inside_musl(tmp_path, mode):
     for shadow, thread in blocked_threads(program, tmp_path):
         assert_reaches(thread, shadow)
         if mode == "-static" and "main" in names(thread):
-            assert names(thread)[1:5] == ["clock_nanosleep", "nanosleep", "sleep", "sleep_in_library"]
+            assert names(thread)[1:5] == ["clock_nanosleep", "nanosleep", "sleep",
+                                          "sleep_in_library"]
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

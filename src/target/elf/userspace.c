@@ -41,7 +41,7 @@ bks_status bks_userspace_init(bks_userspace *space, const bks_open_options *opti
                               unsigned *flags, bks_error *error) {
     bks_open_options ours;
     BKS_TRY(bks_sized_import(&ours, sizeof ours, options, "bks_open_options", error));
-    if (ours.flags & ~(unsigned)BKS_OPEN_NO_STOP)
+    if (ours.flags & ~(unsigned)(BKS_OPEN_NO_STOP | BKS_OPEN_STACKS_ONLY))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown flags in bks_open_options");
     *flags = ours.flags;
     if (!copy_option(ours.executable, &space->executable) ||

@@ -93,9 +93,10 @@ static bool find_copy(const bks_process *process, uint64_t address, bks_span *by
     const bks_registry_copy *registry = &process->registry;
     return find_in(&process->stacks.list, sizeof(bks_extent), address, bytes) ||
            find_in(&process->outer_stacks.list, sizeof(bks_extent), address, bytes) ||
-           find_in(&registry->heads.list, sizeof(bks_extent), address, bytes) ||
-           find_in(&registry->nodes, sizeof(bks_node_copy), address, bytes) ||
-           find_in(&registry->records, sizeof(bks_record_extent), address, bytes);
+           (!registry->is_abandoned &&
+            (find_in(&registry->heads.list, sizeof(bks_extent), address, bytes) ||
+             find_in(&registry->nodes, sizeof(bks_node_copy), address, bytes) ||
+             find_in(&registry->records, sizeof(bks_record_extent), address, bytes)));
 }
 
 bool bks_process_was_copied(const bks_process *process, uint64_t address) {

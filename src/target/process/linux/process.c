@@ -216,6 +216,7 @@ bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options
     unsigned flags = 0;
     bks_status status = bks_userspace_init(&process->space, options, &flags, error);
     process->takes_snapshots = !(flags & BKS_OPEN_NO_STOP);
+    process->wants_stacks_only = flags & BKS_OPEN_STACKS_ONLY;
     if (status == BKS_OK)
         status = find_process(process, pid, error);
     bks_accessors accessors = bks_userspace_accessors(&process->space, "process");

@@ -38,7 +38,8 @@ typedef struct bks_registry_copy {
     bks_extents heads;  /* anchors, and each registry's root and counters */
     bks_writer nodes;   /* bks_node_copy, by address */
     bks_writer records; /* bks_record_extent, by address */
-    bool is_whole, is_too_large;
+    bool is_whole;
+    bool is_abandoned; /* then each thread is walked during the stop, to cache what it needs */
 } bks_registry_copy;
 
 typedef struct bks_process {
@@ -48,7 +49,7 @@ typedef struct bks_process {
         reader; /* a thread that was alive at the last look, since the first one may have exited */
     int folder; /* /proc/ID, which a later process with the same ID does not inherit */
     int memory; /* /proc/ID/mem, or -1 */
-    bool takes_snapshots, is_stopped;
+    bool takes_snapshots, wants_stacks_only, is_stopped;
     uint64_t pointer_auth_mask;
     bks_writer maps_text; /* holds the mappings' paths */
     bks_extents stacks, outer_stacks;

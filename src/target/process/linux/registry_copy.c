@@ -183,6 +183,13 @@ static bks_status copy_regions(bks_process *process) {
     return status;
 }
 
+/* A walk costs about as much as checking this many regions. */
+static bool walking_is_cheaper(const bks_process *process) {
+    enum { REGIONS_PER_WALK = 64, REGIONS_PER_STOP = 256 };
+    return BKS_ITEM_COUNT(process->registry.records, bks_record_extent) >
+           REGIONS_PER_STOP + REGIONS_PER_WALK * bks_proc_count_threads(process);
+}
+
 static bks_status update(bks_process *process) {
     bks_registry_copy *copy = &process->registry;
     bks_extents heads = {0};
@@ -191,21 +198,25 @@ static bks_status update(bks_process *process) {
     bks_extents_deinit(&copy->heads);
     copy->heads = heads;
     copy->is_whole = true;
-    return is_unchanged ? BKS_OK : copy_regions(process);
+    if (is_unchanged)
+        return BKS_OK;
+    copy->is_abandoned = process->wants_stacks_only && walking_is_cheaper(process);
+    return copy->is_abandoned ? BKS_OK : copy_regions(process);
 }
 
 bks_status bks_process_copy_registry(bks_process *process) {
     bks_registry_copy *copy = &process->registry;
-    bks_status status = copy->is_too_large ? BKS_OK : update(process);
-    if (status == BKS_OK)
+    bks_status status = copy->is_abandoned ? BKS_OK : update(process);
+    /* Freeing a large copy can wait until the process runs. */
+    if (status == BKS_OK && (!copy->is_abandoned || process->is_stopped))
         return BKS_OK;
     bks_registry_copy_deinit(copy);
     /* A running process can show sizes that it never held. */
     if (status == BKS_ERROR_LIMIT && process->is_stopped) {
-        copy->is_too_large = true;
+        copy->is_abandoned = true;
         bks_userspace_warn(&process->space,
-                           "the JIT registry is damaged or too large to copy, so its "
-                           "regions are read while the process runs");
+                           "the JIT registry is damaged or too large to copy, so a "
+                           "list of its regions is made while the process runs");
     }
     return status == BKS_ERROR_LIMIT ? BKS_OK : status;
 }

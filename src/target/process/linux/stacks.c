@@ -94,6 +94,14 @@ static bool needs_walk(const bks_process *process, const bks_user_thread *thread
            (!*is_copied || may_be_on_inner_stack(thread, sp, copy));
 }
 
+/* Leaves in the cache of pages every node and record that the same walk will need later. */
+static void walk_whole(bks_process *process, const bks_user_thread *thread) {
+    bks_cursor cursor;
+    bks_cursor_init(&cursor, process->space.target, &thread->thread.registers, BKS_WALK_GUESS);
+    for (size_t i = 0; i < MAX_FRAMES && bks_cursor_step(&cursor) == BKS_OK; i++)
+        continue;
+}
+
 bks_status bks_process_copy_stacks(bks_process *process) {
     uint64_t budget = LARGEST_TOTAL;
     for (size_t i = 0; i < thread_count(process); i++) {
@@ -113,5 +121,7 @@ bks_status bks_process_copy_stacks(bks_process *process) {
     bks_sort_by_start(&outer.list, sizeof(bks_extent));
     BKS_TRY(bks_extents_fill(process, &outer));
     process->outer_stacks = outer;
+    for (size_t i = 0; process->registry.is_abandoned && i < thread_count(process); i++)
+        walk_whole(process, thread_at(process, i));
     return BKS_OK;
 }
