@@ -66,7 +66,8 @@ enum {
     S_PROC_ID_END = 0x114f,
     S_ARMSWITCHTABLE = 0x1159,
     S_INLINESITE2 = 0x115d,
-    S_HEAPALLOCSITE = 0x115e
+    S_HEAPALLOCSITE = 0x115e,
+    S_INLINEES = 0x1168
 };
 
 enum {

@@ -18,6 +18,13 @@ typedef struct site {
     bks_writer program;
 } site;
 
+/* The format lets a subsection have a block for each file, but LLVM's readers then take each block
+ * to reach the subsection's end. So each run of lines from one file gets a subsection. */
+typedef struct run_header {
+    bks_cv_lines lines;
+    bks_cv_line_block block;
+} run_header;
+
 typedef struct translation {
     bks_pdb_builder *builder;
     const bks_pdb_description *from;
@@ -26,8 +33,8 @@ typedef struct translation {
     site *sites;         /* one more than there are inlined calls */
     size_t next_line;    /* the first entry that may matter to the next function */
     bks_writer inlinees; /* bks_cv_inlinee[] */
-    size_t block;        /* where the open block of lines starts, or 0 */
-    bks_cv_line_block block_header;
+    size_t run;          /* where the open subsection of lines starts */
+    run_header header;
     bool broken;
 } translation;
 
@@ -77,10 +84,11 @@ static void extend_site(site *s, position at, uint32_t start, uint32_t end) {
         return;
     if (at.file != s->last.file)
         write_operation(s, BA_CHANGE_FILE, at.file);
-    if (at.line != s->last.line) /* the sign is the lowest bit */
+    /* The sign is the lowest bit. LLVM's reader needs a first change even if it is 0. */
+    if (at.line != s->last.line || !s->program.size)
         write_operation(s, BA_CHANGE_LINE_OFFSET,
-                        at.line > s->last.line ? (at.line - s->last.line) << 1
-                                               : (s->last.line - at.line) << 1 | 1);
+                        at.line >= s->last.line ? (at.line - s->last.line) << 1
+                                                : (s->last.line - at.line) << 1 | 1);
     write_operation(s, BA_CHANGE_CODE_OFFSET, start - s->offset);
     s->offset = start;
     s->last = at;
@@ -111,53 +119,49 @@ static position extend_sites(translation *t, const bks_registry_line *line, uint
     return at;
 }
 
-static void close_block(translation *t) {
+static void close_run(translation *t) {
     bks_writer *out = &t->builder->subsections;
-    t->block_header.size = (uint32_t)(out->size - t->block);
-    if (t->block)
-        bks_writer_patch(out, t->block, &t->block_header, sizeof t->block_header);
-    t->block = 0;
+    if (!t->header.block.count)
+        return;
+    bks_cv_line_block *block = &t->header.block;
+    block->size = (uint32_t)(sizeof *block + block->count * sizeof(bks_cv_line));
+    bks_writer_patch(out, out->size - block->size - sizeof t->header.lines, &t->header,
+                     sizeof t->header);
+    bks_cv_end_subsection(out, t->run);
+    block->count = 0;
 }
 
-static void write_line(translation *t, position at, uint32_t offset) {
+static void write_line(translation *t, position at, uint32_t start, uint32_t end) {
     bks_writer *out = &t->builder->subsections;
-    if (!t->block || t->block_header.file != at.file) {
-        close_block(t);
-        t->block = out->size;
-        t->block_header = (bks_cv_line_block){.file = at.file};
-        (void)bks_write_zeros(out, sizeof t->block_header);
+    if (t->header.block.file != at.file)
+        close_run(t);
+    if (!t->header.block.count) {
+        t->run = bks_cv_begin_subsection(out, DEBUG_S_LINES);
+        t->header = (run_header){{.offset = start, .section = 1}, {.file = at.file}};
+        (void)bks_write_zeros(out, sizeof t->header);
     }
-    const bks_cv_line line = {offset,
+    const bks_cv_line line = {start - t->header.lines.offset,
                               at.line ? at.line | BKS_CV_LINE_IS_STATEMENT : BKS_CV_LINE_HIDDEN};
     bks_write_bytes(out, &line, sizeof line);
-    t->block_header.count++;
+    t->header.block.count++;
+    t->header.lines.size = end - t->header.lines.offset;
 }
 
 static void write_lines(translation *t, const bks_registry_function *function) {
-    bks_writer *out = &t->builder->subsections;
-    size_t subsection = bks_cv_begin_subsection(out, DEBUG_S_LINES);
-    const bks_cv_lines header = {function->offset, 1, 0, function->size};
-    bks_write_bytes(out, &header, sizeof header);
-    uint64_t limit = (uint64_t)function->offset + function->size;
+    uint32_t first = function->offset;
+    uint64_t limit = (uint64_t)first + function->size;
     bks_registry_line line;
     bks_registry_line next;
     for (; line_at(t, t->next_line, &line) && line.offset < limit; t->next_line++) {
-        uint64_t start = bks_max(line.offset, function->offset);
-        uint64_t end = line_at(t, t->next_line + 1, &next) ? next.offset : UINT64_MAX;
-        if (end > start) {
-            uint32_t from = (uint32_t)start - function->offset;
-            uint32_t to = (uint32_t)bks_min(end, limit) - function->offset;
-            write_line(t, extend_sites(t, &line, from, to), from);
-        }
-        if (end > limit)
+        uint64_t reach = line_at(t, t->next_line + 1, &next) ? next.offset : UINT64_MAX;
+        uint32_t start = (uint32_t)bks_max(line.offset, first);
+        uint32_t end = (uint32_t)bks_min(reach, limit);
+        if (end > start)
+            write_line(t, extend_sites(t, &line, start - first, end - first), start, end);
+        if (reach > limit)
             break; /* it also holds for the start of the next function */
     }
-    if (t->block) {
-        close_block(t);
-        bks_cv_end_subsection(out, subsection);
-    } else {
-        out->size = subsection;
-    }
+    close_run(t);
 }
 
 static void write_symbol(translation *t, uint32_t kind, const void *fixed, size_t size,

@@ -75,6 +75,7 @@ static int index_offset(uint32_t kind) {
         return 0;
     case S_REGREL32:
     case S_BPREL32:
+    case S_INLINEES: /* the first of a list */
         return sizeof(uint32_t);
     case S_INLINESITE:
     case S_INLINESITE2:
@@ -156,9 +157,11 @@ static bks_status add_symbol(linker *l, const bks_cv_record *record) {
         (offset >= 0 && !bks_fits((size_t)offset, sizeof(uint32_t), record->body.size)))
         return broken(l, "a symbol of the wrong size");
     uint32_t kind = linked_kind(record->kind);
-    if (offset >= 0)
+    size_t end = kind == S_INLINEES ? record->body.size : (size_t)offset + sizeof(uint32_t);
+    for (size_t at = (size_t)offset; offset >= 0 && at + sizeof(uint32_t) <= end;
+         at += sizeof(uint32_t))
         (kind == record->kind ? bks_pdb_move_index : bks_pdb_move_id_to_type)(
-            &l->builder->types, writable(l, record->body) + offset);
+            &l->builder->types, writable(l, record->body) + at);
     if (!offer_global(l, record))
         return BKS_OK;
     size_t start = bks_cv_begin_record(&l->builder->symbols, kind);
