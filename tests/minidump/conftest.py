@@ -1,0 +1,1 @@
+from support.wine import wine  # noqa: F401

@@ -1,0 +1,47 @@
+"""Reads a minidump's streams and appends changed ones, to get what Wine's writer leaves out."""
+
+import struct
+
+THREADS, MODULES, MEMORY, EXCEPTION, SYSTEM = 3, 4, 5, 6, 7
+FUNCTION_TABLES, MEMORY_INFO, THREAD_NAMES = 13, 16, 24
+MODULE_SIZE, MODULE_CODEVIEW = 108, 76
+
+
+class Minidump:
+    def __init__(self, path):
+        self.data = bytearray(path.read_bytes())
+        count, directory = struct.unpack_from("<II", self.data, 8)
+        entries = struct.iter_unpack("<III", self.data[directory:directory + 12 * count])
+        self.streams = {kind: (size, offset) for kind, size, offset in entries if kind}
+
+    def append(self, data):
+        """Returns the size and offset of the new bytes."""
+        self.data += bytes(-len(self.data) % 8) + data
+        return len(data), len(self.data) - len(data)
+
+    def append_text(self, text):
+        units = text.encode("utf-16-le", "surrogatepass")
+        return self.append(struct.pack("<I", len(units)) + units + b"\0\0")[1]
+
+    def entries(self, kind, size):
+        """The offsets of a list's entries."""
+        offset = self.streams[kind][1]
+        count, = struct.unpack_from("<I", self.data, offset)
+        return range(offset + 4, offset + 4 + count * size, size)
+
+    def modules(self):
+        """Each module's offset in the file, by its file's name."""
+        def name(entry):
+            at, = struct.unpack_from("<I", self.data, entry + 20)
+            size, = struct.unpack_from("<I", self.data, at)
+            return self.data[at + 4:at + 4 + size].decode("utf-16-le").rpartition("\\")[2]
+        return {name(entry): entry for entry in self.entries(MODULES, MODULE_SIZE)}
+
+    def set_stream(self, kind, data):
+        self.streams[kind] = self.append(data)
+
+    def save(self, path):
+        directory = b"".join(struct.pack("<III", kind, *at) for kind, at in self.streams.items())
+        struct.pack_into("<II", self.data, 8, len(self.streams), self.append(directory)[1])
+        path.write_bytes(self.data)
+        return path
