@@ -89,7 +89,7 @@ bks_status bks_pdb_add_description(bks_pdb_builder *builder, const bks_pdb_descr
  * function, having added the symbols alone. */
 bks_status bks_pdb_add_object(bks_pdb_builder *builder, bks_span object, bks_error *error);
 
-/* Writes the file to the empty `out`. */
+/* Writes the file to the empty `out`. Afterwards the builder is good only for deinit. */
 bks_status bks_pdb_finish(bks_pdb_builder *builder, bks_writer *out, bks_error *error);
 
 #endif

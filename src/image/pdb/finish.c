@@ -25,6 +25,17 @@ static void append(bks_writer *out, const bks_writer *part) {
     out->failed |= part->failed;
 }
 
+/* Fresh pages cost more than all the rest, so the large parts become streams where they lie. */
+static void take_over(bks_writer *out, bks_writer *part, const void *prefix, size_t prefix_size) {
+    size_t size = part->size;
+    *out = *part;
+    *part = (bks_writer){0};
+    if (prefix_size && bks_write_zeros(out, prefix_size)) {
+        memmove(out->data + prefix_size, out->data, size);
+        memcpy(out->data, prefix, prefix_size);
+    }
+}
+
 /* `strings` begins with an empty one. */
 static void write_names(bks_writer *out, bks_span strings) {
     const bks_pdb_names_header header = {BKS_PDB_NAMES_MAGIC, 1, (uint32_t)strings.size};
@@ -158,10 +169,10 @@ static void write_sections(const bks_pdb_plan *plan, bks_writer *out) {
     }
 }
 
-static bks_pdb_module_header write_module(const bks_pdb_builder *builder, bks_writer *out) {
+static bks_pdb_module_header write_module(bks_pdb_builder *builder, bks_writer *out) {
     bks_pdb_module_header header = {.stream = STREAM_MODULE};
-    bks_write_u32(out, BKS_CV_SIGNATURE);
-    append(out, &builder->symbols);
+    const uint32_t signature = BKS_CV_SIGNATURE;
+    take_over(out, &builder->symbols, &signature, sizeof signature);
     header.symbols_size = (uint32_t)out->size;
     size_t files = bks_cv_begin_subsection(out, DEBUG_S_FILECHKSMS);
     append(out, &builder->files);
@@ -285,10 +296,11 @@ bks_status bks_pdb_finish(bks_pdb_builder *builder, bks_writer *out, bks_error *
                         &streams[STREAM_TYPE_HASHES]);
     bks_pdb_write_types(&builder->types.ids, STREAM_ID_HASHES, &streams[BKS_PDB_STREAM_IDS],
                         &streams[STREAM_ID_HASHES]);
+    bks_pdb_types_deinit(&builder->types);
     bks_pdb_write_symbol_index(&streams[STREAM_GLOBALS], &builder->globals,
                                bks_writer_span(&builder->records));
     write_publics(builder, &streams[STREAM_PUBLICS]);
-    append(&streams[STREAM_RECORDS], &builder->records);
+    take_over(&streams[STREAM_RECORDS], &builder->records, NULL, 0);
     write_sections(builder->plan, &streams[STREAM_SECTIONS]);
     write_dbi(builder, write_module(builder, &streams[STREAM_MODULE]),
               &streams[BKS_PDB_STREAM_DBI]);

@@ -151,8 +151,8 @@ bks_status bks_msf_write(const bks_writer *streams, size_t count, bks_writer *ou
         bks_writer_deinit(&directory);
         return bks_fail(error, BKS_ERROR_LIMIT, "the PDB would be over 2 GiB");
     }
-    (void)bks_write_zeros(out, estimate); /* one allocation instead of many */
-    out->size = 0;
+    uint8_t *room = malloc(estimate); /* one allocation instead of many */
+    *out = (bks_writer){room, 0, room ? estimate : 0, !room};
     (void)bks_write_zeros(out, BLOCK);
     skip_free_maps(out);
     for (size_t i = 0; i < count; i++)

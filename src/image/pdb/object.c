@@ -43,6 +43,8 @@ static bks_status relocate(linker *l, const bks_coff_section *section) {
     if (!bks_coff_relocations(&l->coff, section, &table))
         return broken(l, "relocations that are not in the file");
     bks_coff_relocation relocation;
+    uint64_t placed = UINT64_MAX; /* the symbol that `place` is for: most repeat the last */
+    bks_pdb_place place = {0};
     for (size_t i = 0; bks_coff_relocation_at(table, i, &relocation); i++) {
         bool is_offset = relocation.type == BKS_REL_AMD64_SECREL;
         if (!is_offset && relocation.type != BKS_REL_AMD64_SECTION)
@@ -50,10 +52,14 @@ static bks_status relocate(linker *l, const bks_coff_section *section) {
         size_t size = is_offset ? sizeof(uint32_t) : sizeof(uint16_t);
         uint32_t value = 0;
         bks_coff_symbol symbol;
-        if (!bks_coff_symbol_at(&l->coff, relocation.symbol, &symbol) ||
+        if (relocation.symbol != placed &&
+            bks_coff_symbol_at(&l->coff, relocation.symbol, &symbol)) {
+            placed = relocation.symbol;
+            place = place_of(l, &symbol);
+        }
+        if (relocation.symbol != placed ||
             !bks_span_copy(bks_writer_span(&l->copy), relocation.offset, &value, size))
             return broken(l, "a relocation that is out of range");
-        bks_pdb_place place = place_of(l, &symbol);
         value += is_offset ? place.offset : place.section;
         bks_writer_patch(&l->copy, relocation.offset, &value, size);
     }
