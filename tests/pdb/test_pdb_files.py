@@ -85,7 +85,7 @@ def test_every_kind_of_type_is_covered(cpp_program):
     types = pdbutil("dump", "-types", "-ids", cpp_program / "jit.pdb")
     for kind in ("MFUNCTION", "METHODLIST", "BITFIELD", "UNION", "ENUM", "VBCLASS", "IVBCLASS",
                  "BCLASS", "VFUNCTAB", "STMEMBER", "NESTTYPE", "ONEMETHOD", "MFUNC_ID"):
-        assert f"LF_{kind} " in types
+        assert re.search(rf"LF_{kind}\b", types)
 
 
 def test_symbols_equal_lld_links(c_program):
