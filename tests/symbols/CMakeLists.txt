@@ -1,3 +1,6 @@
+if(WIN32)
+    bks_test_program(windows_crasher windows/crasher.c)
+endif()
 if(NOT BKS_HOST_OS STREQUAL "linux" OR NOT BKS_HOST_CPU STREQUAL "x86_64")
     return()
 endif()

@@ -117,7 +117,8 @@ def test_colour(nest):
 def test_raw_mode_has_the_same_addresses_and_no_symbols(nest):
     full = backstair_json("stack", nest)["threads"][0]["frames"]
     raw = backstair_json("stack", nest, "--raw")["threads"][0]["frames"]
-    assert raw == [{k: v for k, v in frame.items() if k not in ("function", "offset", "file", "line")}
+    symbolic = ("function", "offset", "file", "line")
+    assert raw == [{key: value for key, value in frame.items() if key not in symbolic}
                    for frame in full if not frame["inlined"]]
     assert f"nest+{raw[-1]['module_offset']}\n" in backstair("stack", nest, "--raw").stdout
 
@@ -147,8 +148,8 @@ def test_choosing_threads(threads):
 
 def test_grouping_and_escaping(threads):
     groups = backstair_json("stack", threads, "--raw", "--group")["threads"]
-    assert sorted((t["name"], [twin["name"] for twin in t.get("identical", [])]) for t in groups) == [
-        ("idle", ["idle", "idle"]), (ODD_NAME, []), ("threads", [])]
+    twins = [(t["name"], [twin["name"] for twin in t.get("identical", [])]) for t in groups]
+    assert sorted(twins) == [("idle", ["idle", "idle"]), (ODD_NAME, []), ("threads", [])]
     text = backstair("stack", threads, "--no-lines", "--group").stdout
     assert re.search(r'(?m)^3 threads: (\d+ "idle"(, )?){3}$', text) and text.count(" idle+") == 1
     assert r'"odd\x1b[2J\xff""' in text and "\x1b" not in text

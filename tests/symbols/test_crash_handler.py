@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from support import harness
+from support.wine import wine  # noqa: F401
 
 pytestmark = pytest.mark.unsanitized(reason="ASan owns the heap and the fatal signals")
 
@@ -66,3 +67,11 @@ def test_a_closed_pipe_does_not_change_the_signal():
 def test_printing_without_a_crash_escapes_names():
     text = crash("print", "a\x1b[2J\nb", status=0).stdout
     assert functions(text)[:4] == ["_ZN6engine4failEv", "helper", r"a\x1b[2J\x0ab", "main"]
+
+
+@pytest.mark.slow
+def test_an_unhandled_exception_on_windows(wine):  # noqa: F811
+    text = wine.run("windows_crasher.exe", status=71).stderr
+    assert re.search(r"(?m)^Thread \d+ crashed: access violation at address 0x18$", text)
+    assert functions(text)[:4] == ["??", "helper", "compiled", "??"]
+    assert text.count("windows_crasher.exe+0x") >= 2 and "stops here" not in text

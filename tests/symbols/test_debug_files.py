@@ -95,7 +95,8 @@ def test_llvm_symbolizer_agrees_on_the_c_library(nest):
     listing = run(tool("objdump"), "-d", "--no-show-raw-insn", f"--start-address={start - 0x20000}",
                   f"--stop-address={start}", libc["module"]).stdout
     addresses = [int(at, 16) for at in re.findall(r"(?m)^ *(\w+):[^\t]*\tcall", listing)]
-    ours, theirs = symbolize(libc["module"], 0, addresses), llvm_symbolize(libc["module"], addresses)
+    ours = symbolize(libc["module"], 0, addresses)
+    theirs = llvm_symbolize(libc["module"], addresses)
     assert len(addresses) > 100 and max(map(len, theirs)) > 2
     assert [[line for _, line in at] for at in ours] == [[line for _, line in at] for at in theirs]
 
@@ -235,8 +236,8 @@ def llvm_symbolize(file, addresses):
 
 def holder_addresses(file):
     listing = run(tool("llvm-objdump-19"), "--disassemble-symbols=holder", file).stdout
-    return [int(digits, 16) for digits, operation in re.findall(r"(?m)^ *(\w+):[^\t]*\t(\w+)", listing)
-            if not operation.startswith("nop")]
+    instructions = re.findall(r"(?m)^ *(\w+):[^\t]*\t(\w+)", listing)
+    return [int(digits, 16) for digits, name in instructions if not name.startswith("nop")]
 
 
 def test_mingw_dwarf_in_a_pe_image(tmp_path):

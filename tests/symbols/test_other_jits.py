@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import struct
 
 import pytest
 from support import harness
@@ -27,7 +28,7 @@ def names(trace):
 
 def map_text(process):
     outer, inner = (int(word, 16) for word in process.lines[-1].split()[1:])
-    return (f"{outer:x} 40 replaced\n0x{outer:X} 0xB JS:*outer a.js:1\r\n\n"
+    return (f"{outer:x} 40 replaced\n0x{outer:X} 0xF JS:*outer a.js:1\r\n\n"
             f"{inner:016x} 8 inner\n{inner:x} 8 half-writ")
 
 
@@ -52,6 +53,26 @@ def test_a_perf_map_names_a_process_and_its_core(foreign_jit, tmp_path):
         assert names(trace) == ["wait_here", "inner", "JS:*outer a.js:1", "main"]
         assert [frame["offset"] for frame in jit_frames(trace)] == [6, 9] and not trace["warnings"]
     assert re.search(r"a\.js:1\+0x9 +perf-\d+\.map +\[jit\] \[guessed\]\n", text)
+
+
+def test_a_jitdump_outranks_the_perf_map(foreign_jit, tmp_path):
+    with blocked(foreign_jit) as process:
+        inner = int(process.lines[-1].split()[2], 16)
+        load = struct.pack("<IIQQQQ", 0, 0, inner, inner, 8, 1) + b"dumped\0" + bytes(8)
+        (tmp_path / f"perf-{process.pid}.map").write_text(map_text(process))
+        (tmp_path / f"jit-{process.pid}.dump").write_bytes(
+            struct.pack("<III28xII8x", 0x4a695444, 1, 40, 0, 16 + len(load)) + load)
+        trace = backstair_json("stack", process.pid, "--search", tmp_path)
+    assert names(trace) == ["wait_here", "dumped", "JS:*outer a.js:1", "main"]
+
+
+def test_a_return_address_that_no_call_pushed_needs_a_map(foreign_jit, tmp_path):
+    with blocked(foreign_jit, "planted") as process:
+        (tmp_path / f"perf-{process.pid}.map").write_text(map_text(process))
+        unmapped = backstair_json("stack", process.pid)
+        mapped = backstair_json("stack", process.pid, "--search", tmp_path)
+    assert unmapped["threads"][0]["stop"] == "no_module"
+    assert names(mapped) == ["wait_here", "inner", "JS:*outer a.js:1", "main"]
 
 
 def test_an_unfinished_line_is_a_last_resort(foreign_jit, tmp_path):

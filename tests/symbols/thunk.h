@@ -5,7 +5,7 @@
 #include <backstair/jit.h>
 #include <string.h>
 
-typedef void (*thunk_function)(void (*callee)(void));
+typedef __attribute__((sysv_abi)) void (*thunk_function)(void (*callee)(void));
 
 enum { THUNK_CALL = 4, THUNK_RETURN = 6 };
 

@@ -18,14 +18,11 @@ static void flush(void) {
 }
 
 static void put(const char *bytes, size_t size) {
-    if (size > sizeof pending - pending_size)
-        flush();
-    if (size > sizeof pending) {
-        fwrite(bytes, 1, size, stdout);
-        return;
+    for (size_t i = 0; i < size; i++) {
+        if (pending_size == sizeof pending)
+            flush();
+        pending[pending_size++] = bytes[i];
     }
-    memcpy(pending + pending_size, bytes, size);
-    pending_size += size;
 }
 
 static void put_text(const char *text) { put(text, strlen(text)); }

@@ -19,16 +19,18 @@ static void merge(profile *counts) {
     if (!counts->count)
         return;
     qsort(counts->entries, counts->count, sizeof *counts->entries, by_stack);
-    profile_entry *kept = counts->entries;
-    for (profile_entry *next = kept + 1; next < counts->entries + counts->count; next++) {
-        if (by_stack(kept, next) != 0) {
-            *++kept = *next;
+    size_t last = 0;
+    for (size_t i = 1; i < counts->count; i++) {
+        profile_entry next = counts->entries[i];
+        counts->entries[i].stack = NULL;
+        if (by_stack(&counts->entries[last], &next) != 0) {
+            counts->entries[++last] = next;
         } else {
-            kept->count += next->count;
-            free(next->stack);
+            counts->entries[last].count += next.count;
+            free(next.stack);
         }
     }
-    counts->count = (size_t)(kept + 1 - counts->entries);
+    counts->count = last + 1;
 }
 
 /* Frames come innermost first and are wanted outermost first, so the text grows backwards from
@@ -42,7 +44,10 @@ static void prepend(char *end, size_t *length, const char *text) {
 }
 
 static void separate(char *end, size_t *length) {
-    if (*length && ++*length && end)
+    if (!*length)
+        return;
+    ++*length;
+    if (end)
         *(end - *length) = ';';
 }
 

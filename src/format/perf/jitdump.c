@@ -18,10 +18,11 @@ typedef struct reading {
 
 /* The body of a record that has been seen to be whole. */
 static bks_span body_of(const uint8_t *record) {
-    uint32_t size = RECORD_HEADER_SIZE;
-    if (record)
-        memcpy(&size, record + sizeof(uint32_t), sizeof size);
-    return (bks_span){record ? record + RECORD_HEADER_SIZE : NULL, size - RECORD_HEADER_SIZE};
+    uint32_t size;
+    if (!record)
+        return (bks_span){NULL, 0};
+    memcpy(&size, record + sizeof(uint32_t), sizeof size);
+    return (bks_span){record + RECORD_HEADER_SIZE, size - RECORD_HEADER_SIZE};
 }
 
 static bool remember(bks_map *map, uint64_t key, const uint8_t *record) {
@@ -61,7 +62,8 @@ static bks_status take_move(reading *r, const uint8_t *record) {
     bks_perf_code code;
     if (reader.failed)
         return BKS_ERROR_MALFORMED;
-    if (!parse_load(bks_map_get(&r->loads, index), &code, &index))
+    const uint8_t *load = bks_map_get(&r->loads, index);
+    if (!load || !parse_load(load, &code, &index))
         return BKS_OK;
     code = (bks_perf_code){start, size, code.name, body_of(bks_map_get(&r->lines, index)), false};
     return r->visit(r->context, &code);

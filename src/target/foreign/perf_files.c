@@ -25,7 +25,9 @@ typedef struct file_kind {
     bool needs_vetting; /* only its name ties it to the process */
 } file_kind;
 
-static const file_kind perf_map = {bks_perf_map_read, true}, jitdump = {bks_jitdump_read, false};
+static const file_kind perf_map = {bks_perf_map_read, true};
+static const file_kind jitdump = {bks_jitdump_read, false};
+static const file_kind unmapped_jitdump = {bks_jitdump_read, true};
 
 static bks_status add_entry(void *context, const bks_perf_code *code) {
     bks_perf_files *perf = context;
@@ -110,11 +112,15 @@ static bks_status read_files(bks_perf_files *perf, bks_userspace *space) {
     (void)snprintf(path, sizeof path, "/tmp/perf-%" PRIu64 ".map", pid);
     if (pid)
         BKS_TRY(read_file(perf, space, &perf_map, path));
+    size_t size_before = perf->files.size;
     for (size_t i = 0; i < BKS_ITEM_COUNT(space->mappings, bks_mapping); i++) {
         const bks_mapping *mapping = &BKS_ITEMS(space->mappings, bks_mapping)[i];
         if (!mapping->offset && is_jitdump(mapping->path))
             BKS_TRY(read_file(perf, space, &jitdump, mapping->path));
     }
+    (void)snprintf(path, sizeof path, "/tmp/jit-%" PRIu64 ".dump", pid);
+    if (pid && perf->files.size == size_before)
+        BKS_TRY(read_file(perf, space, &unmapped_jitdump, path));
     return bks_ranges_sort(&perf->ranges) ? BKS_OK : BKS_ERROR_NO_MEMORY;
 }
 
