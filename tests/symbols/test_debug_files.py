@@ -10,6 +10,7 @@ import random
 import re
 import shutil
 import struct
+import subprocess
 import threading
 
 import pytest
@@ -175,11 +176,15 @@ def test_damaged_compression_is_reported(tmp_path):
 
 
 @contextlib.contextmanager
-def serving(folder):
+def serving(folder, before_reply=lambda: None):
     """A server on loopback alone, which elfutils' own cannot be. The protocol is plain files."""
     requests = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            before_reply()
+            super().do_GET()
+
         def log_message(self, *_):
             requests.append(self.path)
 
@@ -204,6 +209,21 @@ def test_debuginfod_is_asked_only_when_it_is_set_up(nest, tmp_path):
         assert not requests
         assert nest_frames(nest, env={**env, "DEBUGINFOD_URLS": url}) == (NEST_FRAMES, "")
         assert f"/buildid/{digits}/debuginfo" in requests
+
+
+@pytest.mark.unsanitized(reason="the HTTP client's libraries keep memory until the exit")
+def test_a_slow_download_is_announced(nest, tmp_path):
+    split(nest)
+    announced = threading.Event()
+    with serving(tmp_path, lambda: announced.wait(60)) as (url, _), blocked(nest) as process:
+        env = {"DEBUGINFOD_CACHE_PATH": tmp_path / "cache", "DEBUGINFOD_URLS": url,
+               "no_proxy": "127.0.0.1"}
+        with harness.running(harness.built("backstair"), "stack", process.pid, env=env,
+                             ready="backstair: downloading the debug file of ",
+                             stderr=subprocess.STDOUT) as command:
+            announced.set()
+            assert command.communicate(timeout=60)[0].startswith(b"Thread ")
+            assert command.returncode == 0 and command.lines[-1].endswith(str(nest))
 
 
 def test_cxx_and_rust_names_are_demangled(tmp_path):
