@@ -59,8 +59,9 @@ function(bks_llvm_add_adapter name config)
                                $<$<NOT:$<BOOL:${assertions}>>:NDEBUG>)
     bks_set_warnings(${name}_engine)
     if(NOT MSVC)
-        # Under ASan, LLVM's inline allocators poison memory that its library then hands out.
-        target_compile_options(${name}_engine PRIVATE -fno-exceptions -fno-sanitize=address
+        # Under ASan, LLVM's inline allocators poison memory that its library then hands out. The
+        # vptr check needs a run time that C programs do not link.
+        target_compile_options(${name}_engine PRIVATE -fno-exceptions -fno-sanitize=address,vptr
                                $<$<NOT:$<BOOL:${rtti}>>:-fno-rtti> $<$<CONFIG:RelWithDebInfo>:-g1>)
     endif()
 
@@ -69,4 +70,9 @@ function(bks_llvm_add_adapter name config)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
     target_link_libraries(${name} PUBLIC backstair::backstair ${libraries}
                           $<BUILD_INTERFACE:${name}_headers>)
+    if(BKS_SANITIZE)
+        # That check reads the bytes before each callee, and JIT code may start a mapping.
+        target_compile_options(${name}_headers INTERFACE
+                               $<$<COMPILE_LANG_AND_ID:C,Clang>:-fno-sanitize=function>)
+    endif()
 endfunction()

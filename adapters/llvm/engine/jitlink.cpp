@@ -134,7 +134,10 @@ bool needs_memory([[maybe_unused]] const jl::Section &section) {
 struct Allocation {
     explicit Allocation(bks_jit *owner) : jit(owner) {}
     Allocation(const Allocation &) = delete;
-    ~Allocation() { (void)bks_jit_retire(jit, &region, region.id ? 1 : 0, nullptr); }
+    ~Allocation() {
+        if (region.id)
+            (void)bks_jit_retire(jit, &region, 1, nullptr);
+    }
 
     Error undo_actions() {
         Error result = Error::success();

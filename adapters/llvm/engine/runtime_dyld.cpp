@@ -20,7 +20,10 @@ struct DyldMemory::Object {
 
 DyldMemory::DyldMemory(bks_jit *owner) : jit(owner) {}
 
-DyldMemory::~DyldMemory() { (void)bks_jit_retire(jit, regions.data(), regions.size(), nullptr); }
+DyldMemory::~DyldMemory() {
+    if (!regions.empty())
+        (void)bks_jit_retire(jit, regions.data(), regions.size(), nullptr);
+}
 
 uint8_t *DyldMemory::allocate(size_t size, unsigned alignment, unsigned id, bks_llvm_role role) {
     if (pending.empty() || pending.back().loaded)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void probe_stop(void);
 void probe_compare_with_glibc(void);
@@ -19,8 +20,11 @@ static void spin(void) {
 
 static void crash(void) { *(volatile int *)8 = 1; /* @crash */ }
 
-/* It calls libc, through a stub if the engine makes one. */
-static void work(void) { sink = (unsigned)rand(); }
+/* The second call needs a stub from the linker in every code model. */
+static void work(void) {
+    sink = (unsigned)getpid();
+    __asm__ volatile("call getpid@PLT" ::: "rax", "rcx", "r11", "memory");
+}
 
 __attribute__((always_inline)) static inline int difference(int a, int b) {
     action(); /* @difference */
