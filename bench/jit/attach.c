@@ -2,6 +2,7 @@
  * peer is the same description with one entry for each function. */
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -58,6 +59,13 @@ static bool gdb_sees_the_frame(pid_t pid) {
     return pclose(gdb) == 0 && seen;
 }
 
+static double cpu_seconds_of_children(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
 static double seconds_to_attach(long count, bool one_by_one) {
     require(pipe(ready) == 0, "cannot make a pipe");
     pid_t child = fork();
@@ -70,9 +78,9 @@ static double seconds_to_attach(long count, bool one_by_one) {
     char byte;
     bool is_ready = read(ready[0], &byte, 1) == 0;
     close(ready[0]);
-    double start = nanoseconds();
+    double start = cpu_seconds_of_children();
     bool seen = is_ready && gdb_sees_the_frame(child);
-    double seconds = (nanoseconds() - start) / 1e9;
+    double seconds = cpu_seconds_of_children() - start;
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     require(seen, "gdb did not show the JIT frame");
@@ -86,7 +94,7 @@ int main(int argc, char **argv) {
     for (int round = 0; round < 2; round++)
         keep_best(&ours, seconds_to_attach(count, false));
     double theirs = seconds_to_attach(count, true);
-    printf("%ld functions: %.2f s, one entry each %.2f s: %.1f times as fast\n", count, ours,
-           theirs, theirs / ours);
+    printf("%ld functions: %.2f s of gdb's CPU time, one entry each %.2f s: %.1f times as fast\n",
+           count, ours, theirs, theirs / ours);
     return 0;
 }

@@ -66,7 +66,7 @@ static void next(parser *in) {
         require(in, length + 1 < MAX_NAME, "this word is too long");
         in->token[length++] = (char)c;
     }
-    if (length)
+    if (length && c != EOF)
         (void)ungetc(c, in->file);
     else if (c != EOF)
         in->token[length++] = (char)c;

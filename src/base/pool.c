@@ -83,17 +83,17 @@ static cell *take(slab *s) {
 void *bks_pool_allocate(size_t size, void (*advise)(void *slab, size_t size)) {
     size_t cell_size = sizeof(cell) + bks_align_up(size, STEP);
     size_t counted = bks_min(cell_size, LARGEST + STEP);
-    struct size_class *class = &classes[counted / STEP];
-    if (!class->with_room && class->live >= FEW && cell_size <= LARGEST)
+    struct size_class *sized = &classes[counted / STEP];
+    if (!sized->with_room && sized->live >= FEW && cell_size <= LARGEST)
         add_slab(cell_size, advise);
-    cell *c = class->with_room ? take(class->with_room) : NULL;
+    cell *c = sized->with_room ? take(sized->with_room) : NULL;
     if (!c) {
         c = malloc(cell_size);
         if (!c)
             return NULL;
         c->lone_size = counted;
     }
-    class->live++;
+    sized->live++;
     return c + 1;
 }
 

@@ -79,8 +79,9 @@ static bks_status reserve(bks_arena *arena, const bks_layout *layout, bks_region
     taken.code_size = with_gap(arena, layout->code_size);
     bks_status status = BKS_END;
     for (size_t existing = 0; status == BKS_END; existing++) {
+        status = *link ? BKS_OK : add_chunk(self, &taken, existing, link, error);
         if (!*link)
-            BKS_TRY(add_chunk(self, &taken, existing, link, error));
+            return status;
         status = bks_chunk_take(*link, &taken, region, error);
         link = &(*link)->next;
     }

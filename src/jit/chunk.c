@@ -33,6 +33,14 @@ void bks_chunk_destroy(bks_chunk *chunk) {
     free(chunk);
 }
 
+/* A call that clang's -fsanitize=function checks reads the 8 bytes before its target. */
+static bks_status open_preceding_page(const bks_chunk *chunk, bks_error *error) {
+    size_t page = bks_os_page_size();
+    size_t offset = chunk->zones[BKS_ZONE_CODE].offset - page;
+    BKS_TRY(bks_os_provide(&chunk->pages, offset, page, error));
+    return bks_os_protect(&chunk->pages, offset, page, BKS_ACCESS_READ, error);
+}
+
 bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks_views views,
                             bks_chunk **chunk, bks_error *error) {
     /* The reservation is only page-aligned, so it has room to align the zones. */
@@ -52,7 +60,8 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks
     all_chunks = made;
     made->pages = pages;
     made->unit = unit;
-    size_t slack = bks_align_up(bks_address(pages.base), BKS_ARENA_GRAIN) - bks_address(pages.base);
+    size_t slack =
+        bks_align_up(bks_address(pages.base) + 1, BKS_ARENA_GRAIN) - bks_address(pages.base);
     const size_t offsets[BKS_ZONE_COUNT] = {slack, slack + sizes[BKS_ZONE_CODE], slack + shared};
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++) {
         made->zones[i].offset = offsets[i];
@@ -62,8 +71,9 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks
             return bks_fail_no_memory(error);
         }
     }
-    bks_status status =
-        views == BKS_VIEWS_STAGED ? bks_os_reserve(shared, 0, &made->staging, error) : BKS_OK;
+    bks_status status = open_preceding_page(made, error);
+    if (status == BKS_OK && views == BKS_VIEWS_STAGED)
+        status = bks_os_reserve(shared, 0, &made->staging, error);
     if (status != BKS_OK) {
         bks_chunk_destroy(made);
         return status;
@@ -177,5 +187,6 @@ void bks_chunk_fork(bks_chunk *chunk, bks_fork_phase phase) {
     for (size_t i = 0; i < BKS_COUNT(ranges); i++)
         (void)bks_os_protect(&chunk->pages, chunk->zones[i].offset, chunk->zones[i].provided,
                              final_access[i], NULL);
+    (void)open_preceding_page(chunk, NULL);
     bks_os_flush_code(chunk->pages.base + ranges[BKS_ZONE_CODE].offset, ranges[BKS_ZONE_CODE].size);
 }

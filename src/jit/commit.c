@@ -1,9 +1,11 @@
 /* Committing a batch of regions: all of them, or none. */
 #include <stdlib.h>
 
+#include "base/pool.h"
 #include "base/sized.h"
 #include "jit/describe.h"
 #include "jit/jit.h"
+#include "os/huge_pages.h"
 #include "os/lock.h"
 #include "registry/writer.h"
 
@@ -29,7 +31,7 @@ static bks_status build_record(const bks_jit *jit, const bks_region *region,
 static bks_status make_entry(bks_jit *jit, progress *step, bks_error *error) {
     size_t slots_size = jit->slot_count * sizeof(void *);
     size_t prefix = slots_size + offsetof(bks_entry, record);
-    uint8_t *allocation = malloc(prefix + step->record.size);
+    uint8_t *allocation = bks_pool_allocate(prefix + step->record.size, bks_os_advise_huge);
     if (!allocation)
         return bks_fail_no_memory(error);
     memset(allocation, 0, prefix);
@@ -104,7 +106,7 @@ static void take_back(bks_jit *jit, progress *steps, size_t count) {
         if (step->registered)
             bks_registry_remove(&step->entry->record, bks_entry_allocation(step->entry));
         else
-            free(bks_entry_allocation(step->entry));
+            bks_pool_free(bks_entry_allocation(step->entry));
         if (step->sealed)
             jit->arena->unseal(jit->arena, &step->reservation->region);
         if (step->reservation)

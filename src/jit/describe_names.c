@@ -21,7 +21,8 @@ static uint32_t add_file(tables *t, const char *name) {
     name = name ? name : "";
     uint64_t key = bks_hash_bytes(name, strlen(name));
     uint64_t known = bks_address(bks_map_get(&t->files, key));
-    if (known && !t->strings.failed && !strcmp((const char *)t->strings.data + known - 1, name))
+    if (known && t->strings.data && !t->strings.failed &&
+        !strcmp((const char *)t->strings.data + known - 1, name))
         return (uint32_t)(known - 1);
     uint32_t offset = add_string(t, name);
     t->strings.failed |= !bks_map_put(&t->files, key, bks_pointer(offset + UINT64_C(1)));

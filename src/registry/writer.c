@@ -4,11 +4,14 @@
 
 #include <stdlib.h>
 
+#include "base/pool.h"
 #include "registry/local.h"
 
 /* On the heap and never freed: other copies link to it, and may outlive this one. */
 static uint64_t ours_address;
-static bks_garbage *fresh, *aged;
+static struct garbage {
+    bks_garbage *blocks, *pooled;
+} fresh, aged;
 
 bks_registry_header *bks_registry_ours(void) { return bks_pointer(bks_atomic_load(&ours_address)); }
 
@@ -73,30 +76,37 @@ bool bks_registry_add(const bks_registry_region *region) {
     return true;
 }
 
-void bks_registry_defer(void *allocation) {
-    bks_garbage *garbage = allocation;
+static void push(bks_garbage **list, bks_garbage *garbage) {
     if (!garbage)
         return;
-    garbage->next = fresh;
-    fresh = garbage;
+    garbage->next = *list;
+    *list = garbage;
 }
+
+void bks_registry_defer(void *allocation) { push(&fresh.blocks, allocation); }
 
 void bks_registry_remove(const bks_registry_region *region, void *allocation) {
     bks_registry_defer(bks_tree_remove(&bks_registry_ours()->root, region));
     bks_atomic_add(&bks_registry_ours()->retirements, 1);
-    bks_registry_defer(allocation);
+    push(&fresh.pooled, allocation);
+}
+
+static void release_all(bks_garbage *list, void (*release)(void *)) {
+    while (list) {
+        bks_garbage *next = list->next;
+        release(list);
+        list = next;
+    }
 }
 
 void bks_registry_collect(void) {
     bks_registry_header *registry = bks_registry_ours();
-    while ((fresh || aged) && !bks_atomic_load(&registry->readers[(registry->epoch + 1) & 1])) {
-        while (aged) {
-            bks_garbage *next = aged->next;
-            free(aged);
-            aged = next;
-        }
+    while ((fresh.blocks || fresh.pooled || aged.blocks || aged.pooled) &&
+           !bks_atomic_load(&registry->readers[(registry->epoch + 1) & 1])) {
+        release_all(aged.blocks, free);
+        release_all(aged.pooled, bks_pool_free);
         aged = fresh;
-        fresh = NULL;
+        fresh = (struct garbage){0};
         bks_atomic_add(&registry->epoch, 1);
     }
 }

@@ -18,8 +18,8 @@ bks_status bks_registry_check_free(uint64_t start, uint64_t size, bks_error *err
 /* Returns false if memory runs out. */
 bool bks_registry_add(const bks_registry_region *region);
 
-/* Unlinks `region`, and frees `allocation`, which holds it, once no reader can. Its first word is
- * overwritten meanwhile. Never fails. */
+/* Unlinks `region`, and frees `allocation` (from base/pool.h), which holds it, once no reader can.
+ * Its first word is overwritten meanwhile. Never fails. */
 void bks_registry_remove(const bks_registry_region *region, void *allocation);
 
 /* Frees any other allocation in the same way, for indexes that readers pin the registry for. */

@@ -28,7 +28,8 @@ def names(frames):
 
 def outside_wait(frames):
     """The names from wait_here()'s caller outward, without an inlined helper."""
-    return [name for name in names(frames)[names(frames).index("wait_here") + 1:] if name != "relay_run"]
+    outer = names(frames)[names(frames).index("wait_here") + 1:]
+    return [name for name in outer if name != "relay_run"]
 
 
 def between(frames, inner, outer):
@@ -112,7 +113,8 @@ def test_no_entry_outlives_its_jit():
 
 def test_many_functions_share_few_entries():
     with running(built("jit_scenes"), "many", env=ON) as process:
-        output = debuggers.gdb(["bt", "maint info jit", "info functions ^f[0-9]*$"], pid=process.pid)
+        output = debuggers.gdb(["bt", "maint info jit", "info functions ^f[0-9]*$"],
+                               pid=process.pid)
     assert outside_wait(debuggers.gdb_traces(output)[0])[:3] == ["f501", "f0", "f999"]
     assert sorted(map(int, re.findall(r"^0x\w+  f(\d+)$", output, re.M))) == list(range(0, 1000, 3))
     assert jit_entries(output) == 8
@@ -134,23 +136,26 @@ def test_a_stripped_shared_library(debugger, tmp_path):
     for library in (BUILD / "lib").glob("libbackstair.so*"):
         run(tool("strip"), library, "-o", tmp_path / library.name)
     program = tmp_path / "scenes"
-    compile_with_ours(program, HERE / "scenes.c", f"-L{tmp_path}", "-lbackstair", f"-Wl,-rpath,{tmp_path}")
+    compile_with_ours(program, HERE / "scenes.c", f"-L{tmp_path}", "-lbackstair",
+                      f"-Wl,-rpath,{tmp_path}")
     assert "libbackstair-gdb.so" in run(program, "packed", env=ON, status=1).stderr
     run(tool("strip"), built("libbackstair-gdb.so"), "-o", tmp_path / "libbackstair-gdb.so")
     with running(program, "packed", env=ON) as process:
         core = gcore(process.pid, tmp_path)
-    assert outside_wait(debuggers.stack(debugger, program=program, core=core))[:2] == ["relay", "chained"]
+    frames = debuggers.stack(debugger, program=program, core=core)
+    assert outside_wait(frames)[:2] == ["relay", "chained"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("llvm, ours", [("static", "so"), ("static", "a"), ("shared", "so"), ("shared", "a")])
+@pytest.mark.parametrize("ours", ["so", "a"])
+@pytest.mark.parametrize("llvm", ["static", "shared"])
 def test_beside_a_stock_llvm(llvm, ours, tmp_path):
     config = shutil.which("llvm-config-14") or missing("llvm-14-dev")
-    flags = run(config, f"--link-{llvm}", "--cflags", "--ldflags", "--libs", "--system-libs", "mcjit",
-                "irreader", "x86codegen").stdout.split()
+    flags = run(config, f"--link-{llvm}", "--cflags", "--ldflags", "--libs", "--system-libs",
+                "mcjit", "irreader", "x86codegen").stdout.split()
     program = tmp_path / "beside"
-    compile_with_ours(program, HERE / "beside_llvm.c", built(f"libbackstair.{ours}"), *flags, "-lstdc++",
-                      "-Wl,--as-needed,--gc-sections", f"-Wl,-rpath,{BUILD}/lib")
+    compile_with_ours(program, HERE / "beside_llvm.c", built(f"libbackstair.{ours}"), *flags,
+                      "-lstdc++", "-Wl,--as-needed,--gc-sections", f"-Wl,-rpath,{BUILD}/lib")
     expected = ["ours_late", "llvm_late", "ours_early", "llvm_early", "main"]
     with running(program) as process:
         output = debuggers.gdb(["bt", "maint info jit"], pid=process.pid)

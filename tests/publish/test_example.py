@@ -47,4 +47,5 @@ def test_each_shape_of_frame_is_right_at_every_instruction():
 
 def test_a_table_that_is_wrong_for_one_instruction_is_caught():
     _, wrong = verify(built("jit_shapes"), "wrong", status=3)
-    assert [(name, int(offset, 0)) for name, offset in (w.split("+") for w in wrong)] == [("relay", 1)]
+    places = [place.split("+") for place in wrong]
+    assert [(name, int(offset, 0)) for name, offset in places] == [("relay", 1)]

@@ -10,8 +10,10 @@ static long countdown = -1;
 static bool keeps_failing, has_failed;
 
 static bool must_fail(void) {
-    if (countdown < 0 || countdown-- > 0)
+    if (countdown) {
+        countdown -= countdown > 0;
         return false;
+    }
     countdown = keeps_failing ? 0 : -1;
     errno = ENOMEM;
     return has_failed = true;

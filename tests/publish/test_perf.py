@@ -36,8 +36,9 @@ def test_packed_functions_unwind_in_parent_and_child(tmp_path):
         own = [sample for sample in recorded if sample[0] == pid]
         count, share = perf.share_reaching_main(own)
         assert count >= 20 and share >= 0.95
-        assert {tuple(f[0] for f in frames[:3]) for _, frames in own if frames and perf.is_jit(frames[0])
-                and len(frames) > 3} == {("spin", "relay", "chained")}
+        deep = [frames for _, frames in own if len(frames) > 3 and perf.is_jit(frames[0])]
+        assert {tuple(f[0] for f in frames[:3]) for frames in deep} == {
+            ("spin", "relay", "chained")}
 
 
 @sampled
@@ -75,7 +76,8 @@ def mapped(path):
 def test_each_process_has_one_file_of_each_kind(tmp_path):
     done = run(built("jit_scenes"), "files", env={**DUMP, **MAP, "JITDUMPDIR": tmp_path})
     parent, child = map(int, done.stdout.split())
-    expected = {parent: ["before\\x0a7f0000000000 1000 forged", "inherited", "other_engine", "parent_only"],
+    escaped = "before\\x0a7f0000000000 1000 forged"
+    expected = {parent: [escaped, "inherited", "other_engine", "parent_only"],
                 child: ["child_only", "inherited", "other_engine"]}
     with perf.perf_maps() as map_of:
         assert {pid: mapped(map_of(pid)) for pid in expected} == expected
@@ -85,8 +87,10 @@ def test_each_process_has_one_file_of_each_kind(tmp_path):
 
 def run_after(preparation, folder, env, **options):
     """The shell's pid, $$, becomes the program's."""
-    done = run("sh", "-c", f'echo $$; {preparation} && exec "$0" "$1"', built("example-expression"), DEMO,
-               cwd=folder, env={**env, "JITDUMPDIR": folder, "ASAN_OPTIONS": "detect_leaks=0"}, **options)
+    script = f'echo $$; {preparation} && exec "$0" "$1"'
+    env = {**env, "JITDUMPDIR": folder, "ASAN_OPTIONS": "detect_leaks=0"}
+    done = run("sh", "-c", script, built("example-expression"), DEMO, cwd=folder, env=env,
+               **options)
     return int(done.stdout.split()[0]), done.stderr
 
 

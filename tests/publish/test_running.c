@@ -13,7 +13,8 @@
 static const char *access_at(const void *address) {
     static char found[4];
     FILE *maps = fopen("/proc/self/maps", "r");
-    assert_non_null(maps);
+    if (!maps)
+        return "unknown";
     for (char line[4352]; fgets(line, sizeof line, maps);) {
         char *rest;
         uint64_t start = strtoull(line, &rest, 16);
@@ -40,6 +41,7 @@ static void check_protection(bks_backing backing, unsigned publish) {
         *(char *)r.code.write = *(char *)r.rodata.write = (char)(round + 1);
         assert_ok(bks_jit_commit(jit, &r, NULL, 1, NULL));
         assert_string_equal(access_at(r.code.address), "r-x");
+        assert_int_equal(access_at((char *)r.code.address - 8)[0], 'r');
         assert_string_equal(access_at(r.rodata.address), "r--");
         assert_string_equal(access_at(r.data.address), "rw-");
         assert_int_equal(*(char *)r.code.address + *(char *)r.rodata.address, 2 * (round + 1));

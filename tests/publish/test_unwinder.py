@@ -34,12 +34,14 @@ if "BKS_OTHER_LIBGCC" in os.environ:
 @pytest.mark.parametrize("program, environment", UNWINDERS)
 def test_throws(program, environment, scene):
     run(built(program), scene, env=environment())
-    run(built(program), scene, env={**environment(), "BACKSTAIR_UNWINDER": 0}, status=-signal.SIGABRT)
+    run(built(program), scene, env={**environment(), "BACKSTAIR_UNWINDER": 0},
+        status=-signal.SIGABRT)
 
 
 @OWN_RUNTIME
 def test_each_unwinder_is_recognized():
-    exports = run(tool("nm"), "-D", run(tool("gcc"), "-print-file-name=libgcc_s.so.1").stdout.strip())
+    library = run(tool("gcc"), "-print-file-name=libgcc_s.so.1").stdout.strip()
+    exports = run(tool("nm"), "-D", library)
     libgcc = "tree" if "GCC_13.0.0" in exports.stdout else "list"
     assert run(built("jit_throws"), "unwinders").stdout.split() == [libgcc]
     assert run(built("jit_throws_static_gcc"), "unwinders").stdout.split() == [libgcc, libgcc]

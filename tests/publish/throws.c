@@ -82,8 +82,10 @@ static void churn_beside_throws(void) {
 static void interleave(void) {
     enum { PAGE = 4096, PAGES = 9 };
     void __register_frame(const void *), __deregister_frame(const void *);
-    char *memory = mmap(NULL, PAGES * PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory =
+        mmap(NULL, (1 + PAGES) * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(memory != MAP_FAILED);
+    memory += PAGE; /* UBSan reads the bytes before a function */
     for (int i = 0; i < PAGES; i++)
         memcpy(memory + i * PAGE, relay_bytes, RELAY_SIZE);
     CHECK(!mprotect(memory, PAGES * PAGE, PROT_READ | PROT_EXEC));

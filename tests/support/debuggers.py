@@ -7,7 +7,8 @@ import shutil
 
 from support.harness import missing, run, tool
 
-_GDB_FRAME = re.compile(r"^#\d+\s+(?:0x[0-9a-f]+ in )?(.+?) \(.*?\)(?: at (.+):(\d+)| from .+)?$", re.M)
+_GDB_FRAME = re.compile(r"^#\d+\s+(?:0x[0-9a-f]+ in )?(.+?) \(.*?\)"
+                        r"(?: at (.+):(\d+)| from .+)?$", re.M)
 _LLDB_FORMAT = ("frame|{${function.name-without-args}}|{${line.file.basename}}|{${line.number}}\\n")
 
 
@@ -21,8 +22,8 @@ def gdb(commands, *, program=None, arguments=(), pid=None, core=None, env=None):
     settings = ["set breakpoint pending on", "set width 0", "set auto-load off",
                 "set disable-randomization off", "set debug-file-directory /nonexistent"]
     target = ["-p", pid] if pid else [program, core] if core else ["--args", program, *arguments]
-    done = run(tool("gdb"), "-nx", "-batch", *_options("-iex", settings), *_options("-ex", commands),
-               *target, env=env, status=None)
+    done = run(tool("gdb"), "-nx", "-batch", *_options("-iex", settings),
+               *_options("-ex", commands), *target, env=env, status=None)
     return done.stdout + done.stderr
 
 
@@ -40,7 +41,8 @@ def gdb_traces(output):
 def lldb(commands, *, program=None, arguments=(), pid=None, core=None, env=None):
     """Like gdb(). lldb stops at the first command that fails."""
     path = shutil.which("lldb-19") or shutil.which("lldb") or missing("lldb")
-    settings = [f'settings set frame-format "{_LLDB_FORMAT}"', "settings set target.disable-aslr false",
+    settings = [f'settings set frame-format "{_LLDB_FORMAT}"',
+                "settings set target.disable-aslr false",
                 "settings set symbols.enable-external-lookup false",
                 "settings set target.preload-symbols false",
                 "settings set plugin.jit-loader.gdb.enable on"]

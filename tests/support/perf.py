@@ -34,9 +34,11 @@ def inject(folder):
 
 def samples(folder):
     """Each sample as (pid, [(function, file), ...]), innermost first."""
-    output = _perf(folder, "script", "-i", "perf.data", "--no-inline", "-F", "pid,ip,sym,dso").stdout
+    output = _perf(folder, "script", "-i", "perf.data", "--no-inline",
+                   "-F", "pid,ip,sym,dso").stdout
     blocks = [block.strip("\n").split("\n") for block in output.split("\n\n") if block.strip()]
-    return [(int(lines[0]), [m.groups() for m in map(_FRAME.match, lines[1:]) if m]) for lines in blocks]
+    return [(int(lines[0]), [m.groups() for m in map(_FRAME.match, lines[1:]) if m])
+            for lines in blocks]
 
 
 def is_jit(frame):
@@ -52,8 +54,8 @@ def share_reaching_main(recorded):
 
 def source_lines(folder, function):
     """The "file:line" of the samples in a function, as a set."""
-    output = _perf(folder, "report", "-i", "perf.data", "--stdio", "--no-children", "-g", "none", "-q",
-                   "--sort", "sym,srcline").stdout
+    output = _perf(folder, "report", "-i", "perf.data", "--stdio", "--no-children",
+                   "-g", "none", "-q", "--sort", "sym,srcline").stdout
     return set(re.findall(rf"\b{re.escape(function)}\s+(\S+:\d+)", output))
 
 

@@ -5,6 +5,9 @@
 
 enum { SLAB_SIZE = 1 << 20 };
 
+__attribute__((weak, visibility("default"))) void __lsan_register_root_region(const void *start,
+                                                                              size_t size);
+
 typedef struct page {
     size_t taken, given;
     bks_gcc_object objects[];
@@ -30,6 +33,8 @@ static bool add_slab(void) {
         bks_os_release(&pages);
         return false;
     }
+    if (__lsan_register_root_region) /* an object holds the only pointer to libgcc's index */
+        __lsan_register_root_region(pages.base, SLAB_SIZE);
     slab = pages;
     slab_offset = 0;
     return true;

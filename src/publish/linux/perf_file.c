@@ -128,13 +128,14 @@ static bks_status ensure_open(bks_perf_file *file, bks_error *error) {
 
     char path[PATH_MAX + NAME_MAX];
     (void)snprintf(path, sizeof path, "%s/%s%d%s", file->folder, file->prefix, self, file->suffix);
-    file->descriptor =
+    int descriptor =
         open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
              S_IRUSR | S_IWUSR);
-    if (file->descriptor < 0 && errno == ELOOP)
+    if (descriptor < 0 && errno == ELOOP)
         return bks_fail(error, BKS_ERROR_PERMISSION, "%s is a symbolic link", path);
-    if (file->descriptor < 0)
+    if (descriptor < 0)
         return bks_fail_errno(error, errno, "cannot create %s", path);
+    file->descriptor = descriptor;
     bks_status status = adopt(file, path, error);
     if (status == BKS_OK)
         file->owner = self;
@@ -192,7 +193,6 @@ void bks_perf_file_remove(void *state, const bks_registry_region *record, void *
 }
 
 static bks_status write_pending(bks_perf_file *file, bks_error *error) {
-    BKS_TRY(ensure_open(file, error));
     lock(file->descriptor, LOCK_EX);
     off_t size = lseek(file->descriptor, 0, SEEK_END);
     if (file->place)
@@ -207,7 +207,8 @@ static bks_status write_pending(bks_perf_file *file, bks_error *error) {
 void bks_perf_file_settle(void *state) {
     const user *u = state;
     bks_error error;
-    if (u->file->pending.size && write_pending(u->file, &error) != BKS_OK)
+    if (u->file->pending.size &&
+        (ensure_open(u->file, &error) != BKS_OK || write_pending(u->file, &error) != BKS_OK))
         bks_diagnose(u->options, "%s", error.message);
     u->file->pending.size = 0;
     if (u->file->pending.capacity > WORTH_KEEPING)
