@@ -117,6 +117,8 @@ int main(int count, char **arguments) {
         return fputs("usage: bench_stop PID ROUNDS <STACKS\n", stderr), 2;
     pid_t pid = (pid_t)strtol(arguments[1], NULL, 10);
     read_plan(&p);
+    if (p.count == 0)
+        return fputs("bench_stop: the input lists no stacks\n", stderr), 2;
     for (size_t round = 0; round < 2 * rounds; round++) {
         usleep(50 * (unsigned)p.count); /* for the threads to go back to sleep */
         times[round % 2][round / 2] = round % 2 ? time_ours(pid) : time_floor(pid, &p);
