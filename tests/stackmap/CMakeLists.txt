@@ -10,6 +10,8 @@ endif()
 if(NOT BKS_HOST_CPU STREQUAL "x86_64")
     return()
 endif()
+# UBSan looks for a signature before a function, where generated code may have no memory.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
 bks_test_program(stackmap_patching patching.c)
 bks_test_program(stackmap_trampoline trampoline.c)
 

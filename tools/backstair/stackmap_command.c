@@ -177,7 +177,7 @@ static int open_listing(const char *operand, listing *list) {
         if (!is_dump(&file))
             return open_file(operand, list);
     }
-    int result = open_target(operand, BKS_OPEN_NO_STOP, &list->target);
+    int result = open_target(operand, 0, &list->target);
     if (result != EXIT_DONE)
         return result;
     bks_error error;
