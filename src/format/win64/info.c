@@ -1,6 +1,6 @@
 #include "format/win64/info.h"
 
-enum { NIBBLE = 15, WORD = 8, VECTOR = 16 };
+enum { NIBBLE = 15 };
 
 bks_status bks_win64_fetch(const bks_win64_tables *tables, uint64_t address, void *buffer,
                            size_t length) {
@@ -57,35 +57,20 @@ bks_status bks_win64_resolve(const bks_win64_tables *tables, bks_win64_entry *en
     return BKS_OK;
 }
 
-/* How many slots the code that begins with this one takes, or 0 if there is no such code. */
-static size_t slots_of(const bks_win64_info *info, const uint8_t slot[BKS_WIN64_SLOT_SIZE]) {
-    unsigned detail = slot[1] >> 4;
-    switch (slot[1] & NIBBLE) {
-    case BKS_UWOP_PUSH_NONVOL:
-    case BKS_UWOP_ALLOC_SMALL:
-        return 1;
-    case BKS_UWOP_SET_FPREG:
+static bool is_valid(const bks_win64_info *info, unsigned operation, unsigned detail) {
+    if (operation == BKS_UWOP_SET_FPREG)
         return info->frame_slot != BKS_NO_SLOT;
-    case BKS_UWOP_EPILOG:
+    if (operation == BKS_UWOP_EPILOG)
         return info->version == 2;
-    case BKS_UWOP_PUSH_MACHFRAME:
-        return detail <= 1;
-    case BKS_UWOP_ALLOC_LARGE:
-        return detail <= 1 ? 2 + detail : 0;
-    case BKS_UWOP_SAVE_NONVOL:
-    case BKS_UWOP_SAVE_XMM128:
-        return 2;
-    case BKS_UWOP_SAVE_NONVOL_FAR:
-    case BKS_UWOP_SAVE_XMM128_FAR:
-        return 3;
-    default:
-        return 0;
-    }
+    return detail <= 1 ||
+           (operation != BKS_UWOP_ALLOC_LARGE && operation != BKS_UWOP_PUSH_MACHFRAME);
 }
 
 static bks_status check_codes(const bks_win64_info *info, bks_fault *fault) {
     for (size_t i = 0, size; i < info->slot_count; i += size) {
-        size = slots_of(info, info->slots[i]);
+        unsigned operation = info->slots[i][1] & NIBBLE;
+        unsigned detail = info->slots[i][1] >> 4;
+        size = is_valid(info, operation, detail) ? bks_win64_code_slots(operation, detail) : 0;
         if (!size || i + size > info->slot_count)
             return bks_fault_set(
                 fault, BKS_ERROR_MALFORMED,
@@ -141,27 +126,4 @@ bks_status bks_win64_follow_chain(const bks_win64_tables *tables, bks_win64_info
         return bks_fault_set(fault, BKS_ERROR_LIMIT, "unwind info is chained over 32 times",
                              info->address);
     return bks_win64_read_info(tables, info->chained, info, fault);
-}
-
-bool bks_win64_next_code(const bks_win64_info *info, size_t *index, bks_win64_code *code) {
-    if (*index >= info->slot_count)
-        return false;
-    const uint8_t *slot = info->slots[*index];
-    size_t size = slots_of(info, slot);
-    *code = (bks_win64_code){slot[0], slot[1] & NIBBLE, slot[1] >> 4, 0};
-    for (size_t i = size; i-- > 1;)
-        code->bytes = code->bytes << 16 | (uint32_t)info->slots[*index + i][1] << 8 |
-                      info->slots[*index + i][0];
-    *index += size;
-    if (size == 2)
-        code->bytes *= code->operation == BKS_UWOP_SAVE_XMM128 ? VECTOR : WORD;
-    if (code->operation == BKS_UWOP_ALLOC_SMALL)
-        code->bytes = (code->detail + 1U) * WORD;
-    else if (code->operation == BKS_UWOP_ALLOC_LARGE)
-        code->operation = BKS_UWOP_ALLOC_SMALL;
-    else if (code->operation == BKS_UWOP_SAVE_NONVOL_FAR)
-        code->operation = BKS_UWOP_SAVE_NONVOL;
-    else if (code->operation == BKS_UWOP_SAVE_XMM128_FAR)
-        code->operation = BKS_UWOP_SAVE_XMM128;
-    return true;
 }

@@ -67,7 +67,42 @@ bks_status bks_win64_read_info(const bks_win64_tables *tables, bks_win64_entry e
 bks_status bks_win64_follow_chain(const bks_win64_tables *tables, bks_win64_info *info,
                                   unsigned *depth, bks_fault *fault);
 
+/* How many slots a code takes, or 0 if there is no such operation. */
+static inline size_t bks_win64_code_slots(unsigned operation, unsigned detail) {
+    static const uint8_t sizes[16] = {
+        [BKS_UWOP_PUSH_NONVOL] = 1,   [BKS_UWOP_ALLOC_LARGE] = 2, [BKS_UWOP_ALLOC_SMALL] = 1,
+        [BKS_UWOP_SET_FPREG] = 1,     [BKS_UWOP_SAVE_NONVOL] = 2, [BKS_UWOP_SAVE_NONVOL_FAR] = 3,
+        [BKS_UWOP_EPILOG] = 1,        [BKS_UWOP_SAVE_XMM128] = 2, [BKS_UWOP_SAVE_XMM128_FAR] = 3,
+        [BKS_UWOP_PUSH_MACHFRAME] = 1};
+    return sizes[operation] + (operation == BKS_UWOP_ALLOC_LARGE ? detail : 0);
+}
+
 /* Decodes the code at slot *index of checked info, and moves past it. Returns false at the end. */
-bool bks_win64_next_code(const bks_win64_info *info, size_t *index, bks_win64_code *code);
+static inline bool bks_win64_next_code(const bks_win64_info *info, size_t *index,
+                                       bks_win64_code *code) {
+    enum { WORD = 8, VECTOR = 16 };
+    if (*index >= info->slot_count)
+        return false;
+    const uint8_t *slot = (const uint8_t *)info->slots + *index * BKS_WIN64_SLOT_SIZE;
+    *code = (bks_win64_code){slot[0], slot[1] & 15, slot[1] >> 4, 0};
+    size_t size = bks_win64_code_slots(code->operation, code->detail);
+    *index += size;
+    if (size == 3) {
+        memcpy(&code->bytes, slot + BKS_WIN64_SLOT_SIZE, sizeof code->bytes);
+    } else if (size == 2) {
+        uint16_t units;
+        memcpy(&units, slot + BKS_WIN64_SLOT_SIZE, sizeof units);
+        code->bytes = (uint32_t)units * (code->operation == BKS_UWOP_SAVE_XMM128 ? VECTOR : WORD);
+    } else {
+        code->bytes = (code->detail + 1U) * WORD;
+    }
+    if (code->operation == BKS_UWOP_ALLOC_LARGE)
+        code->operation = BKS_UWOP_ALLOC_SMALL;
+    else if (code->operation == BKS_UWOP_SAVE_NONVOL_FAR)
+        code->operation = BKS_UWOP_SAVE_NONVOL;
+    else if (code->operation == BKS_UWOP_SAVE_XMM128_FAR)
+        code->operation = BKS_UWOP_SAVE_XMM128;
+    return true;
+}
 
 #endif

@@ -70,7 +70,7 @@ static void cut(bks_row *row, uint64_t pc, uint64_t boundary) {
 /* Saved registers count from the frame pointer once that is set, and before from the SP. */
 static void find_frame_base(const bks_win64_info *info, uint64_t done, place *base) {
     bks_win64_code code;
-    for (size_t i = 0; bks_win64_next_code(info, &i, &code);)
+    for (size_t i = 0; done != UINT64_MAX && bks_win64_next_code(info, &i, &code);)
         if (code.operation == BKS_UWOP_SET_FPREG && code.offset > done)
             return;
     if (info->frame_slot != BKS_NO_SLOT)
@@ -171,15 +171,18 @@ static bks_status row_from_info(const bks_win64_tables *tables, bks_win64_entry 
     /* An indirect entry covers a part of another's body. */
     if (entry.info & BKS_WIN64_INDIRECT)
         return undo_prolog(&u, tables, info, UINT64_MAX, fault);
-    uint64_t epilog = find_listed_epilog(info, end, pc, row);
+    uint64_t epilog = info->version == 2 ? find_listed_epilog(info, end, pc, row) : 0;
     if (epilog)
         return finish_listed_epilog(&u, tables, info, epilog, pc, fault);
+    if (pc - start >= info->prolog_size) {
+        cut(row, pc, start + info->prolog_size);
+        return undo_prolog(&u, tables, info, UINT64_MAX, fault);
+    }
     bks_win64_code code;
     for (size_t i = 0; bks_win64_next_code(info, &i, &code);)
         if (code.operation != BKS_UWOP_EPILOG)
             cut(row, pc, start + bks_min(code.offset, info->prolog_size));
-    uint64_t done = pc - start < info->prolog_size ? pc - start : UINT64_MAX;
-    return undo_prolog(&u, tables, info, done, fault);
+    return undo_prolog(&u, tables, info, pc - start, fault);
 }
 
 bks_status bks_win64_table_row(const bks_win64_tables *tables, bks_win64_entry entry, uint64_t pc,
