@@ -43,7 +43,7 @@ static int by_system(void **frames, int capacity) {
 
 static const char *stack_name;
 
-/* Every walker is asked for exactly the stack's frames, since Wine's runs on past its end. */
+/* Wine's walker runs on past the end of the stack, so it is told how many frames there are. */
 static void time_walks(void) {
     int (*const walkers[])(void **, int) = {by_system, bks_backtrace, by_cursor};
     double best[] = {INFINITY, INFINITY, INFINITY};
@@ -53,7 +53,7 @@ static void time_walks(void) {
         for (size_t k = 0; k < ARRAYSIZE(walkers); k++) {
             double start = nanoseconds();
             for (int i = 0; i < WALKS; i++)
-                CHECK_EQUAL(walkers[k](frames[k], depth), depth);
+                CHECK_EQUAL(walkers[k](frames[k], k ? CAPACITY : depth), depth);
             best[k] = fmin(best[k], (nanoseconds() - start) / WALKS / depth);
         }
     }

@@ -108,7 +108,7 @@ static void emit_prologue(plan *p) {
     int free[] = {BKS_RBX, BKS_RBP, BKS_RSI, BKS_RDI, 12, 13, 14, 15};
     int turn = below(p, 8);
     if (!below(p, 3))
-        move(p, free[turn++ % 8], 16 + 8 * below(p, 3));
+        move(p, free[turn++ % 8], 8 + 8 * below(p, 4));
     int style = below(p, 3); /* no pointer, one set early, or one set late */
     for (int count = below(p, 5) + (style != 0); count--;) {
         push(p, free[turn++ % 8]);
