@@ -169,7 +169,7 @@ begin \name
 tail_caller tail_direct, jmp pushes
 tail_caller tail_to_leaf, jmp leaf
 tail_caller tail_through_slot, jmp *pushes_slot(%rip)
-tail_caller tail_through_register, rex.W jmp *%rax
+tail_caller tail_through_register, .byte 0x48, 0xff, 0xe0 /* jmp *%rax, with a REX.W */
 
 /* Neither jump is a tail call. gcc lays out cold code like this. */
 begin has_cold_part
@@ -226,7 +226,11 @@ begin \name\()_handler
 .endm
 
 interrupted machine_frame
+#ifdef __clang__
+interrupted machine_frame_with_code, @code
+#else
 interrupted machine_frame_with_code, code
+#endif
 
 /* The assembler has no directives for the rest, so their tables are spelled out. */
 

@@ -54,6 +54,7 @@ def test_the_oracle_sees_a_misplaced_step(wine):
 
 
 def test_clang_build(wine):
+    check_every_instruction(verdicts(wine, "assembled", CLANG), 17)
     check_every_instruction(verdicts(wine, "compiled", CLANG), 3)
     check_every_instruction(verdicts(wine, "generated", CLANG), 300)
     assert "tables" in wine.run(CLANG.built("backstair.exe"), "--help").stdout
