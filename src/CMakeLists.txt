@@ -1,5 +1,12 @@
 bks_host_sources(sources)
 
+# What a walk runs is linked in one piece, so that the first one takes few page faults.
+set(walk ${sources})
+list(FILTER walk INCLUDE REGEX "^(target/self/|unwind/|registry/(lo|record)|arch/.*cpu|format/dwarf/\
+(entry|expression|pointer|program|search)|image/elf/note|os/linux/(guarded|images|loader|stack))")
+list(PREPEND sources ${walk})
+list(REMOVE_DUPLICATES sources)
+
 add_library(backstair_objects OBJECT ${sources})
 target_include_directories(backstair_objects PUBLIC ${PROJECT_SOURCE_DIR}/include
                            ${CMAKE_CURRENT_SOURCE_DIR})

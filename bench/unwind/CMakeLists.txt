@@ -22,6 +22,7 @@ include_directories(. ${PROJECT_SOURCE_DIR}/tests)
 
 add_executable(bench-unwind main.c peers.c late_code.c dense.c sparse.c framed.c)
 set_source_files_properties(main.c peers.c PROPERTIES COMPILE_OPTIONS -fno-omit-frame-pointer)
+target_link_options(bench-unwind PRIVATE LINKER:-z,now)
 set_target_properties(bench-unwind PROPERTIES ENABLE_EXPORTS ON)
 target_link_libraries(bench-unwind PRIVATE backstair::backstair ${UNWIND_LIBRARY} Threads::Threads)
 

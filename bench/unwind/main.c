@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -153,26 +152,33 @@ static void warm(const char *name, bool has_llvm) {
     exit(0);
 }
 
-/* Each sample is a new process: its very first walk, and then eight through other functions. */
-static void cold(void) {
-    enum { SAMPLES = 60, LATER = 8 };
-    const walk_function walks[] = {bks_backtrace, walk_libgcc};
-    double(*best)[2] = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+/* Prints the time of the process's very first walk, and then, once other code has filled the
+ * caches, that of a walk through functions that it has not seen. */
+static void sample_cold(walk_function walk) {
+    perform(&(run){dense_functions, DEPTH, walk_nothing, NULL, 100, 0, 0}, 0);
+    run first = {dense_functions, DEPTH, walk, NULL, 1, 0, 0};
+    perform(&first, 1);
+    perform(&(run){framed_functions, DEPTH, walk, NULL, 200, 0, 0}, 2);
+    run unseen = {dense_functions, DEPTH, walk, NULL, 4, 0, 0};
+    perform(&unseen, 3);
+    printf("%f %f\n", first.nanoseconds, unseen.nanoseconds / unseen.walks);
+}
+
+static void cold(const char *program) {
+    enum { SAMPLES = 40 };
+    double best[2][2] = {{1e18, 1e18}, {1e18, 1e18}};
     for (int sample = 0; sample < 2 * SAMPLES; sample++) {
-        pid_t child = fork();
-        if (child) {
-            waitpid(child, NULL, 0);
-            continue;
-        }
-        perform(&(run){dense_functions, DEPTH, walk_nothing, NULL, 100, 0, 0}, 0);
+        char line[4096];
+        (void)snprintf(line, sizeof line, "'%s' sample-%s", program, sample % 2 ? "libgcc" : "bks");
+        FILE *child = popen(line, "r");
+        if (!child || !fgets(line, sizeof line, child) || pclose(child))
+            exit(1);
+        char *at = line;
         for (int later = 0; later < 2; later++) {
-            run r = {dense_functions, DEPTH, walks[sample % 2], NULL, later ? LATER : 1, 0, 0};
-            perform(&r, (uint64_t)later + 1);
-            double *slot = &best[later][sample % 2];
-            if (*slot == 0 || r.nanoseconds / r.walks < *slot)
-                *slot = r.nanoseconds / r.walks;
+            double time = strtod(at, &at);
+            if (time < best[later][sample % 2])
+                best[later][sample % 2] = time;
         }
-        _exit(0);
     }
     printf("us a walk                    bks    libgcc  libgcc/bks\n");
     for (int later = 0; later < 2; later++)
@@ -204,8 +210,12 @@ static double scaling(walk_function walk) {
 
 int main(int argc, char **argv) {
     bool has_llvm = load_peers();
+    if (argc > 1 && !strncmp(argv[1], "sample-", strlen("sample-"))) {
+        sample_cold(!strcmp(argv[1], "sample-bks") ? bks_backtrace : walk_libgcc);
+        return 0;
+    }
     if (argc < 2 || !strcmp(argv[1], "cold"))
-        cold();
+        cold(argv[0]);
     static const char *const texts[] = {"dense", "sparse", "dlopen", "jit"};
     printf("ns a frame            bks       unw    cursor  unw_step    libgcc      llvm        fp"
            "   unw/bks step/cursor\n");

@@ -2,7 +2,7 @@
 
 /* A key's cells fill two cache lines. With one, a few keys of every large program would evict each
  * other for ever. */
-enum { WAYS = 8, FIRST_IMAGE_OWNER = BKS_OWNER_JIT + 1 };
+enum { WAYS = 8 };
 
 #define JIT_STAMP_INVERSE UINT64_C(0xcfee444d8b59a89b)
 _Static_assert(BKS_JIT_STAMP_FACTOR *JIT_STAMP_INVERSE == 1, "modulo 2^64");
@@ -11,32 +11,31 @@ _Static_assert(BKS_JIT_STAMP_FACTOR *JIT_STAMP_INVERSE == 1, "modulo 2^64");
  * walk a page fault for each frame, and memory that is never touched costs nothing. */
 #define STORAGE(bits)                                                                              \
     static struct {                                                                                \
-        _Alignas(128) bks_cache_cell cells[1 << (bits)];                                           \
-        _Atomic(uint8_t) hints[BKS_HINTS_PER_CELL << (bits)];                                      \
+        _Alignas(BKS_SMALLEST_PAGE) bks_cache_cell cells[1 << (bits)];                             \
+        _Atomic(uint8_t) hints[2 << (bits)];                                                       \
     } storage_##bits
-#define TABLE(bits) {storage_##bits.cells, storage_##bits.hints, 32 - 2 - (bits)}
-_Static_assert(BKS_HINTS_PER_CELL == 1 << 2, "as TABLE has it");
+#define TABLE(bits) {storage_##bits.cells, storage_##bits.hints, (2 << (bits)) - 1, 64 - (bits)}
 
-STORAGE(8);
+STORAGE(7);
 STORAGE(12);
 STORAGE(15);
 STORAGE(17);
-static const bks_cache_table tables[] = {TABLE(8), TABLE(12), TABLE(15), TABLE(17)};
+static const bks_cache_table tables[] = {TABLE(7), TABLE(12), TABLE(15), TABLE(17)};
 
 _Atomic(const bks_cache_table *) bks_cache_in_use = tables;
 
 /* Images take turns at the owners, so that those on one stack seldom share. Sharing is only slow: a
  * walk confirms each image again whenever it comes back to it. */
 static size_t owner_of_image(uint64_t stamp) {
-    enum { IMAGE_OWNERS = BKS_CACHED_OWNERS - FIRST_IMAGE_OWNER };
+    enum { IMAGE_OWNERS = BKS_CACHED_OWNERS - BKS_OWNER_FIRST_IMAGE };
     static bks_atomic_word holders[IMAGE_OWNERS];
     static bks_atomic_word turns;
     for (size_t i = 0; i < IMAGE_OWNERS; i++)
         if (atomic_load_explicit(&holders[i], memory_order_relaxed) == stamp)
-            return FIRST_IMAGE_OWNER + i;
+            return BKS_OWNER_FIRST_IMAGE + i;
     size_t taken = atomic_fetch_add_explicit(&turns, 1, memory_order_relaxed) % IMAGE_OWNERS;
     atomic_store_explicit(&holders[taken], stamp, memory_order_relaxed);
-    return FIRST_IMAGE_OWNER + taken;
+    return BKS_OWNER_FIRST_IMAGE + taken;
 }
 
 bool bks_cache_confirm_image(bks_stamps *stamps, uint64_t address, size_t *owner) {
@@ -49,37 +48,28 @@ bool bks_cache_confirm_image(bks_stamps *stamps, uint64_t address, size_t *owner
     return true;
 }
 
-/* The key's entry if it belongs to an image that this walk has not confirmed yet. */
-static bks_cache_entry search_images(bks_stamps *stamps, uint64_t key, size_t hash) {
+bool bks_cache_confirm_entry(bks_stamps *stamps, bks_cache_entry entry, uint64_t key) {
     uint64_t address = key & BKS_BIT(63) ? key ^ BKS_BIT(63) : key - 1;
-    uint64_t stamp = 0;
-    for (size_t way = 0; way < WAYS; way++) {
-        bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, way));
-        size_t owner = entry.rule % BKS_CACHED_OWNERS;
-        if (owner < FIRST_IMAGE_OWNER)
-            continue;
-        if (!stamp && (!bks_os_image_stamp(address, &stamp) || !stamp))
-            break;
-        if (bks_entry_stamp(entry, key) == stamp) {
-            stamps->of[owner] = stamp;
-            return entry;
-        }
-    }
-    return (bks_cache_entry){0, 0};
+    size_t owner = entry.rule % BKS_CACHED_OWNERS;
+    uint64_t stamp;
+    if (owner < BKS_OWNER_FIRST_IMAGE || !bks_os_image_stamp(address, &stamp) || !stamp ||
+        bks_entry_stamp(entry, key) != stamp)
+        return false;
+    stamps->of[owner] = stamp;
+    return true;
 }
 
 bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key) {
     size_t hash = bks_cache_hash(stamps->table, key);
-    bool has_image = false;
-    for (size_t way = 0; way < WAYS; way++) {
-        bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, way));
-        if (bks_entry_matches(entry, key, stamps))
-            return entry;
-        if (!entry.rule) /* cells fill in order, and are never emptied */
-            break;
-        has_image |= entry.rule % BKS_CACHED_OWNERS >= FIRST_IMAGE_OWNER;
+    for (int confirming = 0; confirming < 2; confirming++) {
+        for (size_t way = 0; way < WAYS; way++) {
+            bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, way));
+            if (confirming ? bks_cache_confirm_entry(stamps, entry, key)
+                           : bks_entry_matches(entry, key, stamps))
+                return entry;
+        }
     }
-    return has_image ? search_images(stamps, key, hash) : (bks_cache_entry){0, 0};
+    return (bks_cache_entry){0, 0};
 }
 
 /* Whether an entry holds a JIT rule for `key` that a retire has outdated. Multiplying by the
@@ -95,9 +85,15 @@ static size_t choose_way(const bks_cache_table *table, size_t hash, bks_cache_en
                          uint64_t key) {
     for (size_t way = 0; way < WAYS; way++) {
         bks_cache_entry old = bks_cell_load(bks_cache_way(table, hash, way));
-        if (!old.rule || old.check == entry.check || is_outdated(old, key))
+        if (old.check == entry.check || is_outdated(old, key))
             return way;
     }
+    /* Keys that share a hint had better agree on their way. */
+    size_t hinted =
+        atomic_load_explicit(bks_cache_hint(table, key), memory_order_relaxed) % BKS_HINT_WAYS;
+    for (size_t way = 0; way < WAYS; way++)
+        if (!bks_cell_load(bks_cache_way(table, hash, hinted ^ way)).rule)
+            return hinted ^ way;
     size_t first = (entry.check >> 32) % WAYS;
     for (size_t way = 0; way < WAYS; way++) {
         bks_cached_rule rule = bks_cell_load(bks_cache_way(table, hash, first ^ way)).rule;
@@ -115,7 +111,7 @@ static void count_cell(const bks_cache_table *table) {
         return;
     uint32_t count = atomic_load_explicit(&filled[index], memory_order_relaxed) + 1;
     atomic_store_explicit(&filled[index], count, memory_order_relaxed);
-    if (count > (UINT32_MAX >> table->shift) / BKS_HINTS_PER_CELL / 3)
+    if (count > (UINT64_MAX >> table->shift) / 3)
         atomic_compare_exchange_strong(&bks_cache_in_use, &table, table + 1);
 }
 
@@ -132,8 +128,8 @@ void bks_cache_store(bks_stamps *stamps, uint64_t key, size_t owner, bks_cached_
     uint64_t hint = bks_cached_offset(rule) / 16 * BKS_HINT_WAYS;
     if (hint > UINT8_MAX)
         hint = 0;
-    atomic_store_explicit(&table->hints[hash], (uint8_t)(hint + way % BKS_HINT_WAYS),
+    atomic_store_explicit(bks_cache_hint(table, key), (uint8_t)(hint + way % BKS_HINT_WAYS),
                           memory_order_relaxed);
-    if (!old.rule)
+    if (!is_outdated(old, key)) /* evictions count too: a few keys can overfill one set */
         count_cell(table);
 }

@@ -17,7 +17,7 @@
 #include "registry/local.h"
 #include "unwind/cached_rule.h"
 
-enum { BKS_OWNER_PERMANENT = 0, BKS_OWNER_JIT = 1 };
+enum { BKS_OWNER_PERMANENT = 0, BKS_OWNER_JIT = 1, BKS_OWNER_FIRST_IMAGE = 2 };
 
 #define BKS_PERMANENT_STAMP UINT64_C(0x5851f42d4c957f2d)
 #define BKS_JIT_STAMP_FACTOR UINT64_C(0xd6e8feb86659fd93)
@@ -34,12 +34,13 @@ typedef struct bks_cache_cell {
 
 /* A hint's low bits say which cell of the cache line holds the entry. The rest are the frame's size
  * in units of 16 bytes, or 0. */
-enum { BKS_HINT_WAYS = 4, BKS_HINTS_PER_CELL = 4 };
+enum { BKS_HINT_WAYS = 4 };
 
 typedef struct bks_cache_table {
     bks_cache_cell *cells;
     _Atomic(uint8_t) *hints;
-    unsigned shift; /* from a 32-bit hash to the index of a hint */
+    size_t hint_mask;
+    unsigned shift; /* from a 64-bit hash to the index of a cell */
 } bks_cache_table;
 
 /* One walk's view of the cache. The frames that it walks outlive it, so its stamps stay true. */
@@ -84,20 +85,28 @@ static inline bool bks_entry_matches(bks_cache_entry entry, uint64_t key,
     return bks_entry_stamp(entry, key) == stamps->of[entry.rule % BKS_CACHED_OWNERS];
 }
 
-/* The index of a key's hint. Each step of a walk waits for this, so it is kept short. */
 static inline size_t bks_cache_hash(const bks_cache_table *table, uint64_t key) {
-    return (uint32_t)((key * UINT64_C(0x9e3779b97f4a7c15)) >> 32) >> table->shift;
-}
-
-static inline size_t bks_cache_hint(const bks_cache_table *table, size_t hash) {
-    return atomic_load_explicit(&table->hints[hash], memory_order_relaxed);
+    return (key * UINT64_C(0x9e3779b97f4a7c15)) >> table->shift;
 }
 
 static inline bks_cache_cell *bks_cache_way(const bks_cache_table *table, size_t hash, size_t way) {
-    return &table->cells[hash / BKS_HINTS_PER_CELL ^ way];
+    return &table->cells[hash ^ way];
+}
+
+/* One for each 16 bytes of code, in order: a megabyte of code has no two that collide. */
+static inline _Atomic(uint8_t) *bks_cache_hint(const bks_cache_table *table, uint64_t key) {
+    return &table->hints[(key >> 4 ^ key >> 20) & table->hint_mask];
 }
 
 static inline uint64_t bks_hinted_size(size_t hint) { return hint / BKS_HINT_WAYS * 16; }
+
+/* For an entry that does not match: whether it does once its image is confirmed. */
+bool bks_cache_confirm_entry(bks_stamps *stamps, bks_cache_entry entry, uint64_t key);
+
+static inline bool bks_entry_awaits_image(bks_cache_entry entry, const bks_stamps *stamps) {
+    size_t owner = entry.rule % BKS_CACHED_OWNERS;
+    return owner >= BKS_OWNER_FIRST_IMAGE && stamps->of[owner] == BKS_PERMANENT_STAMP;
+}
 
 /* Tries each cell that the key may be in, and confirms stamps. The rule is 0 on a miss. */
 bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key);

@@ -253,11 +253,39 @@ static bks_status remember(machine *m, size_t *remembered) {
     return BKS_OK;
 }
 
+/* Nine instructions in ten are one of these, with an operand of one byte. */
+static BKS_ALWAYS_INLINE void run_common(machine *m, cfa_state *cfa) {
+    const uint8_t *code = m->reader.span.data;
+    const bks_cie *cie = &m->fde->cie;
+    if (cie->code_alignment > UINT16_MAX || cie->data_alignment != (int16_t)cie->data_alignment)
+        return;
+    size_t at = m->reader.position;
+    while (at + 1 < m->reader.span.size) {
+        unsigned packed = code[at] & ~(unsigned)DW_CFA_OPERAND_MASK;
+        unsigned low_bits = code[at] & DW_CFA_OPERAND_MASK;
+        uint8_t operand = code[at + 1];
+        if (packed == DW_CFA_advance_loc && m->in_fde &&
+            low_bits * cie->code_alignment <= m->pc - m->location) {
+            m->location += low_bits * cie->code_alignment;
+            at++;
+        } else if (code[at] == DW_CFA_def_cfa_offset && operand < 0x80) {
+            cfa->offset = operand;
+            at += 2;
+        } else if (packed == DW_CFA_offset && operand < 0x80) {
+            set_rule(m, low_bits, bks_rule_of(BKS_RULE_AT_CFA, 0, (int32_t)factored(m, operand)));
+            at += 2;
+        } else {
+            break;
+        }
+    }
+    m->reader.position = at;
+}
+
 static bks_status run(machine *m, bool in_fde, cfa_state *cfa) {
     m->in_fde = in_fde;
     m->reader = bks_reader_over(in_fde ? m->fde->program : m->fde->cie.program);
     size_t remembered = 0;
-    while (bks_reader_left(&m->reader)) {
+    for (run_common(m, cfa); bks_reader_left(&m->reader); run_common(m, cfa)) {
         instruction in;
         BKS_TRY(decode(m, &in));
         if (in.opcode == DW_CFA_advance_loc) {

@@ -9,12 +9,13 @@
 
 #include "unwind/tables.h"
 
-enum { LOG_BITS = 6, LOG_LENGTH = 256, PLACES = 512 };
+enum { LOG_BITS = 6, LOG_LENGTH = 256, PLACES = 512, RETRY_PERIOD = 64, RETRY_WALKS = 4 };
 
 typedef struct entry_log {
     /* The last cell stays empty, and ends a replay that runs off the end. */
     _Alignas(64) bks_cache_cell cells[LOG_LENGTH + 1];
     _Atomic(uint8_t) head;
+    _Atomic(uint8_t) futile; /* walks since one that replayed much */
     /* By SP: the low bits of that frame's PC, above the index of its cell. */
     _Atomic(uint32_t) places[PLACES];
 } entry_log;
@@ -59,13 +60,18 @@ static BKS_ALWAYS_INLINE bool step(const bks_trace *trace, position *at, bks_cac
     return step_to(trace, at, rule, base + bks_cached_offset(rule));
 }
 
-/* Follows the log from `cell` until it no longer matches, or a step fails. */
-static BKS_ALWAYS_INLINE void replay(const bks_trace *trace, position *at,
-                                     const bks_cache_cell *cell) {
+/* Follows the log from `cell` while it matches. Returns true if it is a step that fails, and then
+ * gives that frame's entry. */
+static BKS_ALWAYS_INLINE bool replay(bks_trace *trace, position *at, const bks_cache_cell *cell,
+                                     bks_cache_entry *entry) {
     for (;; cell++) {
-        bks_cache_entry entry = bks_cell_load(cell);
-        if (!bks_entry_matches(entry, at->pc, &trace->stamps) || !step(trace, at, entry.rule))
-            return;
+        *entry = bks_cell_load(cell);
+        if (BKS_UNLIKELY(!bks_entry_matches(*entry, at->pc, &trace->stamps)) &&
+            !(bks_entry_awaits_image(*entry, &trace->stamps) &&
+              bks_cache_confirm_entry(&trace->stamps, *entry, at->pc)))
+            return false;
+        if (!step(trace, at, entry->rule))
+            return true;
     }
 }
 
@@ -75,7 +81,7 @@ static BKS_ALWAYS_INLINE bool look_up_and_step(bks_trace *trace, const bks_cache
     const uint64_t shape =
         UINT64_MAX << BKS_CACHED_OFFSET_SHIFT | BKS_CACHED_FROM_FP | BKS_CACHED_SPECIAL;
     size_t hash = bks_cache_hash(table, at->pc);
-    size_t hint = bks_cache_hint(table, hash);
+    size_t hint = atomic_load_explicit(bks_cache_hint(table, at->pc), memory_order_relaxed);
     *entry = bks_cell_load(bks_cache_way(table, hash, hint % BKS_HINT_WAYS));
     if (BKS_UNLIKELY(!bks_entry_matches(*entry, at->pc, &trace->stamps)))
         *entry = bks_cache_search(&trace->stamps, at->pc);
@@ -87,6 +93,34 @@ static BKS_ALWAYS_INLINE bool look_up_and_step(bks_trace *trace, const bks_cache
     return entry->rule && step(trace, at, entry->rule);
 }
 
+static BKS_ALWAYS_INLINE bks_cached_rule run_with_log(bks_trace *trace, position *at,
+                                                      entry_log *log) {
+    const bks_cache_table table = *trace->stamps.table;
+    void **first = at->next;
+    size_t head = atomic_load_explicit(&log->head, memory_order_relaxed);
+    size_t first_head = head;
+    bks_cache_entry entry;
+    for (bool stepped = true; stepped;) {
+        _Atomic(uint32_t) *place = &log->places[at->sp / 16 % PLACES];
+        uint32_t tag = (uint32_t)at->pc * LOG_LENGTH;
+        uint32_t index = atomic_load_explicit(place, memory_order_relaxed) ^ tag;
+        if (index < LOG_LENGTH) {
+            uint64_t sp = at->sp;
+            if (replay(trace, at, &log->cells[index], &entry))
+                break;
+            if (at->sp != sp)
+                continue;
+        }
+        stepped = look_up_and_step(trace, &table, at, &entry);
+        bks_cell_store(&log->cells[head % LOG_LENGTH], entry);
+        atomic_store_explicit(place, tag | (uint32_t)(head++ % LOG_LENGTH), memory_order_relaxed);
+    }
+    atomic_store_explicit(&log->head, (uint8_t)head, memory_order_relaxed);
+    if (4 * (head - first_head) < 3 * (size_t)(at->next - first))
+        atomic_store_explicit(&log->futile, 0, memory_order_relaxed);
+    return entry.rule;
+}
+
 static BKS_ALWAYS_INLINE bks_cached_rule run(bks_trace *trace, position *at) {
     if (!trace->at_return_address) {
         bks_cached_rule rule = bks_cache_find(&trace->stamps, bks_cache_key(at->pc, false)).rule;
@@ -95,31 +129,17 @@ static BKS_ALWAYS_INLINE bks_cached_rule run(bks_trace *trace, position *at) {
         trace->at_return_address = true;
     }
 
-    const bks_cache_table table = *trace->stamps.table;
+    /* Where stacks do not repeat, the log is only a cost, so it is tried just now and then. */
     entry_log *log = &logs[(trace->window.high * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - LOG_BITS)];
     BKS_OPAQUE(log);
-    uint8_t head = atomic_load_explicit(&log->head, memory_order_relaxed);
+    uint8_t futile = atomic_load_explicit(&log->futile, memory_order_relaxed);
+    atomic_store_explicit(&log->futile, (uint8_t)(futile + 1), memory_order_relaxed);
+    if (futile % RETRY_PERIOD < RETRY_WALKS)
+        return run_with_log(trace, at, log);
+    const bks_cache_table table = *trace->stamps.table;
     bks_cache_entry entry;
-    for (;;) {
-        _Atomic(uint32_t) *place = &log->places[at->sp / 16 % PLACES];
-        uint32_t tag = (uint32_t)at->pc * LOG_LENGTH;
-        uint32_t index = atomic_load_explicit(place, memory_order_relaxed) ^ tag;
-        if (index < LOG_LENGTH) {
-            uint64_t sp = at->sp;
-            replay(trace, at, &log->cells[index]);
-            if (at->sp != sp)
-                continue;
-            entry = bks_cell_load(&log->cells[index]);
-            if (bks_entry_matches(entry, at->pc, &trace->stamps))
-                break;
-        }
-        bool stepped = look_up_and_step(trace, &table, at, &entry);
-        bks_cell_store(&log->cells[head], entry);
-        atomic_store_explicit(place, tag | head++, memory_order_relaxed);
-        if (!stepped)
-            break;
-    }
-    atomic_store_explicit(&log->head, head, memory_order_relaxed);
+    while (look_up_and_step(trace, &table, at, &entry))
+        ;
     return entry.rule;
 }
 
