@@ -146,6 +146,14 @@ def test_a_stripped_shared_library(debugger, tmp_path):
     assert outside_wait(frames)[:2] == ["relay", "chained"]
 
 
+def test_a_stripped_program_with_the_static_library(tmp_path):
+    program = tmp_path / "scenes"
+    compile_with_ours(program, HERE / "scenes.c", built("libbackstair.a"), "-s",
+                      "-Wl,--export-dynamic-symbol=__jit_debug_*")
+    with running(program, "packed", env=ON) as process:
+        assert {"relay", "chained"} <= set(names(debuggers.stack("gdb", pid=process.pid)))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("ours", ["so", "a"])
 @pytest.mark.parametrize("llvm", ["static", "shared"])
