@@ -177,7 +177,7 @@ static int run(char **operands) {
     if (interval.given && !samples.given)
         return cli_usage_error("--interval needs --samples");
     session s = {0};
-    int status = open_target(operands[0], 0, &s.target);
+    int status = open_target(operands[0], BKS_OPEN_STACKS_ONLY, &s.target);
     if (status == EXIT_DONE)
         status = create_symbolizer(&s);
     if (status == EXIT_DONE)
