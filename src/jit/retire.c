@@ -93,7 +93,8 @@ static bks_status claim_all(bks_jit *jit, const bks_region *regions, size_t coun
 
 static void retire_claimed(bks_jit *jit, const bks_region *regions, size_t count) {
     bks_entry *doomed = NULL;
-    for (const bks_region *region = regions; region < regions + count; region++) {
+    for (size_t i = 0; i < count; i++) {
+        const bks_region *region = &regions[i];
         const bks_reservation *reservation = bks_map_get(&jit->reservations, region->id);
         if (reservation) {
             release_reservation(jit, reservation);

@@ -134,6 +134,8 @@ TEST(a_double_retire_changes_nothing) {
     assert_status(bks_jit_retire(jit, &gone, 1, NULL), BKS_ERROR_NOT_FOUND);
     assert_status(bks_jit_retire(jit, (bks_region[]){heir, heir}, 2, NULL), BKS_ERROR_NOT_FOUND);
     assert_status(bks_jit_commit(jit, &heir, NULL, 1, NULL), BKS_ERROR_NOT_FOUND);
+    assert_ok(bks_jit_retire(jit, NULL, 0, NULL));
+    assert_ok(bks_jit_commit(jit, NULL, NULL, 0, NULL));
     assert_visible(&heir, true, true);
     assert_ok(bks_jit_retire(jit, &heir, 1, NULL));
     assert_visible(&heir, false, false);
