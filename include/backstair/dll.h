@@ -1,4 +1,7 @@
-/* Extras for a JIT whose backing is BKS_BACKING_DLL. */
+/* Extras for a JIT whose backing is BKS_BACKING_DLL.
+ *
+ * A commit there maps an image in place of the region's memory, so no other thread may touch the
+ * region meanwhile. Commits and retires call the loader, so do not make them from DllMain. */
 #ifndef BACKSTAIR_DLL_H
 #define BACKSTAIR_DLL_H
 

@@ -1,6 +1,7 @@
 """Crashes in JIT code under Wine, read on this host. The sanitized build reads them too."""
 
 import functools
+import json
 import os
 import re
 import shutil
@@ -200,8 +201,28 @@ def test_a_mismatched_pdb_is_reported_and_not_used(crashes, dll_dump, jit_files,
     assert len(warnings) == 1 and str(pdb) in warnings[0] and reason in warnings[0]
 
 
+def test_a_stripped_pdb_names_public_functions_and_no_others(crashes, dll_dump, jit_files):
+    pdb = jit_files.with_suffix(".pdb")
+    data = bytearray(pdb.read_bytes())
+    module_header = data.index(2 * (jit_files.name.encode() + b"\0")) - 64
+    struct.pack_into("<H", data, module_header + 34, 0xffff)  # the module has no stream
+    pdb.write_bytes(data)
+    thread, warnings = crashed_thread(dll_dump, *crashes.system, "--search", pdb.parent)
+    assert (places(thread)[1:3], warnings) == ([("", "", None), ("outer", "", None)], [])
+
+
+@pytest.mark.unsanitized  # the command is cross-built
+def test_the_command_on_windows_finds_files_by_their_own_paths(wine, crashes, dll_dump):
+    output = wine.run("backstair.exe", "stack", wine.path(dll_dump), "--json").stdout
+    thread, = (thread for thread in json.loads(output)["threads"] if thread.get("crashed"))
+    # It has no DWARF reader there, so the host's names come from COFF symbols.
+    assert [name for name, _, _ in places(thread)] == [name for name, _, _ in STACK] + STARTUP
+    assert places(thread)[:4] == STACK[:4]
+
+
 @pytest.mark.parametrize("spell", [str.upper, str.lower])
-@pytest.mark.parametrize("layout", ["{name}", "{name}/{key}/{name}", "{name:.2}/{name}/{key}/{name}"])
+@pytest.mark.parametrize("layout",
+                         ["{name}", "{name}/{key}/{name}", "{name:.2}/{name}/{key}/{name}"])
 def test_search_layouts_in_any_letter_case(crashes, dll_dump, tmp_path, layout, spell):
     readobj = harness.tool("llvm-readobj-19")
     for image in (dll_dump.parent / "jit").glob("*.dll"):

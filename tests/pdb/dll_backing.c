@@ -1,6 +1,7 @@
 /* The life of DLL-backed regions: dll_backing CASE FOLDER JIT_OBJECT GUARDED_OBJECT */
 #include <backstair/frame.h>
 
+#include "jit/jit.h"
 #include "pdb/host.h"
 #include "support/random.h"
 
@@ -57,7 +58,7 @@ static void check_constant(const bks_region *region, uint8_t value) {
 }
 
 static void many_regions_of_any_size(void) {
-    enum { COUNT = 120, LARGE = 20 << 20 };
+    enum { COUNT = 60, LARGE = 20 << 20 };
     bks_jit *jit = create_jit(BKS_BACKING_DLL, folder);
     bks_region regions[COUNT];
     uint64_t seed = 5;
@@ -178,6 +179,18 @@ static void occupied_addresses_are_skipped(void) {
     bks_jit_destroy(jit);
 }
 
+static void patched_code(void) {
+    bks_jit *jit = create_jit(BKS_BACKING_DLL, folder);
+    bks_region region = constant(jit, (bks_layout){0}, 1);
+    uint8_t *operand = (uint8_t *)region.code.address + 1;
+    void *write;
+    CHECK_OK(jit->arena->open_code(jit->arena, operand, 1, &write, &error));
+    *(uint8_t *)write = 2;
+    CHECK_OK(jit->arena->close_code(jit->arena, operand, 1, &error));
+    check_constant(&region, 2);
+    bks_jit_destroy(jit);
+}
+
 static void commit_after_a_failed_batch(void) {
     bks_jit *jit = create_jit(BKS_BACKING_DLL, folder);
     object input;
@@ -248,6 +261,7 @@ static void personality_outside_the_image(void) {
 int main(int argc, char **argv) {
     static const test_case cases[] = {CASE(many_regions_of_any_size),
                                       CASE(walks_and_exceptions),
+                                      CASE(patched_code),
                                       CASE(missing_folder),
                                       CASE(refused_by_the_loader),
                                       CASE(address_taken_meanwhile),

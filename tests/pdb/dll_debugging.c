@@ -35,7 +35,7 @@ static void print_frame(CONTEXT *registers) {
     DWORD column;
     uint64_t pc = registers->Rip - 1;
     if (!SymFromAddr(process, pc, NULL, &symbol.si))
-        strcpy(symbol.si.Name, "?");
+        memcpy(symbol.si.Name, "?", sizeof "?");
     SymGetLineFromAddr64(process, pc, &column, &line);
     printf("frame %s %s %u\n", symbol.si.Name, line.FileName, (unsigned)line.LineNumber);
     if (SymSetContext(process, &(IMAGEHLP_STACK_FRAME){.InstructionOffset = pc}, NULL))

@@ -6,7 +6,7 @@ import pytest
 
 from support import coff, harness
 
-pytestmark = pytest.mark.unsanitized  # the programs are cross-built
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]  # the programs are cross-built
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def run_case(wine, objects, folder, case):
 @pytest.mark.parametrize("case", [
     "many_regions_of_any_size", "walks_and_exceptions", "address_taken_meanwhile",
     "occupied_addresses_are_skipped", "commit_after_a_failed_batch", "pdb_held_by_a_debugger",
-    "personality_outside_the_image"])
+    "personality_outside_the_image", "patched_code"])
 def test_regions_load_without_complaint(wine, objects, tmp_path, case):
     assert run_case(wine, objects, tmp_path, case) == []
 

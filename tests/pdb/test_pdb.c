@@ -52,6 +52,62 @@ TEST(every_byte_of_a_description_reads_back) {
     }
 }
 
+static long allocations_left = -1;
+
+/* The linker's --wrap sends the library's allocations here. Exactly one of them fails. */
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *old, size_t size);
+void *__wrap_malloc(size_t size) { return allocations_left-- ? __real_malloc(size) : NULL; }
+void *__wrap_calloc(size_t count, size_t size) {
+    return allocations_left-- ? __real_calloc(count, size) : NULL;
+}
+void *__wrap_realloc(void *old, size_t size) {
+    return allocations_left-- ? __real_realloc(old, size) : NULL;
+}
+
+static void assert_same(const bks_writer *a, const bks_writer *b) {
+    assert_true(a->size == b->size && !memcmp(a->data, b->data, a->size));
+}
+
+TEST(a_failed_allocation_never_changes_a_file_or_an_answer) {
+    made_up program;
+    offline image;
+    bks_dll_files whole = {0};
+    made_up_init(&program, 3, 6);
+    offline_reserve(&image, &(bks_layout){.code_size = program.code_size});
+    offline_describe(&image, &program.description);
+    image.request.attachments = &(bks_pdb_attachment){"a.natvis", {(const uint8_t *)"x", 1}};
+    image.request.attachment_count = 1;
+    assert_ok(bks_dll_build(&image.request, &whole, NULL));
+    char expected[MADE_UP_TEXT_SIZE];
+    char text[MADE_UP_TEXT_SIZE] = "";
+    made_up_frames(&program, 20, expected);
+    for (long round = 0; !round || allocations_left < 0; round++) {
+        bks_dll_files files = {0};
+        bks_pdb *pdb = NULL;
+        allocations_left = round;
+        bks_status status = bks_dll_build(&image.request, &files, NULL);
+        if (status == BKS_OK) {
+            assert_same(&files.dll, &whole.dll);
+            assert_same(&files.pdb, &whole.pdb);
+            status = bks_pdb_open(bks_writer_span(&files.pdb), &pdb, NULL);
+        }
+        assert_true(status == BKS_OK || status == BKS_ERROR_NO_MEMORY);
+        for (int attempt = 0; pdb && attempt < 2; attempt++) {
+            pdb_frames(pdb, CODE + 20, text);
+            assert_true(!*text || !strcmp(text, expected));
+        }
+        bks_pdb_close(pdb);
+        bks_dll_files_deinit(&files);
+    }
+    allocations_left = -1;
+    assert_string_equal(text, expected);
+    bks_dll_files_deinit(&whole);
+    offline_deinit(&image);
+    made_up_deinit(&program);
+}
+
 TEST(long_names_are_cut_and_line_0_is_no_line) {
     static char name[100000];
     memset(name, 'n', sizeof name - 1);
@@ -183,6 +239,7 @@ TEST(natvis_needs_the_dll_backing) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_byte_of_a_description_reads_back),
+        cmocka_unit_test(a_failed_allocation_never_changes_a_file_or_an_answer),
         cmocka_unit_test(long_names_are_cut_and_line_0_is_no_line),
         cmocka_unit_test(calls_that_nest_too_deep_are_refused),
         cmocka_unit_test(a_stream_steps_over_the_second_pair_of_free_maps),

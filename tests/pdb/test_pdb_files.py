@@ -44,9 +44,10 @@ def cpp_program(tmp_path_factory):
 
 
 def llvm_frames(image, rvas):
-    """llvm-symbolizer's answers, in pdb_tool's form but with unqualified names."""
+    """llvm-symbolizer's answers, in pdb_tool's form."""
+    addresses = "".join(f"{BASE + rva:#x}\n" for rva in rvas)
     output = harness.run(harness.tool("llvm-symbolizer-19"), "--obj", image, "--no-demangle",
-                         "--functions=short", input="".join(f"{BASE + r:#x}\n" for r in rvas)).stdout
+                         "--functions=short", input=addresses).stdout
     answers = []
     for block in output.split("\n\n")[:len(rvas)]:
         lines = block.splitlines()
@@ -78,7 +79,8 @@ def test_types_and_their_hashes_equal_lld_links(request, program):
     ours, theirs = (pdbutil("dump", "-types", "-type-extras", "-ids", "-id-extras", folder / name)
                     for name in ("jit.pdb", "lld.pdb"))
     assert "LF_STRUCTURE" in ours
-    assert re.sub(r"Hash Stream Index: \d+", "", ours) == re.sub(r"Hash Stream Index: \d+", "", theirs)
+    stream_number = re.compile(r"Hash Stream Index: \d+")
+    assert stream_number.sub("", ours) == stream_number.sub("", theirs)
 
 
 def test_every_kind_of_type_is_covered(cpp_program):
@@ -127,7 +129,8 @@ def test_attachments_match_lld_links(c_program, tmp_path):
     files = {f"{tmp_path}/View{n}.natvis": f"<Type{n}/>" * (n + 1) for n in range(20)}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    pdb_tool("link", tmp_path, c_program / "input.obj", *(w for pair in files.items() for w in pair))
+    pdb_tool("link", tmp_path, c_program / "input.obj",
+             *(word for pair in files.items() for word in pair))
     harness.run(harness.tool("lld-link-19"), "/dll", "/noentry", "/nodefaultlib", "/debug",
                 f"/out:{tmp_path}/lld.dll", *(f"/natvis:{name}" for name in files),
                 c_program / "input.obj")

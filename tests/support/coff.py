@@ -7,7 +7,8 @@ PROGRAMS = harness.ROOT / "tests/pdb/programs"
 
 def compile_object(source, output, *flags):
     harness.run(harness.tool("clang-19"), "--target=x86_64-pc-windows-msvc", "-g", "-gcodeview",
-                "-fno-stack-protector", "-fno-addrsig", *flags, "-c", PROGRAMS / source, "-o", output)
+                "-fno-stack-protector", "-fno-addrsig", *flags, "-c", PROGRAMS / source,
+                "-o", output)
     return output
 
 

@@ -75,7 +75,7 @@ static bks_status index_module(bks_pdb *pdb, bks_pdb_module *module, bks_error *
     if (reader.failed && bytes.size)
         return bks_fail(error, BKS_ERROR_MALFORMED, "the PDB's stream %u is cut short",
                         (unsigned)module->header.stream);
-    module->is_indexed = true;
+    bks_pdb_module_deinit(module); /* of an attempt that ran out of memory */
     index_procedures(pdb, module);
     bks_cv_record part;
     while (bks_cv_next_subsection(&subsections, &part)) {
@@ -87,7 +87,9 @@ static bks_status index_module(bks_pdb *pdb, bks_pdb_module *module, bks_error *
             return bks_fail_no_memory(error);
     }
     BKS_TRY(bks_pdb_sort_ranges(&module->procedures, error));
-    return bks_pdb_sort_ranges(&module->lines, error);
+    BKS_TRY(bks_pdb_sort_ranges(&module->lines, error));
+    module->is_indexed = true;
+    return BKS_OK;
 }
 
 static void set_line(const bks_pdb *pdb, const bks_pdb_module *module, uint32_t file, uint32_t line,

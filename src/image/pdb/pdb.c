@@ -257,8 +257,9 @@ static bks_status index_publics(bks_pdb *pdb, bks_error *error) {
             pdb, &pdb->publics, symbol.section,
             (bks_pdb_range){symbol.offset, section.size - symbol.offset, (uint32_t)name, 0});
     }
+    BKS_TRY(bks_pdb_sort_ranges(&pdb->publics, error));
     pdb->has_publics = true;
-    return bks_pdb_sort_ranges(&pdb->publics, error);
+    return BKS_OK;
 }
 
 static bks_status find_public(bks_pdb *pdb, uint32_t rva, const bks_pdb_range *part,
@@ -278,6 +279,7 @@ static bks_status find_public(bks_pdb *pdb, uint32_t rva, const bks_pdb_range *p
 bks_status bks_pdb_find(bks_pdb *pdb, uint32_t rva, const bks_pdb_frame **frames, size_t *count,
                         bks_error *error) {
     pdb->frames.size = 0;
+    pdb->frames.failed = false;
     rva = translate(pdb->map_to_source, rva);
     const bks_pdb_range *part = bks_pdb_find_range(&pdb->contributions, rva);
     if (part && part->value < pdb->modules.size / sizeof(bks_pdb_module))
