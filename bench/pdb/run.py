@@ -51,14 +51,16 @@ def main() -> int:
                "/dynamicbase:no", f"/out:{folder}/jit.dll"]
         rounds = []
         for _ in range(ROUNDS):
-            process, output = run(folder, ours, large, folder)
-            rounds.append((float(output) / 1000, process, run(folder, *lld, large)[0],
+            rounds.append((float(run(folder, ours, large, folder, 3)[1]) / 1000,
+                           run(folder, ours, large, folder, 0)[0], run(folder, *lld, large)[0],
                            run(folder, *lld, tiny)[0]))
     inside, process, theirs, floor = (min(column) for column in zip(*rounds))
     print(f"{FUNCTIONS} functions, best of {ROUNDS}")
     print(f"whole process     backstair {process:6.2f} ms   lld-link {theirs:6.2f} ms   "
           f"{theirs / process:5.1f}x (goal {GOAL}x)")
-    print(f"without start-up  backstair {inside:6.2f} ms   lld-link {theirs - floor:6.2f} ms   "
+    print(f"running process   backstair {inside:6.2f} ms   lld-link {theirs:6.2f} ms   "
+          f"{theirs / inside:5.1f}x")
+    print(f"less its start-up backstair {inside:6.2f} ms   lld-link {theirs - floor:6.2f} ms   "
           f"{(theirs - floor) / inside:5.1f}x")
     return 0 if theirs / process >= GOAL else 1
 

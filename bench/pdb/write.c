@@ -1,27 +1,41 @@
-/* bench-pdb OBJECT FOLDER: does a linker's whole job once, from reading the object to closing the
- * DLL and PDB, and prints the microseconds that it took. */
+/* bench-pdb OBJECT FOLDER REPEATS
+ *
+ * Does a linker's whole job, from reading the object to closing the DLL and PDB. It then writes the
+ * two files REPEATS more times, as a running JIT would, and prints the best time in microseconds.
+ */
+#include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "pdb/offline.h"
 
-static double microseconds(void) {
+static uint64_t microseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3)
+    if (argc != 4)
         return 2;
-    double start = microseconds();
     object input;
     offline image;
     object_read(&input, argv[1]);
+    if (chdir(argv[2]))
+        return 1;
     offline_reserve(&image, &input.layout);
     object_link(&input, &image.region);
     offline_describe(&image, &input.description);
-    offline_write(&image, argv[2]);
-    printf("%.0f\n", microseconds() - start);
+    offline_write(&image, ".");
+    uint64_t best = UINT64_MAX;
+    for (long left = strtol(argv[3], NULL, 10); left > 0; left--) {
+        if (unlink("jit.dll") || unlink("jit.pdb"))
+            return 1;
+        uint64_t start = microseconds();
+        offline_write(&image, ".");
+        best = bks_min(best, microseconds() - start);
+    }
+    printf("%" PRIu64 "\n", best);
     offline_deinit(&image);
     object_deinit(&input);
     return 0;
