@@ -54,7 +54,7 @@ static void time_walks(void) {
             double start = nanoseconds();
             for (int i = 0; i < WALKS; i++)
                 CHECK_EQUAL(walkers[k](frames[k], k ? CAPACITY : depth), depth);
-            best[k] = fmin(best[k], (nanoseconds() - start) / WALKS / depth);
+            best[k] = fmin(best[k], (nanoseconds() - start) / (double)WALKS / depth);
         }
     }
     CHECK(!memcmp(frames[1] + 1, frames[2] + 1, (size_t)(depth - 1) * sizeof(void *)));
@@ -142,7 +142,7 @@ static void measure_commits(const char *name, uint8_t *own_memory) {
         double sum = 0; /* over as many commits, so that both see as much of the machine's noise */
         for (int i = 0; i < MANY / FEW; i++)
             sum += time_commits(FEW, own_memory);
-        few = fmin(few, sum * FEW / MANY);
+        few = fmin(few, sum * (double)FEW / (double)MANY);
         many = fmin(many, time_commits(MANY, own_memory));
     }
     printf("%-8s ns a commit, out of order: %d regions %.0f, %d regions %.0f (%.2fx)\n", name, FEW,

@@ -6,7 +6,7 @@ from support.wine import wine  # noqa: F401
 SOURCE = """
 extern int elsewhere(int *);
 __attribute__((section(".a_long_section_name"))) int counter = 1;
-__declspec(dllexport) int exported(int n) { int cells[40]; *cells = n; return elsewhere(cells) + 1; }
+__declspec(dllexport) int exported(int n) { int own[40]; *own = n; return elsewhere(own) + 1; }
 int a_function_with_a_long_name(int n) { return exported(n) + exported(n + 1); }
 __attribute__((noinline)) int elsewhere(int *cells) { return cells[counter]; }
 """

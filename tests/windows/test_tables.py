@@ -67,7 +67,8 @@ def readelf_functions(path):
 
 
 def check_against_readelf(path, least):
-    ours = [(int(f["start"], 16), int(f["end"], 16), our_dwarf_rows(f)) for f in our_functions(path)]
+    ours = [(int(f["start"], 16), int(f["end"], 16), our_dwarf_rows(f))
+            for f in our_functions(path)]
     theirs = list(readelf_functions(path))
     assert len(ours) == len(theirs) >= least
     for our_function, their_function in zip(ours, theirs):

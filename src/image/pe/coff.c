@@ -148,8 +148,9 @@ bool bks_coff_relocations(const bks_coff *coff, const bks_coff_section *section,
     uint32_t count = section->relocation_count;
     /* A count over 16 bits is kept in a first record, which counts itself. */
     if ((section->flags & BKS_SCN_MANY_RELOCATIONS) && count == UINT16_MAX) {
-        if (!bks_span_copy(coff->file, offset, &count, sizeof count) || !count--)
+        if (!bks_span_copy(coff->file, offset, &count, sizeof count) || !count)
             return false;
+        count--;
         offset += BKS_COFF_RELOCATION_SIZE;
     }
     return bks_span_slice(coff->file, count ? offset : 0,

@@ -94,7 +94,8 @@ bks_status bks_process_snapshot_threads(bks_process *process, bks_error *error) 
     bks_process_thread *each;
     /* Suspension is not immediate, and asking for the registers waits for it. */
     for (size_t i = 0; status == BKS_OK && (each = bks_process_thread_at(process, i)); i++) {
-        CONTEXT context = {.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
+        CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
+        context.ContextFlags |= CONTEXT_INTEGER;
         if (each->handle && GetThreadContext(each->handle, &context))
             bks_windows_context_registers(&context, &each->thread.registers);
     }
