@@ -140,7 +140,7 @@ bool bks_pe_find_codeview(const bks_pe *pe, bks_pe_codeview *codeview) {
         bool present = pe->form == BKS_PE_FILE
                            ? bks_span_slice(pe->coff.file, entry.offset, entry.size, &record)
                            : entry.rva && bks_pe_view(pe, entry.rva, entry.size, &record);
-        if (entry.type == BKS_PE_DEBUG_CODEVIEW && present &&
+        if (entry.type == BKS_PE_DEBUG_CODEVIEW && present && record.data &&
             bks_pe_parse_codeview(record, codeview))
             return true;
     }
