@@ -170,6 +170,20 @@ BKS_NOINLINE static size_t gather_plain(const bks_walker *walker, const uint8_t 
     return count;
 }
 
+/* See bks_record.simple_needs. */
+static BKS_ALWAYS_INLINE void gather_simple(const bks_frame_state *frame, const uint8_t *location,
+                                            bks_root *root, size_t count) {
+    const uint64_t sp = frame->sp;
+    for (; count; count--, root++, location += 2 * sizeof(bks_raw_location)) {
+        uint16_t number;
+        int32_t offset;
+        memcpy(&number, location + offsetof(bks_raw_location, number), sizeof number);
+        memcpy(&offset, location + offsetof(bks_raw_location, offset), sizeof offset);
+        void **slot = bks_pointer(number == HOST_SP ? sp + (uint64_t)offset : frame->words[number]);
+        *root = (bks_root){*slot, *slot, slot, slot};
+    }
+}
+
 /* Fills in the frame from location `index` on, whatever those are. */
 BKS_NOINLINE static bks_status gather_rest(scan *s, const bks_record *record, size_t index,
                                            bks_root_frame *frame) {
@@ -186,9 +200,13 @@ static BKS_ALWAYS_INLINE bks_status gather(scan *s, const bks_record *record,
                                            bks_root_frame *frame) {
     size_t first = (size_t)BKS_STATEPOINT_FIRST_DEOPT + record->view.deopt_count;
     size_t left = record->view.location_count - first;
-    size_t count = gather_plain(bks_walker_of(&s->cursor),
-                                record->locations + first * sizeof(bks_raw_location), s->roots,
-                                bks_min(left / 2, INLINE_ROOTS));
+    const bks_walker *walker = bks_walker_of(&s->cursor);
+    const uint8_t *pairs = record->locations + first * sizeof(bks_raw_location);
+    size_t count = bks_min(left / 2, INLINE_ROOTS);
+    if (BKS_LIKELY(!(record->simple_needs & ~(walker->frame.known & walker->frame.saved))))
+        gather_simple(&walker->frame, pairs, s->roots, count);
+    else
+        count = gather_plain(walker, pairs, s->roots, count);
     *frame = (bks_root_frame){&s->cursor, &record->view, s->roots, count, NULL, 0};
     return BKS_LIKELY(2 * count == left) ? BKS_OK
                                          : gather_rest(s, record, first + 2 * count, frame);

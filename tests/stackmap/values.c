@@ -127,7 +127,8 @@ static void shadows(void) {
     bks_patch *patch = open_site(3, BKS_AREA_SHADOW, 5);
     calls = 0;
     EXPECT_OK(bks_patch_hook(patch, break_once, patch, &error));
-    EXPECT(shadowed(6, 7) == 60 && shadowed(6, 7) == 36 && calls == 1);
+    EXPECT(shadowed(6, 7) == 60);
+    EXPECT(shadowed(6, 7) == 36 && calls == 1);
     EXPECT_OK(bks_patch_hook(patch, leave, NULL, &error));
     if (!setjmp(escape))
         calls = -(int)shadowed(1, 42);

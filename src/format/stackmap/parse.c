@@ -1,6 +1,7 @@
 /* The first pass checks and counts, so that the second can fill one exact allocation. */
 #include <stdlib.h>
 
+#include "arch/cpu.h"
 #include "format/stackmap/section.h"
 
 typedef struct parser {
@@ -128,6 +129,22 @@ static bks_status check_table(parser *p) {
     return BKS_OK;
 }
 
+static uint64_t simple_needs(const bks_cpu *cpu, const bks_record *record) {
+    uint64_t needs = 0;
+    for (size_t i = (size_t)BKS_STATEPOINT_FIRST_DEOPT + record->view.deopt_count;
+         i + 1 < record->view.location_count; i += 2) {
+        const uint8_t *pair = record->locations + i * sizeof(bks_raw_location);
+        bks_raw_location raw = bks_record_location(record, i);
+        bool at_sp = raw.number == cpu->sp;
+        if (raw.kind != (at_sp ? BKS_LOCATION_INDIRECT : BKS_LOCATION_REGISTER) ||
+            raw.size != sizeof(uint64_t) || raw.number >= cpu->pc ||
+            memcmp(pair, pair + sizeof raw, sizeof raw) != 0)
+            return UINT64_MAX;
+        needs |= at_sp ? 0 : BKS_BIT(raw.number);
+    }
+    return needs;
+}
+
 static void classify(bks_record *record) {
     enum { LAST_CONVENTION = 1023, ALL_FLAGS = 3 };
     bks_site *site = &record->view;
@@ -147,7 +164,8 @@ static void classify(bks_record *record) {
         site->deopt_count = 0;
 }
 
-static void fill_record(bks_reader *reader, bks_mapped_function *function, bks_record *record) {
+static void fill_record(const bks_cpu *cpu, bks_reader *reader, bks_mapped_function *function,
+                        bks_record *record) {
     bks_raw_record head;
     bks_raw_live_outs tail;
     bks_read_bytes(reader, &head, sizeof head);
@@ -164,11 +182,12 @@ static void fill_record(bks_reader *reader, bks_mapped_function *function, bks_r
                                     .live_out_count = tail.count},
                            .locations = locations.data};
     classify(record);
+    record->simple_needs = record->view.is_statepoint ? simple_needs(cpu, record) : UINT64_MAX;
     function->has_statepoints |= record->view.is_statepoint;
     function->end = bks_max(function->end, record->view.address);
 }
 
-static void fill_table(bks_reader *reader, bks_map_section *section) {
+static void fill_table(const bks_cpu *cpu, bks_reader *reader, bks_map_section *section) {
     bks_raw_table table;
     bks_read_bytes(reader, &table, sizeof table);
     bks_reader functions = *reader;
@@ -187,7 +206,7 @@ static void fill_table(bks_reader *reader, bks_map_section *section) {
                                           .records = section->records + section->record_count,
                                           .record_count = (uint32_t)raw.record_count};
         for (uint64_t k = 0; k < raw.record_count; k++)
-            fill_record(reader, function, &section->records[section->record_count++]);
+            fill_record(cpu, reader, function, &section->records[section->record_count++]);
     }
 }
 
@@ -210,7 +229,7 @@ bks_status bks_map_section_parse(bks_span bytes, bks_arch arch, bool copy,
         bytes.data = memcpy((void *)(made->managed + p.function_count), bytes.data, bytes.size);
     bks_reader reader = bks_reader_over(bytes);
     do
-        fill_table(&reader, made);
+        fill_table(bks_cpu_for(arch, false), &reader, made);
     while (bks_map_next_table(&reader));
     *section = made;
     return BKS_OK;

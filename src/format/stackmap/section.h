@@ -22,6 +22,9 @@ typedef struct bks_mapped_function {
 typedef struct bks_record {
     bks_site view;
     const uint8_t *locations;
+    /* Most statepoints are simple: each root is its own base, at the SP or in a general register.
+     * This has a bit for each such register, and for any other record every bit. */
+    uint64_t simple_needs;
     uint64_t same_address;                  /* atomic: the next record at this address, or 0 */
     struct bks_record *next_id, *before_id; /* the first one's `before_id` is the last */
     uint64_t patch;                         /* atomic: its bks_patch, or 0 */
