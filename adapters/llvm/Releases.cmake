@@ -70,9 +70,4 @@ function(bks_llvm_add_adapter name config)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
     target_link_libraries(${name} PUBLIC backstair::backstair ${libraries}
                           $<BUILD_INTERFACE:${name}_headers>)
-    if(BKS_SANITIZE)
-        # That check reads the bytes before each callee, and JIT code may start a mapping.
-        target_compile_options(${name}_headers INTERFACE
-                               $<$<COMPILE_LANG_AND_ID:C,Clang>:-fno-sanitize=function>)
-    endif()
 endfunction()

@@ -13,9 +13,8 @@ enable_language(CXX)
 
 add_library(llvm_probe SHARED probe.c probe_exceptions.cpp)
 target_link_libraries(llvm_probe PRIVATE backstair::backstair backstair::libdw)
-# lldb 19 cannot unwind a function that gcc has split into a hot and a cold part. UBSan would
-# read the bytes before the JIT functions that the probe calls.
-target_compile_options(llvm_probe PRIVATE -O1 -fno-sanitize=undefined)
+# lldb 19 cannot unwind a function that gcc has split into a hot and a cold part.
+target_compile_options(llvm_probe PRIVATE -O1 -fno-sanitize=vptr)
 bks_set_warnings(llvm_probe)
 
 set(lli ${PROJECT_SOURCE_DIR}/tools/lli)

@@ -25,6 +25,9 @@ static void print_frame(bks_symbolizer *symbolizer, const bks_cursor *cursor) {
 
 /* Prints each frame as a line of JSON, then "ready" and why the walk stopped, and waits. */
 void probe_stop(void) {
+    static int calls;
+    if (calls++) /* a sanitizer's qsort() compares more than once */
+        return;
     const bks_symbolizer_options options = {.size = sizeof options,
                                             .provider = bks_libdw_provider()};
     bks_symbolizer *symbolizer;

@@ -61,8 +61,10 @@ static void add(const char *text) { assert_true(engine_add(&engine, parse(text))
 
 static uint64_t find(const char *name) {
     uint64_t address = engine_find(&engine, name);
-    if (!address)
+    if (!address) {
         fail_msg("%s", engine.error.message);
+        abort(); /* not reached, which the analyzer cannot tell */
+    }
     return address;
 }
 

@@ -71,7 +71,8 @@ def test_perf_unwinds_and_has_lines(engine, chain, tmp_path):
     assert count >= 20 and share >= 0.95
     chains = [[name for name, _ in filter(perf.is_jit, frames)] for _, frames in recorded]
     assert chains.count(["spin", "compare", "sort", "main"]) >= 0.95 * count
-    assert f"chain.c:{line_of('spin')}" in map(os.path.basename, perf.source_lines(tmp_path, "spin"))
+    lines = map(os.path.basename, perf.source_lines(tmp_path, "spin"))
+    assert f"chain.c:{line_of('spin')}" in lines
 
 
 def verify(engine, *arguments, release=NEWEST, **options):

@@ -41,14 +41,18 @@ class DyldLayer final : public llvm::orc::RTDyldObjectLinkingLayer {
     bool coff;
 };
 
-bks_status detect_machine(llvm::orc::LLJITBuilder &builder, bks_error *error) {
-    if (builder.getJITTargetMachineBuilder())
-        return BKS_OK;
+/* The builder's target machine, which is the host's unless the caller chose one. */
+llvm::orc::JITTargetMachineBuilder *machine_of(llvm::orc::LLJITBuilder &builder, bks_error *error) {
+    auto &machine = builder.getJITTargetMachineBuilder();
+    if (machine)
+        return &*machine;
     auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
-    if (!host)
-        return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED, toString(host.takeError()).c_str());
-    builder.setJITTargetMachineBuilder(std::move(*host));
-    return BKS_OK;
+    if (!host) {
+        bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED, toString(host.takeError()).c_str());
+        return nullptr;
+    }
+    machine = std::move(*host);
+    return &*machine;
 }
 
 } // namespace
@@ -63,22 +67,20 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
     if (builder.CreateObjectLinkingLayer)
         return bks_llvm_fail(error, BKS_ERROR_ARGUMENT,
                              "the builder has an object linking layer already");
-    bks_status status = detect_machine(builder, error);
-    if (status == BKS_OK)
-        status = choose_jit(jit, error);
+    auto *machine = machine_of(builder, error);
+    const bks_status status = machine ? choose_jit(jit, error) : BKS_ERROR_UNSUPPORTED;
     if (status != BKS_OK)
         return status;
 
-    auto &machine = *builder.getJITTargetMachineBuilder();
-    const bool coff = machine.getTargetTriple().isOSBinFormatCOFF();
+    const bool coff = machine->getTargetTriple().isOSBinFormatCOFF();
     if (linker == BKS_LLVM_JITLINK) {
         if (coff)
             return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED,
                                  "JITLink is not supported for COFF: use BKS_LLVM_RUNTIME_DYLD");
         /* LLJIT chooses these for JITLink only when it makes the layer itself. */
-        machine.setRelocationModel(llvm::Reloc::PIC_);
-        if (!machine.getCodeModel())
-            machine.setCodeModel(llvm::CodeModel::Small);
+        machine->setRelocationModel(llvm::Reloc::PIC_);
+        if (!machine->getCodeModel())
+            machine->setCodeModel(llvm::CodeModel::Small);
     }
     using Layer = llvm::Expected<std::unique_ptr<llvm::orc::ObjectLayer>>;
     builder.setObjectLinkingLayerCreator(
