@@ -31,10 +31,17 @@ foreach(release ${BKS_LLVM_RELEASES})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-# LLVM's own list for debuggers lies in libLLVM, or in the program when that is linked statically.
-if(BKS_SANITIZE)
+if(BKS_SANITIZE OR NOT BKS_HOST_CPU STREQUAL "x86_64")
     return()
 endif()
+
+add_library(llvm_shim STATIC wine/shim.c ${lli}/engine.c)
+target_include_directories(llvm_shim PRIVATE ${lli} ${PROJECT_SOURCE_DIR}/include
+                           ${PROJECT_SOURCE_DIR}/adapters/llvm)
+target_link_libraries(llvm_shim PRIVATE backstair_llvm_headers)
+target_compile_options(llvm_shim PRIVATE -Wall -Wextra -Wno-deprecated-declarations)
+
+# LLVM's own list for debuggers lies in libLLVM, or in the program when that is linked statically.
 get_target_property(config backstair_llvm_headers BKS_LLVM_CONFIG)
 bks_llvm_ask(archives ${config} --link-static --libfiles mcjit orcjit native irreader)
 separate_arguments(archives NATIVE_COMMAND "${archives}")

@@ -42,7 +42,9 @@ def check_chain(frames, stop):
     assert all(f["file"].endswith("programs/chain.c") for f in jit)
     assert {frame["module"] for frame in jit[1:]} == {"chain.bc"}
     between = frames[2:frames.index(jit[2])]
-    assert "qsort" in between[-1]["function"] and "libc" in between[-1]["module"]
+    # A sanitizer puts a qsort() of its own before libc's.
+    assert "qsort" in between[-1]["function"]
+    assert "libc" in between[-1]["module"] or harness.SANITIZERS
     caller = frames[frames.index(jit[3]) + 1]
     assert (caller["function"], frames[-1]["function"]) == ("main", "_start")
     assert caller["file"].endswith("tools/lli/main.c")

@@ -1,7 +1,5 @@
 """Real LLVM under Wine, judged by Windows's own unwinders. wine/shim.h says how."""
 
-import pathlib
-
 import pytest
 
 from llvm.jit_programs import NEWEST, PROGRAMS
@@ -14,17 +12,10 @@ CASES = ["virtual_unwind", "stack_walk", "exception", "long_jump"]
 
 
 def build_shim(folder):
-    def ask(question):
-        return harness.run(harness.tool(f"llvm-config-{NEWEST}"), question).stdout.strip()
-
-    here, root = pathlib.Path(__file__).parent / "wine", harness.ROOT
-    sources = [here / "shim.c", root / "tools/lli/engine.c"]
-    includes = [ask("--includedir"), root / "include", root / "adapters/llvm", root / "tools/lli"]
-    harness.run(harness.tool("gcc"), "-c", "-fPIC", "-Wno-deprecated-declarations", *sources,
-                *(f"-I{path}" for path in includes), cwd=folder)
-    harness.run(harness.tool("winegcc"), "-m64", "-shared", "shim.o", "engine.o",
-                here / "shim.spec", "-o", "shim.dll", harness.built("libbackstair-llvm.a"),
-                f"-L{ask('--libdir')}", f"-lLLVM-{NEWEST}", "-lstdc++", cwd=folder)
+    libraries = harness.run(harness.tool(f"llvm-config-{NEWEST}"), "--libdir").stdout.strip()
+    harness.run(harness.tool("winegcc"), "-m64", "-shared", PROGRAMS.parent / "wine/shim.spec",
+                harness.built("libllvm_shim.a"), harness.built("libbackstair-llvm.a"),
+                f"-L{libraries}", f"-lLLVM-{NEWEST}", "-lstdc++", "-o", "shim.dll", cwd=folder)
     return (folder / "shim.dll.so").rename(folder / "shim.dll")
 
 
@@ -33,8 +24,8 @@ def host(wine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wine")
     shim = build_shim(folder)
     modules = {}
-    for source in PROGRAMS.glob("windows_*"):
-        module = modules[source.stem.removeprefix("windows_")] = folder / f"{source.stem}.bc"
+    for source in PROGRAMS.glob("windows/[a-z]*"):
+        module = modules[source.stem] = folder / f"{source.stem}.bc"
         harness.run(harness.tool("clang-19"), "--target=x86_64-pc-windows-msvc", "-O2", "-g",
                     "-gcodeview", "-c", "-emit-llvm", source, "-o", module)
 
@@ -66,16 +57,16 @@ def test_jit_code_throws_and_catches_by_type_in_a_dll(host):
 
 
 def line_with(name, text):
-    lines = (PROGRAMS / name).read_text().splitlines()
+    lines = (PROGRAMS / "windows" / name).read_text().splitlines()
     return next(n for n, line in enumerate(lines, 1) if text in line)
 
 
 @pytest.mark.parametrize("backing", ["dual", "dll"])
 def test_our_own_trace_names_lines_stack_map_and_release(host, backing):
-    calls = [("in_comdat", "windows_inner.c", "t->action(t)"),
-             ("local", "windows_inner.c", "return in_comdat(t)"),
-             ("inner", "windows_inner.c", "return local(t)"),
-             ("outer", "windows_outer.c", "= inner(t)")]
+    calls = [("in_comdat", "inner.c", "t->action(t)"),
+             ("local", "inner.c", "return in_comdat(t)"),
+             ("inner", "inner.c", "return local(t)"),
+             ("outer", "outer.c", "= inner(t)")]
     assert host("describe", backing=backing).stdout.split() == [
         "loaded", *(f"{function}:{line_with(*place)}" for function, *place in calls), "passed"]
 

@@ -1,4 +1,4 @@
-/* The Linux side of shim.h. The tests build it with winegcc. */
+/* The Linux side of shim.h. The tests link it with winegcc. */
 #include "shim.h"
 
 #include <llvm-c/Core.h>

@@ -1,6 +1,6 @@
 /* Compiled to IR for Windows: the second module. Its unwind info names a handler in another image.
  */
-#include "../wine/trail.h"
+#include "../../wine/trail.h"
 
 int inner(trail *t);
 

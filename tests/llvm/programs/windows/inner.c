@@ -1,6 +1,6 @@
 /* Compiled to IR for Windows: the first module. A `static` and an `inline` function, the second
  * with .pdata and .xdata sections of its own. */
-#include "../wine/trail.h"
+#include "../../wine/trail.h"
 
 void stackmap(long long id, int bytes, ...) __asm__("llvm.experimental.stackmap");
 

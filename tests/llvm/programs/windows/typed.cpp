@@ -1,6 +1,6 @@
-/* Compiled to IR for Windows, in place of windows_outer.c: a typed throw and catch, both in JIT
+/* Compiled to IR for Windows, in place of outer.c: a typed throw and catch, both in JIT
  * code. The run time finds the types through the base of the image that holds the throw. */
-#include "../wine/trail.h"
+#include "../../wine/trail.h"
 
 extern "C" int inner(trail *t);
 
