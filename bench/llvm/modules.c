@@ -140,7 +140,8 @@ static void fill(engine_kind kind, attachment how, long count, result *out) {
     const clock_t start = clock();
     while (out->loaded < count) {
         load(&subject, object, out->loaded);
-        if (++out->loaded % SAMPLE_EVERY && out->loaded < count)
+        out->loaded++;
+        if (out->loaded % SAMPLE_EVERY && out->loaded < count)
             continue;
         out->microseconds = 1e6 * (double)(clock() - start) / CLOCKS_PER_SEC / (double)out->loaded;
         out->bytes = (resident_bytes() - before) / (double)out->loaded;
