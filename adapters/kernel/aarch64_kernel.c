@@ -147,6 +147,10 @@ static bks_status describe_frame(kernel *self, const bare_frame *frame, bks_fram
             owner->is_idle || function_start(self, frame->pc) == self->at.ret_from_fork;
     /* Entry code may not have made its record yet. */
     layout->guessed = frame->is_interrupted && is_in_entry;
+    /* On the way from or to user mode x29 is the user's, and the stack has no frame. */
+    if (layout->guessed && owner && !layout->interrupted &&
+        owner->stack + self->stack_size - frame->sp <= self->fields.pt_regs.size)
+        layout->outermost = true;
     return BKS_OK;
 }
 

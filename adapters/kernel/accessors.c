@@ -120,5 +120,7 @@ bks_status kernel_make_target(kernel *self, bks_target **target, bks_error *erro
                                      .find_symbol = find_symbol,
                                      .refresh = refresh,
                                      .destroy = destroy};
-    return bks_target_create(&accessors, self, target, error);
+    TRY(bks_target_create(&accessors, self, target, error));
+    tasks_find_panicked(self, *target);
+    return BKS_OK;
 }

@@ -21,6 +21,7 @@ struct kernel_arch {
     bks_arch id;
     const char *telltale; /* a key of VMCOREINFO that no other CPU's kernel has */
     uint8_t pc, sp;       /* DWARF numbers */
+    bool may_have_tables; /* whose bounds only symbols can give */
     /* The register in each leading word of struct pt_regs, and so of a CPU's ELF note. */
     const uint8_t *pt_regs;
     size_t pt_regs_count;

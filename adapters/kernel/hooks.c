@@ -24,7 +24,7 @@ static uint64_t search_graph(kernel *self, uint64_t task_address, uint64_t key) 
     const fields *has = &self->fields;
     uint64_t stack = peek(self, task_address, has->task_graph_stack);
     uint32_t top = (uint32_t)peek(self, task_address, has->task_graph_top);
-    bool counts_words = self->at.fgraph_array;
+    bool counts_words = has->graph_tracer_index.size; /* came with the change */
     uint64_t pc = 0;
     for (uint32_t left = counts_words ? top : top + 1;
          stack && !pc && within(left, 1, MAX_HOOKS);) {

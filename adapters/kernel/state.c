@@ -98,11 +98,31 @@ static const char *why_unusable(bks_status status, const char *if_absent) {
                                            : "they are not in the dump";
 }
 
+static void measure_image(kernel *self) {
+    const landmarks *at = &self->at;
+    self->image.module.start = at->_stext;
+    self->image.module.end = at->_einittext > at->_etext ? at->_einittext : at->_etext;
+    /* On arm64, modules and stacks lie right after the image. */
+    self->memory.image.end = at->_end ? at->_end : at->_etext;
+    memory_forget(&self->memory);
+    uint64_t end = at->__end_init_stack ? at->__end_init_stack : at->__end_init_task;
+    uint64_t size = end - at->init_stack;
+    uint64_t page_size = BIT(self->memory.paging.page_bits);
+    uint64_t usual = page_size > USUAL_STACK_SIZE ? page_size : USUAL_STACK_SIZE;
+    self->stack_size = within(size, PAGE, BIT(20)) ? size : usual;
+}
+
 static bool has_landmarks(const landmarks *at) { return at->init_task && at->_stext < at->_etext; }
 
 static bks_status read_symbols(kernel *self, bks_error *error) {
     bks_status status =
         kallsyms_read(&self->memory, self->vmcoreinfo, &self->at, &self->image.functions);
+    if (status == BKS_OK && !self->at.init_task && !self->image.module.path &&
+        !self->arch->may_have_tables) {
+        measure_image(self);
+        self->is_surveyed = true;
+        status = survey_constants(self);
+    }
     if (status == BKS_OK && has_landmarks(&self->at))
         return BKS_OK;
     const char *reason =
@@ -160,18 +180,6 @@ static void read_build_id(kernel *self) {
     self->image.module.build_id_size = BUILD_ID_SIZE;
 }
 
-static void measure_image(kernel *self) {
-    const landmarks *at = &self->at;
-    self->image.module.start = at->_stext;
-    self->image.module.end = at->_einittext > at->_etext ? at->_einittext : at->_etext;
-    /* On arm64, modules and stacks lie right after the image. */
-    self->memory.image.end = at->_end ? at->_end : at->_etext;
-    memory_forget(&self->memory);
-    uint64_t end = at->__end_init_stack ? at->__end_init_stack : at->__end_init_task;
-    uint64_t size = end - at->init_stack;
-    self->stack_size = within(size, PAGE, BIT(20)) ? size : USUAL_STACK_SIZE;
-}
-
 static bks_status load_lasting(kernel *self, bks_error *error) {
     vmcoreinfo_text(self->vmcoreinfo, "OSRELEASE", self->release, sizeof self->release);
     TRY(choose_arch(self, error));
@@ -225,6 +233,8 @@ static void forget(kernel *self) {
 bks_status kernel_reload(kernel *self, bks_error *error) {
     forget(self);
     memory_forget(&self->memory);
+    if (self->is_surveyed)
+        survey_variables(self);
     bks_status status = code_load(self);
     if (status == BKS_OK)
         status = tasks_load(self);

@@ -61,7 +61,9 @@ typedef struct kernel {
     memory memory;
     landmarks at;
     fields fields;
+    bool is_surveyed;
     uint64_t stack_size;
+    uint64_t panicked_task; /* where panic_cpu cannot be found */
     debug_files *files;
     code image;
     void *orc_addresses; /* a copy of the image's, once an ftrace trampoline needs it */
@@ -97,6 +99,13 @@ void kernel_destroy(kernel *self);
 bks_status kernel_reload(kernel *self, bks_error *error);
 void kernel_warn(kernel *self, const char *format, ...) PRINTF(2, 3);
 
+/* survey.c: for a kallsyms that names no data */
+
+/* Finds BTF and the exported variables. */
+bks_status survey_constants(kernel *self);
+/* Needs the fields. Finds the run queues and the lists of code. */
+void survey_variables(kernel *self);
+
 /* list.c */
 
 typedef bks_status (*list_visitor)(kernel *self, uint64_t item, void *context);
@@ -129,6 +138,8 @@ bks_status registers_load(kernel *self, const char *text, bks_error *error);
 /* tasks.c */
 
 bks_status tasks_load(kernel *self);
+/* Where panic_cpu cannot be found, looks for panic() on the running tasks' stacks. */
+void tasks_find_panicked(kernel *self, bks_target *target);
 task *task_at(const kernel *self, uint64_t address);
 void task_describe(kernel *self, const task *which, bks_thread *thread);
 

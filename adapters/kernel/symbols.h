@@ -12,7 +12,7 @@
     X(init_stack) X(__end_init_task) X(__end_init_stack) X(modules) X(bpf_kallsyms) \
     X(ftrace_ops_trampoline_list) X(ftrace_caller) X(ftrace_regs_caller) X(runqueues) \
     X(__per_cpu_offset) X(nr_cpu_ids) X(panic_cpu) X(ret_from_fork) X(ret_from_fork_asm) \
-    X(return_to_handler) X(fgraph_array) X(arch_rethook_trampoline) X(__kretprobe_trampoline) \
+    X(return_to_handler) X(arch_rethook_trampoline) X(__kretprobe_trampoline) \
     X(kretprobe_trampoline) X(max_pfn) X(page_offset_base) \
     X(asm_fred_entrypoint_user)
 /* clang-format on */

@@ -176,6 +176,7 @@ static void mark_running(kernel *self, cpu_tasks *cpus, size_t cpu_count) {
         /* The other party to a switch has its saved registers still, or already. */
         if (owner && owner != each && owner->registers)
             each->is_running = false;
+        each->has_panicked |= each->registers && each->address == self->panicked_task;
         if (each->is_running)
             each->state = "running";
         lacking += each->is_running && !each->registers;
@@ -236,6 +237,41 @@ static bks_status list_tasks(kernel *self) {
     }
     SORT(self->listed, compare_for_listing);
     return BKS_OK;
+}
+
+static bool is_in_panic(kernel *self, bks_target *target, const task *which) {
+    enum { DEEPEST = 64 };
+    bks_thread thread;
+    bks_cursor cursor;
+    task_describe(self, which, &thread);
+    bks_cursor_init_thread(&cursor, target, &thread, 0);
+    for (int depth = 0; depth < DEEPEST; depth++) {
+        const char *name = "";
+        uint64_t start;
+        uint64_t pc = bks_cursor_pc(&cursor) - bks_cursor_at_return_address(&cursor);
+        if (code_find_function(self, pc, &name, &start) != BKS_OK)
+            name = "";
+        /* A CPU that came second waits there. */
+        if (!strcmp(name, "panic_smp_self_stop"))
+            return false;
+        if (!strcmp(name, "panic") || !strcmp(name, "vpanic") || !strcmp(name, "__crash_kexec"))
+            return true;
+        if (bks_cursor_step(&cursor) != BKS_OK)
+            break;
+    }
+    return false;
+}
+
+void tasks_find_panicked(kernel *self, bks_target *target) {
+    for (size_t i = 0; i < self->tasks.count && !self->at.panic_cpu; i++) {
+        task *each = &self->tasks.items[i];
+        if (each->registers && is_in_panic(self, target, each)) {
+            each->has_panicked = true;
+            self->panicked_task = each->address;
+            SORT(self->listed, compare_for_listing);
+            return;
+        }
+    }
 }
 
 bks_status tasks_load(kernel *self) {

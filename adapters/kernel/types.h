@@ -28,6 +28,8 @@
     X(task_graph_top, task_struct, "curr_ret_stack")                                               \
     X(task_rethooks, task_struct, "rethooks")                                                      \
     X(task_kretprobes, task_struct, "kretprobe_instances")                                         \
+    X(task_fair_queue, task_struct, "se.cfs_rq")                                                   \
+    X(fair_queue_owner, cfs_rq, "rq")                                                              \
     X(signal_threads, signal_struct, "thread_head")                                                \
     X(runqueue_current, rq, "curr")                                                                \
     X(runqueue_idle, rq, "idle")                                                                   \
@@ -35,6 +37,7 @@
     X(pt_regs, pt_regs, "")                                                                        \
     X(pt_regs_record, pt_regs, "stackframe")                                                       \
     X(module_list, module, "list")                                                                 \
+    X(module_itself, module, "mkobj.mod")                                                          \
     X(module_name, module, "name")                                                                 \
     X(module_symbols, module, "kallsyms")                                                          \
     X(module_orc_count, module, "arch.num_orcs")                                                   \
@@ -61,6 +64,7 @@
     X(ftrace_flags, ftrace_ops, "flags")                                                           \
     X(ftrace_start, ftrace_ops, "trampoline")                                                      \
     X(ftrace_size, ftrace_ops, "trampoline_size")                                                  \
+    X(graph_tracer_index, fgraph_ops, "idx")                                                       \
     X(graph_entry, ftrace_ret_stack, "")                                                           \
     X(graph_return, ftrace_ret_stack, "ret")                                                       \
     X(graph_key, ftrace_ret_stack, "retp")                                                         \

@@ -14,6 +14,7 @@ GUESTS = {
     "6.1": ["--kernel", "linux-image-cloud-amd64"],
     "6.12": ["--kernel", "linux-image-6.12-cloud-amd64", "--cpu", "qemu64,+la57", "--panic", "nmi"],
     "arm64": ["--kernel", "linux-image-6.12-cloud-arm64", "--memory", "160"],
+    "arm64-6.1": ["--kernel", "linux-image-cloud-arm64", "--memory", "160", "--formats", "elf"],
     "kexec": ["--kernel", "linux-image-cloud-amd64", "--kexec", "--memory", "448",
               "--low-ram", "384", "--no-tracing", "--formats", "raw"],
 }
@@ -33,17 +34,17 @@ def dumps(name):
     for source in [SCRIPT, *sorted((SCRIPT.parent / "kernel-guest").iterdir())]:
         recipe.update(source.read_bytes())
     home = harness.CACHE / "kernel-dumps"
-    folder = home / f"{name}-{recipe.hexdigest()[:12]}"
+    folder = home / f"{name}_{recipe.hexdigest()[:12]}"
     home.mkdir(parents=True, exist_ok=True)
     with open(home / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
-            is_arm = name == "arm64"
+            is_arm = name.startswith("arm64")
             for program in ("apt-get", "qemu-system-aarch64" if is_arm else "qemu-system-x86_64",
                             "aarch64-linux-gnu-gcc" if is_arm else "gcc"):
                 harness.tool(program)
             shutil.which("mkfs.xfs") or harness.tool("/sbin/mkfs.xfs")
-            for old in home.glob(f"{name}-*"):
+            for old in home.glob(f"{name}_*"):
                 shutil.rmtree(old)
             harness.run(sys.executable, SCRIPT, folder, "--cache", harness.CACHE / "kernels",
                         *GUESTS[name], timeout=560)

@@ -164,6 +164,14 @@ def test_a_cpu_in_user_mode(build, run, tmp_path, arch):
     assert "info registers -a" in run(dump, "--registers", registers, status=1).stderr
 
 
+def test_arm64_at_an_exception_vector_has_no_caller(build, run, tmp_path):
+    built = build("aarch64")
+    (tmp_path / "registers").write_text(
+        f"PC={built.at['entry_irq']:x} X29={USER_SP:x} X30={USER_PC:x} SP={stack(0) + 0x4000:x}")
+    task = tasks_of(run(complete(built).elf(), "--registers", tmp_path / "registers"))[0]
+    assert (names(task), task["stop"]) == (["entry_irq"], "end_of_stack")
+
+
 # A frame record, as each layout says it. 6.3's signal bit, which 4.14 would take for the end bit,
 # is tested in test_orc.c.
 OLD, NEW, RENUMBERED = (struct.pack("<2h2B", 16, -16, *bits)

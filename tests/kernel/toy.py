@@ -58,6 +58,7 @@ class Build:
         (self.folder / "script").write_text(f"""SECTIONS {{ . = {address:#x};
             .text : {{ _stext = .; *(.text*) _etext = .; }} .notes : {{ *(.note.gnu.build-id) }}
             .data : {{ *(.rodata*) *(.data*) *(.bss*) }} _end = .;
+            init_stack = spare; __end_init_task = spare + {STACK_SIZE};
             __entry_text_start = entry_syscall; __entry_text_end = _etext; }}""")
         self.tool("ld", "-T", "script", f"--build-id=0x{build_id}", "kernel.o", "-o", output)
 
