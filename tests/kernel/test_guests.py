@@ -14,6 +14,8 @@ from support import harness
 pytestmark = pytest.mark.slow
 each_kernel = pytest.mark.parametrize("guest", ["6.1", "6.12", "arm64"])
 each_format = pytest.mark.parametrize("form", ["raw", "elf", "kdump"])
+# The sanitized pass runs the same code in other tests, on smaller or fewer dumps.
+repeats_code = pytest.mark.unsanitized
 NOTE = b"VMCOREINFO\0\0OSRELEASE="
 WAITERS = {"xfs-read", "xfs-write", "user-fault", "kernel-fault", "fuse-server", "fuse-client",
            "threads", "stopped"}
@@ -40,7 +42,7 @@ def scratch(tmp_path):
 
 @each_kernel
 @each_format
-@pytest.mark.parametrize("tracing", ["plain", "traced"])
+@pytest.mark.parametrize("tracing", [pytest.param("plain", marks=repeats_code), "traced"])
 def test_sleeping_tasks_match_the_guest(guest, tracing, form):
     folder = dumps(guest)
     result = stacks(folder / f"{tracing}.{form}")
@@ -101,6 +103,7 @@ def check_panic(result, folder, is_named_late=False):
 @pytest.mark.parametrize("guest, entry", [("6.1", "asm_common_interrupt"), ("6.12", "exc_nmi"),
                                           ("arm64", "call_on_irq_stack")])
 @each_format
+@repeats_code
 def test_a_panic_in_an_interrupt_matches_the_console(guest, entry, form):
     folder = dumps(guest)
     options = ["--registers", folder / "panic.registers"] if form == "raw" else []
@@ -119,6 +122,7 @@ def test_a_kernel_whose_kallsyms_names_no_data():
 
 
 @each_kernel
+@repeats_code
 def test_running_tasks_need_registers(guest):
     folder = dumps(guest)
     result = stacks(folder / "plain.raw", "--state", "running")
@@ -132,7 +136,8 @@ def test_running_tasks_need_registers(guest):
                                                                               "swapper/1"}
 
 
-@pytest.mark.parametrize("filtering", [None, "-c", "-l", "-E", "-c -F", "-E -F"])
+@pytest.mark.parametrize("filtering", [
+    None, "-l", *(pytest.param(how, marks=repeats_code) for how in ("-c", "-E", "-c -F", "-E -F"))])
 def test_a_kexec_vmcore(filtering, scratch):
     folder = dumps("kexec")
     dump = folder / "vmcore"
@@ -151,6 +156,7 @@ def test_a_kexec_vmcore(filtering, scratch):
     assert not filtering or result == stacks(dump)
 
 
+@repeats_code
 def test_ram_around_a_pci_hole(scratch):
     folder = dumps("kexec")
     packed = stacks(folder / "plain.raw")
@@ -192,6 +198,7 @@ def test_refresh_follows_a_guest_that_runs_on(scratch):
     assert re.search(r"^\d+ end_of_stack 0 bpf-program$", later, re.MULTILINE)
 
 
+@repeats_code
 def test_stale_notes_are_passed_over(scratch):
     folder = dumps("6.1")
     ram = bytearray((folder / "plain.raw").read_bytes())
@@ -204,6 +211,7 @@ def test_stale_notes_are_passed_over(scratch):
     assert stacks(scratch) == stacks(folder / "plain.raw")
 
 
+@repeats_code
 def test_a_smashed_stack_spoils_one_trace(scratch):
     folder = dumps("6.1")
     before = stacks(folder / "plain.elf")
@@ -217,7 +225,8 @@ def test_a_smashed_stack_spoils_one_trace(scratch):
     assert [task for task in after["threads"] if task not in before["threads"]] == [smashed]
 
 
-@each_format
+@pytest.mark.parametrize("form", [pytest.param("raw", marks=repeats_code),
+                                  pytest.param("elf", marks=repeats_code), "kdump"])
 def test_a_cut_dump_gives_only_true_frames(form, scratch):
     dump = dumps("6.1") / f"plain.{form}"
     whole = {(task["id"], task["name"]): task for task in stacks(dump)["threads"]}
@@ -243,12 +252,14 @@ def test_a_cut_dump_gives_only_true_frames(form, scratch):
     assert usable
 
 
+@repeats_code
 def test_a_dump_without_a_note_is_searched(scratch):
     dump = dumps("6.1") / "plain.elf"
     scratch.write_bytes(dump.read_bytes().replace(NOTE, b"X" + NOTE[1:], 1))
     assert stacks(scratch) == stacks(dump)
 
 
+@repeats_code
 def test_an_unknown_orc_layout_is_refused_by_name(scratch):
     known = bytes.fromhex("fe5d32bf581bd63b2ca9a5c65ba5a625eab3fe24")
     scratch.write_bytes((dumps("6.12") / "plain.elf").read_bytes().replace(known, b"\xab" * 20))
