@@ -142,7 +142,7 @@ static void obey(const char *command, const char *argument) {
 
 int main(void) {
     mount_at("/dev", "devtmpfs");
-    int console = open("/dev/console", O_RDWR);
+    int console = open_file("/dev/console", O_RDWR);
     for (int file = 0; file < 3; file++)
         dup2(console, file);
     mount_at("/proc", "proc");

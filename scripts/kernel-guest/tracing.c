@@ -84,7 +84,7 @@ void read_from_bpf(const void *address) {
     uint64_t number = (uintptr_t)address;
     const struct bpf_insn code[] = {
         {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
-        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
         SET(BPF_REG_2, 8),
         {.code = BPF_DW | BPF_IMM, .dst_reg = BPF_REG_3, .imm = (int32_t)number},
         {.imm = (int32_t)(number >> 32)},
