@@ -31,4 +31,8 @@ if(BKS_BUILD_BENCH)
     bks_add_each_subdirectory(bench)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Install.cmake)
+endif()
+
 bks_print_parts()
