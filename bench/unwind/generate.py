@@ -11,7 +11,8 @@ def function(name: str, index: int, choose: random.Random) -> str:
     kept = range(choose.randrange(6))
     loads = "".join(f"long k{i} = workload_noise[{i}]; " for i in kept)
     total = "".join(f" ^ k{i}" for i in kept)
-    return (f"static long {name}(const hop *at) {{ volatile long locals[{choose.randrange(1, 16)}]; "
+    words = choose.randrange(1, 16)
+    return (f"static long {name}(const hop *at) {{ volatile long locals[{words}]; "
             f"{loads}locals[0] = {index}; "
             f"return at->side ? (at->next(at + 1){total}) + locals[0] "
             f": (at[0].next(at + at->stride){total}) * locals[0]; }}")

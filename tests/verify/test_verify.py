@@ -27,7 +27,8 @@ def subject(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wrong(tmp_path_factory):
-    return compile_program(tmp_path_factory.mktemp("verify"), "wrong", ["wrong.c", "wrong_x86_64.S"])
+    sources = ["wrong.c", "wrong_x86_64.S"]
+    return compile_program(tmp_path_factory.mktemp("verify"), "wrong", sources)
 
 
 def assert_clean(done, at_least, without_tables=STARTUP):
