@@ -337,6 +337,21 @@ def test_a_dump_that_is_cut_short_says_so(crashes, dll_dump, tmp_path):
     assert "cut short" in report["warnings"][0] and report["threads"]
 
 
+def test_a_dump_that_ends_within_its_function_tables_keeps_its_threads(tmp_path):
+    streams = {minidump.SYSTEM: struct.pack("<H54x", 9),
+               minidump.THREADS: struct.pack("<II44x", 1, 42),
+               minidump.FUNCTION_TABLES: struct.pack("<6I3Q2I12x", 24, 32, 0, 12, 1, 0,
+                                                     0x10000, 0x11000, 0x10000, 1, 0)}
+    data = struct.pack("<4s3I16x", b"MDMP", 0xa793, len(streams), 32)
+    offset = len(data) + 12 * len(streams)
+    for kind, content in streams.items():
+        data += struct.pack("<3I", kind, len(content), offset)
+        offset += len(content)
+    (tmp_path / "cut.dmp").write_bytes((data + b"".join(streams.values()))[:-4])
+    report = harness.backstair_json("stack", tmp_path / "cut.dmp")
+    assert "cut short" in report["warnings"][0] and [t["id"] for t in report["threads"]] == [42]
+
+
 @pytest.mark.parametrize("backing, kind", [("dll", "small"), ("dual", "ranges")])
 def test_damaged_dumps_do_no_harm(crashes, tmp_path, backing, kind):
     dump = crashes.dump(backing, kind)

@@ -282,6 +282,8 @@ static bks_status read_tables(parser *p) {
             {stored.low, stored.high - stored.low},
             stored.base,
             bks_read_span(&reader, stored.entry_count * (uint64_t)ENTRY_SIZE)};
+        if (reader.failed && p->dump->wanted_size > p->file.size)
+            break; /* stacks are still worth having without the tables that were cut off */
         if (reader.failed || header.entry_size != ENTRY_SIZE)
             return cut_short(p, "function-table stream");
         bks_reader_skip(&reader, stored.padding_size);
