@@ -74,10 +74,13 @@ static bks_status explain(const contest *all, bks_error *error) {
         error->os_error = all->refusal.os_error;
         return error->status;
     }
+    const char *raw_hint = all->options.low_ram_size
+                               ? " (is --low-ram wrong, or was the file cut short?)"
+                               : " (is the note stale, or was the file cut short?)";
     if (all->note_count)
         return FAIL(error, BKS_ERROR_NOT_IN_DUMP,
                     "the kernel that its VMCOREINFO describes is not in the dump%s",
-                    all->dump->is_raw ? " (is the note stale, or was the file cut short?)" : hint);
+                    all->dump->is_raw ? raw_hint : hint);
     return FAIL(error, BKS_ERROR_NOT_FOUND, "%s: it holds no VMCOREINFO note%s",
                 all->dump->is_raw ? "not a core, minidump or kernel dump" : "no Linux kernel found",
                 hint);

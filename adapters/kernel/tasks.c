@@ -188,6 +188,33 @@ static void mark_running(kernel *self, cpu_tasks *cpus, size_t cpu_count) {
                     lacking, lacking == 1 ? "task has" : "tasks have");
 }
 
+static bool fits_memory(const kernel *self, const cpu_registers *cpu) {
+    uint64_t pc = cpu->registers.value[self->arch->pc];
+    bool is_in_user_mode =
+        is_user_address(pc) && is_user_address(cpu->registers.value[self->arch->sp]);
+    for (size_t i = 0; i < self->tasks.count; i++) {
+        const task *each = &self->tasks.items[i];
+        bool is_owner = each->registers == &cpu->registers;
+        if (is_on_stack(self, each, cpu))
+            return is_owner;
+        if (is_owner && is_in_user_mode)
+            return !each->is_kernel_thread;
+    }
+    return is_user_address(pc) || code_at(self, pc);
+}
+
+/* Registers from another moment can give a trace that looks whole. Not all of them show it. */
+static void check_given_registers(kernel *self) {
+    for (size_t i = 0; self->options.registers && i < self->cpus.count; i++)
+        if (!fits_memory(self, &self->cpus.items[i])) {
+            kernel_warn(self,
+                        "the registers given for CPU %" PRIu32 " do not fit the dump; if they are "
+                        "from another moment, the running tasks' traces are false",
+                        self->cpus.items[i].cpu);
+            return;
+        }
+}
+
 void task_describe(kernel *self, const task *which, bks_thread *thread) {
     *thread = (bks_thread){.size = sizeof *thread,
                            .id = which->pid,
@@ -235,6 +262,8 @@ static bks_status list_tasks(kernel *self) {
         if (!APPEND(self->listed, each))
             return BKS_ERROR_NO_MEMORY;
     }
+    if (self->tasks.count && !self->listed.count)
+        kernel_warn(self, "none of the %zu tasks passes the filters", self->tasks.count);
     SORT(self->listed, compare_for_listing);
     return BKS_OK;
 }
@@ -283,6 +312,7 @@ bks_status tasks_load(kernel *self) {
     bks_status status = cpus ? find_tasks(self, cpus, cpu_count) : BKS_ERROR_NO_MEMORY;
     if (status == BKS_OK) {
         mark_running(self, cpus, cpu_count);
+        check_given_registers(self);
         status = list_tasks(self);
     }
     free(cpus);

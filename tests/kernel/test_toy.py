@@ -164,6 +164,26 @@ def test_a_cpu_in_user_mode(build, run, tmp_path, arch):
     assert "info registers -a" in run(dump, "--registers", registers, status=1).stderr
 
 
+def test_registers_from_another_moment_are_doubted(build, run, tmp_path):
+    built = build("x86_64")
+    dump, pc = complete(built).elf(), built.at["leaf"]
+    for rip, rsp, is_doubted in [(pc, stack(0) + 0x3000, False),
+                                 (pc, stack(9), False),  # as on an interrupt stack
+                                 (pc, stack(1) + 0x3000, True),  # a sleeping task's stack
+                                 (pc + (1 << 24), stack(9), True),  # another boot's KASLR
+                                 (USER_PC, USER_SP, True)]:  # the idle task has no user mode
+        (tmp_path / "registers").write_text(f"RSP={rsp:x} RIP={rip:x}")
+        done = run(dump, "--registers", tmp_path / "registers")
+        assert ("CPU 0 do not fit the dump" in done.stderr) == is_doubted
+
+
+def test_options_that_leave_nothing_are_named(build, run):
+    toy = complete(build("x86_64"))
+    done = run(toy.elf(), "--pid", "99")
+    assert not tasks_of(done) and "none of the 6 tasks passes" in done.stderr
+    assert "--low-ram wrong" in run(toy.raw(), "--low-ram", "1", status=1).stderr
+
+
 def test_arm64_at_an_exception_vector_has_no_caller(build, run, tmp_path):
     built = build("aarch64")
     (tmp_path / "registers").write_text(
