@@ -122,12 +122,23 @@ static void write_files(void) {
     bks_jit_destroy(other);
 }
 
+/* As a daemon does, it gives every descriptor's number to another file: here, the output. */
+static void reuse_descriptors(void) {
+    (void)relay_add(jit, "before");
+    for (int number = STDERR_FILENO + 1; number < 32; number++)
+        if (dup2(STDOUT_FILENO, number) < 0)
+            exit(1);
+    (void)relay_add(jit, "after");
+    printf("%d\n", getpid());
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
     } scenes[] = {{"backtrace", use_backtrace}, {"reuse", reuse_address}, {"many", wait_among_many},
-                  {"packed", wait_in_packed},   {"spin", spin_and_fork},  {"files", write_files}};
+                  {"packed", wait_in_packed},   {"spin", spin_and_fork},  {"files", write_files},
+                  {"daemon", reuse_descriptors}};
     for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++) {
         if (!strcmp(argv[1], scenes[i].name)) {
             jit = relay_jit(0, 0);

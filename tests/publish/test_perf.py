@@ -85,6 +85,14 @@ def test_each_process_has_one_file_of_each_kind(tmp_path):
     assert len(os.listdir(tmp_path)) == 2
 
 
+def test_a_reused_descriptor_is_not_written_to(tmp_path):
+    done = run(built("jit_scenes"), "daemon", env={**DUMP, **MAP, "JITDUMPDIR": tmp_path})
+    pid = int(done.stdout)
+    with perf.perf_maps() as map_of:
+        assert mapped(map_of(pid)) == ["after", "before"]
+    assert loads(tmp_path / f"jit-{pid}.dump", pid) == ["after", "before"]
+
+
 def run_after(preparation, folder, env, **options):
     """The shell's pid, $$, becomes the program's."""
     script = f'echo $$; {preparation} && exec "$0" "$1"'

@@ -102,10 +102,12 @@ static bks_status adopt(bks_perf_file *file, const char *path, bks_error *error)
         status.st_uid != geteuid() || status.st_nlink != 1)
         return bks_fail(error, BKS_ERROR_PERMISSION,
                         "%s is not a plain file of this user with one name", path);
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
     lock(file->descriptor, LOCK_EX);
     bks_status result = begin(file, path, error);
     lock(file->descriptor, LOCK_UN);
-    if (result != BKS_OK || !file->write_header)
+    if (result != BKS_OK || !file->write_header || file->marker)
         return result;
     void *marker = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, file->descriptor, 0);
     if (marker == MAP_FAILED)
@@ -114,17 +116,26 @@ static bks_status adopt(bks_perf_file *file, const char *path, bks_error *error)
     return BKS_OK;
 }
 
+/* A daemon closes every descriptor, and the number may since have gone to a file of its own. */
+static bool holds_descriptor(const bks_perf_file *file) {
+    struct stat status;
+    return file->owner && fstat(file->descriptor, &status) == 0 && status.st_dev == file->device &&
+           status.st_ino == file->inode;
+}
+
 /* A forked child lets go of its parent's file, and opens its own. */
 static bks_status ensure_open(bks_perf_file *file, bks_error *error) {
     pid_t self = getpid();
-    if (file->owner == self)
+    bool is_held = holds_descriptor(file);
+    if (is_held && file->owner == self)
         return BKS_OK;
-    if (file->owner)
+    if (is_held)
         close(file->descriptor);
-    if (file->marker)
+    if (file->marker && file->owner != self) { /* perf would read the file once for each marker */
         munmap(file->marker, 1);
+        file->marker = NULL;
+    }
     file->owner = 0;
-    file->marker = NULL;
 
     char path[PATH_MAX + NAME_MAX];
     (void)snprintf(path, sizeof path, "%s/%s%d%s", file->folder, file->prefix, self, file->suffix);

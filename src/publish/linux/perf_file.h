@@ -21,6 +21,8 @@ typedef struct bks_perf_file {
 
     char *folder;
     int descriptor;
+    dev_t device;
+    ino_t inode;
     pid_t owner; /* the process that opened it, or 0 */
     void *marker;
     bks_writer pending;
