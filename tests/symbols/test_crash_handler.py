@@ -32,6 +32,14 @@ def test_a_fault_is_traced_through_jit_frames_and_then_kills():
     assert functions(lines[-1]) == ["_start"] and "guessed" not in text
 
 
+def test_the_program_goes_by_a_path_that_addr2line_can_use():
+    text = crash("fault", status=-signal.SIGSEGV).stderr
+    path, offset = re.search(r"(?m)^#0 .* \((.+)\+(0x[0-9a-f]+)\)$", text).groups()
+    assert path == os.path.realpath(harness.built("crasher"))
+    lines = harness.run(harness.tool("addr2line"), "-f", "-e", path, offset).stdout.splitlines()
+    assert lines[0] in ("fail", "_ZN6engine4failEv")
+
+
 def test_the_guard_against_allocation_works():
     crash("allocate", status=70)
 

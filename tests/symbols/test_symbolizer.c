@@ -54,6 +54,7 @@ TEST(symbol_tables_name_only_what_they_cover) {
     assert_string_equal(at(symbolizer, unsized_label, 3)->function, "exported_alias");
     assert_int_equal(at(symbolizer, unsized_label, 3)->start, bks_address(unsized_label) + 2);
     assert_null(at(symbolizer, unsized_label, 4)->function);
+    assert_non_null(strstr(at(symbolizer, unsized_label, 1)->module, "/test_symbolizer"));
     assert_null(at(symbolizer, NULL, 8)->module);
     assert_null(bks_symbolizer_warning(symbolizer, 0));
     bks_symbolizer_destroy(symbolizer);
