@@ -69,6 +69,13 @@ def test_unusable_input(tmp_path):
         assert cause in done.stderr and not done.stdout
 
 
+@pytest.mark.parametrize("option", ["--search", "--sysroot"])
+def test_a_mistyped_folder_is_reported(nest, tmp_path, option):
+    assert not backstair("stack", nest, "--raw", option, tmp_path).stderr
+    done = backstair("stack", nest, "--raw", option, tmp_path / "gone")
+    assert f"{option} {tmp_path / 'gone'}: there is no such folder" in done.stderr
+
+
 def test_a_full_disk_is_an_error(nest):
     with open("/dev/full", "w") as full:
         done = subprocess.run([harness.built("backstair"), "stack", str(nest), "--raw"],

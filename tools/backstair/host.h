@@ -12,6 +12,8 @@ bool host_is_terminal(FILE *stream);
 /* Opens a regular file for binary reading. Otherwise returns NULL, and *reason says why. */
 FILE *host_open_file(const char *path, const char **reason);
 
+bool host_is_folder(const char *path);
+
 /* A clock that never goes back. */
 uint64_t host_milliseconds(void);
 void host_sleep(uint64_t milliseconds);

@@ -81,7 +81,16 @@ static bks_status open_dump(const input_file *file, unsigned flags, bks_target *
     return refuse(error, file->path, "not a core, minidump or kernel dump that this build reads");
 }
 
+/* A mistyped folder would look like one that lacks the files. */
+static void check_folder(const char *option, const char *path) {
+    if (path && *path && !host_is_folder(path))
+        cli_warn("%s %s: there is no such folder", option, path);
+}
+
 int open_target(const char *operand, unsigned flags, bks_target **target) {
+    check_folder("--sysroot", sysroot);
+    for (size_t i = 0; i < search.count; i++)
+        check_folder("--search", search.items[i]);
     bks_error error = {0};
     bks_status status;
     if (open_is_pid(operand)) {

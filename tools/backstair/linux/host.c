@@ -28,6 +28,11 @@ FILE *host_open_file(const char *path, const char **reason) {
     return file;
 }
 
+bool host_is_folder(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
 uint64_t host_milliseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

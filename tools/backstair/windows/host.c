@@ -40,15 +40,27 @@ bool host_is_terminal(FILE *stream) {
     return GetConsoleMode((HANDLE)_get_osfhandle(_fileno(stream)), &mode);
 }
 
-FILE *host_open_file(const char *path, const char **reason) {
+static wchar_t *to_wide(const char *path) {
     int size = MultiByteToWideChar(CP_UTF8, 0, path, -1, NULL, 0);
     wchar_t *wide = cli_resize(NULL, (size_t)size + 1, sizeof *wide);
     wide[MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, size)] = 0;
+    return wide;
+}
+
+FILE *host_open_file(const char *path, const char **reason) {
+    wchar_t *wide = to_wide(path);
     FILE *file = _wfopen(wide, L"rb");
     if (!file)
         *reason = strerror(errno);
     free(wide);
     return file;
+}
+
+bool host_is_folder(const char *path) {
+    wchar_t *wide = to_wide(path);
+    DWORD attributes = GetFileAttributesW(wide);
+    free(wide);
+    return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY);
 }
 
 uint64_t host_milliseconds(void) { return GetTickCount64(); }
