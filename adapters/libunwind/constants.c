@@ -1,0 +1,51 @@
+/* Calls whose answers never change. */
+#include "standin.h"
+
+static const char *unw_regname(int number) {
+    static const char names[UNW_REG_COUNT][4] = {"RAX", "RDX", "RCX", "RBX", "RSI", "RDI",
+                                                 "RBP", "RSP", "R8",  "R9",  "R10", "R11",
+                                                 "R12", "R13", "R14", "R15", "RIP"};
+    return standin_is_register(number) ? names[number] : "???";
+}
+UNW_ALIAS(unw_regname, _Ux86_64_regname);
+
+static const char *unw_strerror(int code) {
+    static const char *const texts[] = {"success",
+                                        "the unwinder failed",
+                                        "memory or a buffer ran out",
+                                        "the register is unknown or its value is lost",
+                                        "the register cannot be written",
+                                        "an accessor ended the walk",
+                                        "the instruction pointer is not valid",
+                                        "the caller's frame cannot be where the table puts it",
+                                        "an argument, table or address is not valid",
+                                        "the unwind table is of an unknown version",
+                                        "nothing describes this address"};
+    unsigned index = code < 0 ? 0U - (unsigned)code : (unsigned)code;
+    return index <= UNW_ENOINFO ? texts[index] : "unknown error code";
+}
+UNW_ALIAS(unw_strerror, _Ux86_64_strerror);
+
+/* libunwind numbers no floating-point register on this CPU. */
+
+static int unw_is_fpreg(int number) {
+    (void)number;
+    return 0;
+}
+UNW_ALIAS(unw_is_fpreg, _Ux86_64_is_fpreg);
+
+static int unw_get_fpreg(unw_cursor *cursor, int number, long double *value) {
+    return standin_no_fpreg(cursor->space, number, value, 0, cursor->arg);
+}
+UNW_EXPORT(get_fpreg);
+
+static int unw_set_fpreg(unw_cursor *cursor, int number, long double value) {
+    return standin_no_fpreg(cursor->space, number, &value, 1, cursor->arg);
+}
+UNW_EXPORT(set_fpreg);
+
+/* These take structures that libunwind's installed headers do not describe. */
+static int unsupported(void) { return -UNW_EINVAL; }
+UNW_ALIAS(unsupported, _Ux86_64_dwarf_find_unwind_table);
+UNW_ALIAS(unsupported, _ULx86_64_dwarf_find_unwind_table);
+UNW_ALIAS(unsupported, _Ux86_64_get_elf_image);

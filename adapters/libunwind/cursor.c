@@ -1,0 +1,228 @@
+/* Cursors. A local one is a bks_cursor on this process: it takes no lock and calls no accessor. */
+#include "standin.h"
+
+typedef struct visit {
+    standin_call call;
+    standin_call *outer;
+} visit;
+
+static void begin(const unw_cursor *cursor, visit *v) {
+    v->call = (standin_call){.arg = cursor->arg};
+    v->outer = cursor->space->is_local ? NULL : standin_enter(cursor->space, &v->call);
+}
+
+static void end(const unw_cursor *cursor, const visit *v) {
+    if (!cursor->space->is_local)
+        standin_leave(cursor->space, v->outer);
+}
+
+static int unw_init_remote(unw_cursor *cursor, unw_space *space, void *arg) {
+    if (space->is_local)
+        return standin_init_local(cursor, arg, UNW_INIT_SIGNAL_FRAME);
+    if (!space->accessors.access_reg || !space->accessors.find_proc_info)
+        return -UNW_EINVAL;
+    bks_registers registers = {0};
+    for (int number = UNW_REG_COUNT - 1; number >= 0; number--) {
+        int result = space->accessors.access_reg(space, number, &registers.value[number], 0, arg);
+        if (result >= 0)
+            registers.known |= UINT64_C(1) << number;
+        else if (number == UNW_REG_IP || number == UNW_REG_SP)
+            return result;
+    }
+    *cursor = (unw_cursor){.space = space, .arg = arg};
+    visit v;
+    begin(cursor, &v);
+    int result = standin_make_target(space);
+    if (!result)
+        bks_cursor_init(&cursor->walk, space->target, &registers, BKS_WALK_GUESS);
+    end(cursor, &v);
+    return result;
+}
+UNW_EXPORT(init_remote);
+
+static int step_failure(const unw_cursor *cursor, bks_status status, int refusal) {
+    switch (bks_cursor_stop(&cursor->walk, NULL, NULL)) {
+    case BKS_STOP_END_OF_STACK:
+    case BKS_STOP_NULL_RETURN:
+        return 0;
+    case BKS_STOP_BAD_STACK:
+        return -UNW_EBADFRAME;
+    default:
+        return status == BKS_ERROR_SYSTEM && refusal ? refusal : standin_error(status);
+    }
+}
+
+static int unw_step(unw_cursor *cursor) {
+    visit v;
+    begin(cursor, &v);
+    uint64_t sp = bks_cursor_sp(&cursor->walk);
+    bks_status status = bks_cursor_step(&cursor->walk);
+    end(cursor, &v);
+    if (status != BKS_OK)
+        return step_failure(cursor, status, v.call.refusal);
+    cursor->has_moved = true;
+    if (!bks_cursor_at_return_address(&cursor->walk))
+        cursor->signal_context = sp; /* a trampoline's SP points to the context */
+    return 1;
+}
+UNW_EXPORT(step);
+
+/* As in libunwind 1.6, this is the frame that was interrupted rather than the trampoline's. */
+static int unw_is_signal_frame(unw_cursor *cursor) {
+    return cursor->has_moved && !bks_cursor_at_return_address(&cursor->walk);
+}
+UNW_EXPORT(is_signal_frame);
+
+static int unw_get_reg(unw_cursor *cursor, int number, uint64_t *value) {
+    if (number == UNW_REG_IP || number == UNW_REG_SP || number == UNW_REG_CFA) {
+        *value = number == UNW_REG_IP ? bks_cursor_pc(&cursor->walk) : bks_cursor_sp(&cursor->walk);
+        return 0;
+    }
+    if (!standin_is_register(number))
+        return -UNW_EBADREG;
+    visit v;
+    begin(cursor, &v);
+    bks_status status = bks_cursor_get(&cursor->walk, number, value);
+    end(cursor, &v);
+    return standin_error(status);
+}
+UNW_EXPORT(get_reg);
+
+/* Whether the frame's value is still in the remote thread's own register. */
+static bool is_live(const unw_cursor *cursor, int number) {
+    enum { PRESERVED = 0xf048 }; /* rbx, rbp and r12 to r15 */
+    uint64_t ours;
+    uint64_t theirs;
+    unw_space *space = cursor->space;
+    return !space->is_local && (!cursor->has_moved || (PRESERVED >> number & 1)) &&
+           bks_cursor_location(&cursor->walk, number, &ours) == BKS_ERROR_NOT_FOUND &&
+           bks_cursor_get(&cursor->walk, number, &ours) == BKS_OK &&
+           space->accessors.access_reg(space, number, &theirs, 0, cursor->arg) >= 0 &&
+           ours == theirs;
+}
+
+static int unw_set_reg(unw_cursor *cursor, int number, uint64_t value) {
+    if (number == UNW_REG_SP || number == UNW_REG_CFA)
+        return -UNW_EREADONLYREG;
+    if (!standin_is_register(number))
+        return -UNW_EBADREG;
+    unw_space *space = cursor->space;
+    visit v;
+    begin(cursor, &v);
+    int result = is_live(cursor, number)
+                     ? space->accessors.access_reg(space, number, &value, 1, cursor->arg)
+                     : 0;
+    if (result >= 0)
+        result = standin_error(bks_cursor_set(&cursor->walk, number, value));
+    end(cursor, &v);
+    return result;
+}
+UNW_EXPORT(set_reg);
+
+static int unw_get_save_loc(unw_cursor *cursor, int number, unw_save_loc *location) {
+    *location = (unw_save_loc){.type = UNW_SLT_NONE};
+    if (!standin_is_register(number))
+        return number == UNW_REG_CFA ? 0 : -UNW_EBADREG;
+    if (bks_cursor_location(&cursor->walk, number, &location->address) == BKS_OK)
+        location->type = UNW_SLT_MEMORY;
+    else if (is_live(cursor, number))
+        *location = (unw_save_loc){.type = UNW_SLT_REG, .number = number};
+    return 0;
+}
+UNW_EXPORT(get_save_loc);
+
+static int install_registers(unw_cursor *cursor) {
+    unw_space *space = cursor->space;
+    for (int number = 0; number < UNW_REG_COUNT; number++) {
+        uint64_t value;
+        int result = unw_get_reg(cursor, number, &value);
+        if (result == -UNW_EBADREG)
+            continue;
+        if (!result)
+            result = space->accessors.access_reg(space, number, &value, 1, cursor->arg);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+static int unw_resume(unw_cursor *cursor) {
+    unw_space *space = cursor->space;
+    if (!space->accessors.resume)
+        return -UNW_EINVAL;
+    int result = space->is_local ? 0 : install_registers(cursor);
+    return result ? result : space->accessors.resume(space, cursor, cursor->arg);
+}
+UNW_EXPORT(resume);
+
+static int unw_get_proc_name(unw_cursor *cursor, char *name, size_t capacity, uint64_t *offset) {
+    unw_space *space = cursor->space;
+    if (!space->accessors.get_proc_name)
+        return -UNW_ENOINFO;
+    uint64_t address = standin_lookup_address(cursor);
+    uint64_t into = 0;
+    int result = space->accessors.get_proc_name(space, address, name, capacity, &into, cursor->arg);
+    if (offset && (result >= 0 || result == -UNW_ENOMEM))
+        *offset = into + (bks_cursor_pc(&cursor->walk) - address);
+    return result;
+}
+UNW_EXPORT(get_proc_name);
+
+/* Callers rely on libunwind's habit of describing code without a table as a one-byte procedure. */
+static int unw_get_proc_info(unw_cursor *cursor, unw_proc_info *info) {
+    uint64_t pc = bks_cursor_pc(&cursor->walk);
+    if (standin_find_proc_info(cursor->space, standin_lookup_address(cursor), info, cursor->arg) <
+        0)
+        *info = (unw_proc_info){.start_ip = pc, .end_ip = pc + 1};
+    return 0;
+}
+UNW_EXPORT(get_proc_info);
+
+/* A register state is opaque to the caller, so ours only says which row is meant. */
+typedef struct register_state {
+    uint64_t start, end;
+} register_state;
+
+static int find_procedure(unw_cursor *cursor, uint64_t address, bks_procedure *procedure) {
+    visit v;
+    begin(cursor, &v);
+    *procedure = (bks_procedure){.size = sizeof *procedure};
+    bks_status status =
+        bks_target_find_procedure(bks_cursor_target(&cursor->walk), address, procedure);
+    end(cursor, &v);
+    return v.call.refusal ? v.call.refusal : standin_error(status);
+}
+
+static int unw_reg_states_iterate(unw_cursor *cursor, unw_state_visitor visitor, void *token) {
+    bks_procedure whole;
+    int result = find_procedure(cursor, standin_lookup_address(cursor), &whole);
+    for (uint64_t address = whole.start; result >= 0 && address < whole.end;) {
+        bks_procedure here;
+        result = find_procedure(cursor, address, &here);
+        if (result < 0)
+            break;
+        register_state state = {address, here.row_end};
+        result = visitor(token, &state, sizeof state, address, here.row_end);
+        address = here.row_end;
+    }
+    return result < 0 ? result : 0;
+}
+UNW_EXPORT(reg_states_iterate);
+
+static int unw_apply_reg_state(unw_cursor *cursor, const register_state *state) {
+    uint64_t address = standin_lookup_address(cursor);
+    if (state->start <= address && address < state->end)
+        return unw_step(cursor);
+    bks_registers registers = {0};
+    for (int number = 0; number < UNW_REG_COUNT; number++)
+        if (unw_get_reg(cursor, number, &registers.value[number]) == 0)
+            registers.known |= UINT64_C(1) << number;
+    registers.value[UNW_REG_IP] = state->start;
+    unw_cursor moved = *cursor;
+    bks_cursor_init(&moved.walk, bks_cursor_target(&cursor->walk), &registers, BKS_WALK_GUESS);
+    int result = unw_step(&moved);
+    if (result > 0)
+        *cursor = moved;
+    return result;
+}
+UNW_EXPORT(apply_reg_state);

@@ -1,0 +1,154 @@
+/* The _UPT_* accessors, for a thread that the caller traces and has stopped. */
+#include <backstair/open.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+
+#include "standin.h"
+
+typedef struct tracee {
+    pid_t id;
+    bool has_run; /* since its modules were read */
+} tracee;
+
+/* A target holds descriptors and a tracer may follow thousands of threads, so they take turns. */
+typedef struct seat {
+    pthread_mutex_t lock;
+    const tracee *holder;
+    bks_target *target;
+} seat;
+
+enum { SEAT_COUNT = 16 };
+
+static seat seats[SEAT_COUNT]; /* all zeros is an unlocked mutex on Linux */
+
+#define AT(name) offsetof(struct user_regs_struct, name)
+UNW_PUBLIC const int _UPT_reg_offset[UNW_REG_COUNT] = {
+    AT(rax), AT(rdx), AT(rcx), AT(rbx), AT(rsi), AT(rdi), AT(rbp), AT(rsp), AT(r8),
+    AT(r9),  AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15), AT(rip)};
+
+static seat *take_seat(const tracee *thread) {
+    seat *place = &seats[(unsigned)thread->id % SEAT_COUNT];
+    pthread_mutex_lock(&place->lock);
+    return place;
+}
+
+static void vacate(seat *place) {
+    bks_target_destroy(place->target);
+    place->target = NULL;
+    place->holder = NULL;
+}
+
+static bool bring_up_to_date(seat *place, tracee *thread) {
+    static const bks_open_options options = {.size = sizeof options, .flags = BKS_OPEN_NO_STOP};
+    if (place->holder != thread ||
+        (thread->has_run && bks_target_refresh(place->target, NULL) != BKS_OK))
+        vacate(place);
+    thread->has_run = false;
+    if (!place->holder &&
+        bks_target_open_process((uint64_t)thread->id, &options, &place->target, NULL) == BKS_OK)
+        place->holder = thread;
+    return place->holder;
+}
+
+/* The target that knows the code at `ip`, or NULL. */
+static bks_target *target_for(seat *place, tracee *thread, uint64_t ip) {
+    bks_module module;
+    /* A caller with its own access_reg gives no sign that the thread has run, but a miss does. */
+    if (place->holder == thread && !thread->has_run)
+        thread->has_run = bks_target_find_module(place->target, ip, &module) != BKS_OK;
+    return bring_up_to_date(place, thread) ? place->target : NULL;
+}
+
+UNW_PUBLIC void *_UPT_create(pid_t id) {
+    tracee *thread = malloc(sizeof *thread);
+    if (thread)
+        *thread = (tracee){.id = id};
+    return thread;
+}
+
+UNW_PUBLIC void _UPT_destroy(void *arg) {
+    if (!arg)
+        return;
+    seat *place = take_seat(arg);
+    if (place->holder == arg)
+        vacate(place);
+    pthread_mutex_unlock(&place->lock);
+    free(arg);
+}
+
+UNW_PUBLIC int _UPT_find_proc_info(unw_space *space, uint64_t ip, unw_proc_info *info,
+                                   int need_table, void *arg) {
+    (void)space;
+    seat *place = take_seat(arg);
+    bks_target *target = target_for(place, arg, ip);
+    int result = target ? standin_describe(target, ip, info, need_table) : -UNW_EUNSPEC;
+    pthread_mutex_unlock(&place->lock);
+    return result;
+}
+
+UNW_PUBLIC int _UPT_get_proc_name(unw_space *space, uint64_t ip, char *name, size_t capacity,
+                                  uint64_t *offset, void *arg) {
+    (void)space;
+    seat *place = take_seat(arg);
+    bks_target *target = target_for(place, arg, ip);
+    int result = target ? standin_name(target, ip, name, capacity, offset) : -UNW_EUNSPEC;
+    pthread_mutex_unlock(&place->lock);
+    return result;
+}
+
+static bool peek(int request, const tracee *thread, uint64_t address, uint64_t *value) {
+    errno = 0;
+    *value = (uint64_t)ptrace(request, thread->id, standin_pointer(address), NULL);
+    return !errno;
+}
+
+static bool poke(int request, const tracee *thread, uint64_t address, uint64_t value) {
+    return ptrace(request, thread->id, standin_pointer(address), standin_pointer(value)) == 0;
+}
+
+UNW_PUBLIC int _UPT_access_mem(unw_space *space, uint64_t address, uint64_t *value, int write,
+                               void *arg) {
+    (void)space;
+    bool is_done = write ? poke(PTRACE_POKEDATA, arg, address, *value)
+                         : peek(PTRACE_PEEKDATA, arg, address, value);
+    return is_done ? 0 : -UNW_EINVAL;
+}
+
+UNW_PUBLIC int _UPT_access_reg(unw_space *space, int number, uint64_t *value, int write,
+                               void *arg) {
+    (void)space;
+    tracee *thread = arg;
+    if (!standin_is_register(number))
+        return -UNW_EBADREG;
+    /* Every walk begins here, and a JIT changes its code without a system call. */
+    thread->has_run |= number == UNW_REG_IP;
+    uint64_t offset = (uint64_t)_UPT_reg_offset[number];
+    bool is_done = write ? poke(PTRACE_POKEUSER, thread, offset, *value)
+                         : peek(PTRACE_PEEKUSER, thread, offset, value);
+    return is_done ? 0 : -UNW_EBADREG;
+}
+
+UNW_PUBLIC int _UPT_resume(unw_space *space, unw_cursor *cursor, void *arg) {
+    (void)space, (void)cursor;
+    return poke(PTRACE_CONT, arg, 0, 0) ? 0 : -UNW_EINVAL;
+}
+
+UNW_PUBLIC void _UPT_put_unwind_info(unw_space *space, unw_proc_info *info, void *arg) {
+    standin_put_nothing(space, info, arg);
+}
+
+UNW_PUBLIC int _UPT_get_dyn_info_list_addr(unw_space *space, uint64_t *address, void *arg) {
+    return standin_no_list(space, address, arg);
+}
+
+UNW_PUBLIC int _UPT_access_fpreg(unw_space *space, int number, long double *value, int write,
+                                 void *arg) {
+    return standin_no_fpreg(space, number, value, write, arg);
+}
+
+UNW_PUBLIC unw_accessors _UPT_accessors = {
+    _UPT_find_proc_info, _UPT_put_unwind_info, _UPT_get_dyn_info_list_addr,
+    _UPT_access_mem,     _UPT_access_reg,      _UPT_access_fpreg,
+    _UPT_resume,         _UPT_get_proc_name};
