@@ -33,7 +33,8 @@ enum {
     UNW_INFO_FORMAT_IP_OFFSET = 4
 };
 
-typedef struct unw_space unw_space;
+/* The tags are libunwind's, since control-flow checks compare the types of callbacks. */
+typedef struct unw_addr_space unw_space;
 typedef struct unw_cursor unw_cursor;
 
 typedef struct unw_proc_info {
@@ -88,7 +89,7 @@ typedef int (*unw_state_visitor)(void *token, void *state, size_t size, uint64_t
 
 #define UNW_PUBLIC __attribute__((visibility("default")))
 #define UNW_ALIAS(function, name)                                                                  \
-    UNW_PUBLIC extern __typeof__(function) name __attribute__((alias(#function)))
+    UNW_PUBLIC extern __typeof__(function)(name) __attribute__((alias(#function)))
 
 /* A call has one name in programs built with UNW_LOCAL_ONLY, and another in the rest. The version
  * scripts say which library keeps which. */

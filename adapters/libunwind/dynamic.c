@@ -44,9 +44,10 @@ static size_t list_entries(const unw_dyn_info *info, extent *entries) {
             continue;
         uint64_t fde = info->segbase + (uint64_t)listed.fde;
         entry_head head;
-        if (!measure(fde, &head, &entries[count++]) ||
-            !measure(fde + sizeof head.length - head.cie_distance, &head, &entries[count++]))
+        if (!measure(fde, &head, &entries[count]) ||
+            !measure(fde + sizeof head.length - head.cie_distance, &head, &entries[count + 1]))
             return 0;
+        count += 2;
     }
     return count;
 }

@@ -98,13 +98,13 @@ UNW_PUBLIC int _UPT_get_proc_name(unw_space *space, uint64_t ip, char *name, siz
     return result;
 }
 
-static bool peek(int request, const tracee *thread, uint64_t address, uint64_t *value) {
+static bool peek(unsigned request, const tracee *thread, uint64_t address, uint64_t *value) {
     errno = 0;
     *value = (uint64_t)ptrace(request, thread->id, standin_pointer(address), NULL);
     return !errno;
 }
 
-static bool poke(int request, const tracee *thread, uint64_t address, uint64_t value) {
+static bool poke(unsigned request, const tracee *thread, uint64_t address, uint64_t value) {
     return ptrace(request, thread->id, standin_pointer(address), standin_pointer(value)) == 0;
 }
 

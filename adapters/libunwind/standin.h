@@ -26,7 +26,7 @@ typedef struct standin_call {
     int refusal;    /* the error with which find_proc_info ended a step */
 } standin_call;
 
-struct unw_space {
+struct unw_addr_space {
     unw_accessors accessors;
     bool is_local;
     pthread_mutex_t lock; /* recursive, since accessors call back; guards what follows */

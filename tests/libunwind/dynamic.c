@@ -2,6 +2,8 @@
 #define UNW_LOCAL_ONLY
 #include <stddef.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "client.h"
 
@@ -108,6 +110,7 @@ FRAME static void wait_for_test(void) {
 }
 
 static void park(void) {
+    (void)prctl(PR_SET_PTRACER, getppid()); /* Yama would refuse the test's other child */
     _U_dyn_register(&info);
     enter(wait_for_test);
 }

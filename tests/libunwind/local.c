@@ -25,7 +25,7 @@ static void clean_up(long *value) { printf("cleaned %ld\n", *value); }
 /* The clean-up gives it a personality routine and an LSDA. */
 FRAME static void plain(void) {
     __attribute__((cleanup(clean_up))) long value = 0;
-    value = hold_rbx(trace);
+    CHECK(hold_rbx(trace) == 7 + value);
 }
 
 static void handle(int number, void (*handler)(int, siginfo_t *, void *)) {

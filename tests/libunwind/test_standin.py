@@ -109,10 +109,12 @@ def test_strace_passes_through_jit_frames(tmp_path):
 @unsanitized
 def test_perf(tmp_path):
     perf.record(tmp_path, built("libunwind-workload"), 60)
-    for command in (["report", "--stdio"], ["script", "-F", "ip,sym,dso"]):
-        real, ours = (run(switches(tool("perf")), *command, "--no-inline", cwd=tmp_path,
+    program = switches(tool("perf"))
+    # A stray sample may hit start-up code that has no table, where the two guess differently.
+    for command in (["report", "--stdio", "--no-children"], ["script", "-F", "ip,sym,dso"]):
+        real, ours = (run(program, *command, "--no-inline", "--symbols", "leaf", cwd=tmp_path,
                           env={"HOME": tmp_path, **env}).stdout for env in (REAL, OURS))
-        assert ours == real
+        assert ours.partition("# (Tip")[0] == real.partition("# (Tip")[0]  # that line is random
         assert "compare" in ours and "thread_main" in ours
 
 
@@ -162,5 +164,6 @@ def test_pkg_config_chooses_the_stand_in(tmp_path):
     built("libunwind-remote")
     flags = run(tool("pkg-config"), "--libs", "libunwind-ptrace",
                 env={"PKG_CONFIG_PATH": COMPAT / "pkgconfig"}).stdout.split()
-    run(tool("cc"), "-D_GNU_SOURCE", ROOT / "tests/libunwind/remote.c", "-o", tmp_path / "a", *flags)
+    source = ROOT / "tests/libunwind/remote.c"
+    run(tool("cc"), "-D_GNU_SOURCE", source, "-o", tmp_path / "a", *flags)
     assert run(tmp_path / "a", "whole_tables").stdout == "0 1\n"

@@ -26,7 +26,7 @@ FRAME static int compare(const void *a, const void *b) {
 
 FRAME static void handler(int number) {
     (void)number;
-    leaf(); /* NOLINT(bugprone-signal-handler): raise() is the only source of the signal */
+    leaf(); /* safe, since raise() is the only source of the signal */
 }
 
 FRAME static void *thread_main(void *argument) {
@@ -38,7 +38,8 @@ int main(int argc, char **argv) {
     milliseconds = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
     int pair[] = {2, 1};
     qsort(pair, 2, sizeof *pair, compare);
-    CHECK(signal(SIGUSR1, handler) != SIG_ERR && raise(SIGUSR1) == 0);
+    const struct sigaction action = {.sa_handler = handler};
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, thread_main, NULL) == 0 && pthread_join(thread, NULL) == 0);
     return 0;
