@@ -91,6 +91,14 @@ def test_a_wrong_register_is_reported_with_both_values(wrong):
     assert int(expected, 16) ^ int(found, 16) == 2**64 - 1
 
 
+@pytest.mark.parametrize("shape, pages", [("rewrite", 3), ("move", 1)])
+def test_code_that_is_remapped_keeps_running(tmp_path, shape, pages):
+    program = compile_program(tmp_path, "remapper", ["remapper.c"])
+    done = backstair("verify", "--only", "jit", "--", program, shape, status=3)  # it has no tables
+    assert "finished" in done.stdout and done.stderr == ""
+    assert len(re.findall(r"^wrong: ", done.stdout, re.M)) == pages
+
+
 def test_checking_nothing_is_an_error(subject):
     assert "mapped no" in backstair("verify", "--only", "jit", "--", subject, status=1).stderr
     assert "No such file" in backstair("verify", "--", "/no/such/program", status=1).stderr

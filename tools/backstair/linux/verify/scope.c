@@ -40,6 +40,20 @@ bool scope_forget(scope *self, uint64_t start, uint64_t size) {
     return changed;
 }
 
+bool scope_move(scope *self, uint64_t from, uint64_t vacated, uint64_t to, uint64_t size) {
+    uint64_t page = (uint64_t)getpagesize();
+    int protection = 0;
+    for (size_t i = 0; i < self->count; i++)
+        if (self->ranges[i].start <= from && from < self->ranges[i].end)
+            protection = self->ranges[i].protection;
+    if (vacated)
+        (void)scope_forget(self, from, vacated);
+    (void)scope_forget(self, to, size);
+    if (protection)
+        add_range(self, (scope_range){to, (to + size + page - 1) / page * page, protection});
+    return protection != 0;
+}
+
 static bool starts_with(const char *text, const char *prefix) {
     return !strncmp(text, prefix, strlen(prefix));
 }

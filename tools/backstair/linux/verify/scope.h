@@ -27,6 +27,10 @@ bool scope_holds(const scope *self, uint64_t address);
  * them were in scope. */
 bool scope_forget(scope *self, uint64_t start, uint64_t size);
 
+/* The program has moved the mapping at `from`, and left `vacated` bytes there unmapped. Returns
+ * whether it is in scope. */
+bool scope_move(scope *self, uint64_t from, uint64_t vacated, uint64_t to, uint64_t size);
+
 /* Adds the executable mappings that belong. Returns whether there were new ones. */
 bool scope_scan(scope *self, pid_t thread);
 

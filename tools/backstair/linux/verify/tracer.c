@@ -29,6 +29,7 @@ typedef struct thread {
     bool is_child;   /* a process that shares the program's memory until its exec() */
     bool is_waiting; /* it faulted on the closed scope, and waits for it to open */
     bool enters_handler;
+    enum { NOT_MAPPING, MAPPING_HELD, MAPPING } mapping; /* see admit_mapping() */
     unsigned steps_outside;
     uint64_t syscall, arguments[6];
 } thread;
@@ -79,11 +80,35 @@ static void resume(tracer *self, thread *t, int signal) {
     (void)ptrace(steps ? PTRACE_SINGLESTEP : PTRACE_SYSCALL, t->id, NULL, (void *)(intptr_t)signal);
 }
 
+static bool changes_mappings(uint64_t call) {
+    return call == SYS_mmap || call == SYS_munmap || call == SYS_mremap || call == SYS_mprotect ||
+           call == SYS_pkey_mprotect;
+}
+
+static bool is_mapping(const tracer *self) {
+    for (const thread *t = self->threads; t; t = t->next)
+        if (t->mapping == MAPPING)
+            return true;
+    return false;
+}
+
+/* Until we have seen such a call end, the scope's ranges are out of date, and protecting them could
+ * undo what it did. So these calls run one at a time, and the scope neither opens nor closes. */
+static void admit_mapping(tracer *self) {
+    thread *t = self->threads;
+    while (t && t->mapping != MAPPING_HELD)
+        t = t->next;
+    if (!t || is_mapping(self))
+        return;
+    t->mapping = MAPPING;
+    resume(self, t, 0);
+}
+
 /* No thread may run freely once the code is executable, or it would pass through unseen. */
 static void open_when_ready(tracer *self) {
     thread *waiter = NULL;
     for (thread *t = self->threads; t && self->is_opening; t = t->next) {
-        if (t->state == RUNNING)
+        if (t->state == RUNNING || t->mapping == MAPPING)
             return;
         waiter = t->is_waiting ? t : waiter;
     }
@@ -111,16 +136,20 @@ static void close_if_idle(tracer *self, const thread *stopped) {
     if (!self->scope->only || self->scope->is_closed || stopped->steps_outside < LINGER_STEPS)
         return;
     for (const thread *t = self->threads; t; t = t->next)
-        if (t->watch.in_scope && t->state != IN_SYSCALL)
+        if ((t->watch.in_scope && t->state != IN_SYSCALL) || t->mapping == MAPPING)
             return;
     self->scope->is_closed = scope_protect(self->scope, stopped->id, false);
 }
 
 static void follow_mapping(tracer *self, const thread *t, uint64_t result) {
+    if (t->syscall == SYS_mremap) {
+        uint64_t vacated = t->arguments[3] & MREMAP_DONTUNMAP ? 0 : t->arguments[1];
+        self->judge->is_stale |=
+            scope_move(self->scope, t->arguments[0], vacated, result, t->arguments[2]);
+        return;
+    }
     bool maps = t->syscall == SYS_mmap;
     bool protects = t->syscall == SYS_mprotect || t->syscall == SYS_pkey_mprotect;
-    if (!maps && !protects && t->syscall != SYS_munmap)
-        return;
     (void)scope_forget(self->scope, maps ? result : t->arguments[0], t->arguments[1]);
     bool adds_code = (maps || protects) && (t->arguments[2] & PROT_EXEC);
     /* The loader maps a library's segments one by one, and its code is not the last. */
@@ -137,10 +166,12 @@ static void on_syscall(tracer *self, thread *t) {
         for (size_t i = 0; i < sizeof t->arguments / sizeof *t->arguments; i++)
             t->arguments[i] = info.entry.args[i];
         t->state = IN_SYSCALL;
+        if (self->scope->only && changes_mappings(t->syscall))
+            t->mapping = MAPPING_HELD;
         return;
     }
     t->state = STOPPED;
-    if (self->started && !info.exit.is_error)
+    if (self->started && !info.exit.is_error && changes_mappings(t->syscall))
         follow_mapping(self, t, (uint64_t)info.exit.rval);
     observe(self, t, t->syscall == SYS_rt_sigreturn ? ARRIVED_FROM_HANDLER : ARRIVED_BY_STEP);
     /* The kernel may move the PC back to run the call again, and we must see that entry too. */
@@ -160,6 +191,9 @@ static int on_signal(tracer *self, thread *t, int signal) {
     t->state = STOPPED;
     observe(self, t, is_step && t->enters_handler ? ARRIVED_IN_HANDLER : ARRIVED_BY_STEP);
     if (is_step) {
+        /* If it went on, the scope might open before it faults, and it would not be checked. */
+        if (t->watch.in_scope && self->scope->is_closed)
+            wait_for_opening(self, t);
         close_if_idle(self, t);
         return 0;
     }
@@ -203,6 +237,7 @@ static void on_stop(tracer *self, thread *t, int status) {
     int event = status >> 16;
     int signal = WSTOPSIG(status);
     int deliver = 0;
+    t->mapping = NOT_MAPPING;
     if ((t->state == UNBORN && !on_birth(self, t)) || (event == PTRACE_EVENT_EXEC && t->is_child)) {
         (void)ptrace(PTRACE_DETACH, t->id, NULL, NULL);
         drop_thread(self, t);
@@ -223,7 +258,7 @@ static void on_stop(tracer *self, thread *t, int status) {
     } else if (!event) {
         deliver = on_signal(self, t, signal);
     }
-    if (!t->is_waiting)
+    if (!t->is_waiting && t->mapping != MAPPING_HELD)
         resume(self, t, deliver);
 }
 
@@ -260,6 +295,7 @@ bool tracer_run(char **arguments, scope *watched, judge *checker, int *wait_stat
         if (!WIFSTOPPED(status) && id == self.pid)
             *wait_status = status;
         open_when_ready(&self);
+        admit_mapping(&self);
     }
     while (self.threads)
         drop_thread(&self, self.threads);
