@@ -13,7 +13,7 @@ SIGNAL_SAFE = [
     "bks_backtrace", "bks_backtrace_from", "bks_target_self", "bks_target_read",
     "bks_target_find_module", "bks_cursor_init", "bks_cursor_init_here", "bks_cursor_init_context",
     "bks_cursor_step", "bks_cursor_get", "bks_cursor_set", "bks_cursor_location", "bks_cursor_stop",
-    "bks_stop_name", "bks_status_name",
+    "bks_stop_name", "bks_status_name", "bks_target_find_procedure",
 ]
 ALLOWED = {"_dl_find_object", "getauxval", "getpid", "syscall", "__errno_location", "memchr",
            "memcmp", "bcmp", "memcpy", "memmove", "memset", "strchr", "strlen", "__stack_chk_fail"}
