@@ -95,7 +95,7 @@ bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint6
         BKS_TRY(parse_header(header, cfi->memory, &fields, fault));
     if (!fields.field_size)
         return scan(cfi, pc, fde, fault);
-    uint64_t address;
+    uint64_t address = 0;
     bks_status status = bisect(cfi, header, &fields, pc, &address);
     if (status != BKS_OK)
         return bks_fault_set(fault, status, "the table in .eh_frame_hdr cannot be read", 0);
