@@ -2,6 +2,7 @@
  * path agrees with the cursor. */
 #include <backstair/unwind.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -109,6 +110,40 @@ TEST(random_stacks) {
     }
 }
 
+enum { SHARED_STACK = 1 << 20 };
+
+static void walk_on_fiber(void) {
+    void *frames[CAPACITY];
+    (void)bks_backtrace(frames, CAPACITY);
+}
+
+static void *use_and_free_fiber(void *stack) {
+    ucontext_t home;
+    ucontext_t fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SHARED_STACK};
+    fiber.uc_link = &home;
+    makecontext(&fiber, walk_on_fiber, 0);
+    swapcontext(&home, &fiber);
+    munmap(stack, SHARED_STACK);
+    uint64_t sp = (uintptr_t)stack + SHARED_STACK - 256;
+    return (void *)walk(pc_with_frame_pointer((size_t)getpagesize() / 256), sp, sp + 64);
+}
+
+TEST(a_freed_fiber_just_below_a_thread_without_a_guard_page) {
+    char *stacks =
+        mmap(NULL, 2 * SHARED_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stacks + SHARED_STACK, SHARED_STACK);
+    pthread_t thread;
+    void *stop;
+    assert_int_equal(pthread_create(&thread, &attributes, use_and_free_fiber, stacks), 0);
+    pthread_join(thread, &stop);
+    pthread_attr_destroy(&attributes);
+    assert_string_equal(stop, "unmapped_memory");
+}
+
 TEST(a_full_buffer_is_reported) {
     void *all[CAPACITY];
     bks_stop stop;
@@ -123,9 +158,10 @@ TEST(a_full_buffer_is_reported) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(frames_at_the_edge_of_memory),
-                                       cmocka_unit_test(a_frame_that_points_to_itself),
-                                       cmocka_unit_test(random_stacks),
-                                       cmocka_unit_test(a_full_buffer_is_reported)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(frames_at_the_edge_of_memory),
+        cmocka_unit_test(a_frame_that_points_to_itself), cmocka_unit_test(random_stacks),
+        cmocka_unit_test(a_freed_fiber_just_below_a_thread_without_a_guard_page),
+        cmocka_unit_test(a_full_buffer_is_reported)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,7 +70,12 @@ BKS_NOINLINE static uint64_t explore(uint64_t address) {
     return top;
 }
 
-uint64_t bks_os_stack_top(uint64_t address) {
+/* Out of line, so that its own frame lies below any of its caller's. */
+BKS_NOINLINE uint64_t bks_os_stack_top(uint64_t address) {
     uint64_t top = known.top;
+    uint64_t sp = bks_os_stack_pointer();
+    /* Without a guard page, a fiber's stack just below passes for ours, and may have been freed. */
+    if (address < sp && top - sp - 1 < known.verified)
+        return 0;
     return BKS_LIKELY(top - address - 1 < known.verified) ? top : explore(address);
 }
