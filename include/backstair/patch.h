@@ -37,7 +37,9 @@ BKS_API bks_status bks_patch_open(const bks_site *site, bks_area area, size_t si
                                   bks_patch **patch, bks_error *error);
 
 /* These take 5 bytes on x86-64, reach any address and change no register. A smaller site gives
- * BKS_ERROR_LIMIT. */
+ * BKS_ERROR_LIMIT. On AArch64 they take 4 and may change x16, and all but a jump change x30. LLVM
+ * expects that of a patchpoint or statepoint but not of a shadow, so there a hook cannot read those
+ * two, and may resume only code that holds nothing in them. SVE state is not saved. */
 BKS_API bks_status bks_patch_call(bks_patch *patch, const void *target, bks_error *error);
 BKS_API bks_status bks_patch_jump(bks_patch *patch, const void *target, bks_error *error);
 BKS_API bks_status bks_patch_hook(bks_patch *patch, bks_hook hook, void *context, bks_error *error);
@@ -53,7 +55,7 @@ BKS_API bks_status bks_patch_restore(bks_patch *patch, bks_error *error);
 
 /* Changes where the site's call or jump leads, while other threads run through it. Each goes to the
  * old target or the new, and to the new once this has returned. A NULL `target` stands for the hook
- * that the site last had. The call may be the one that LLVM wrote, if the code has
+ * that the site last had. The call may be the one that LLVM wrote, if x86-64 code has
  * BKS_BACKING_DUAL. Do not run the site from a signal handler that can interrupt this call. */
 BKS_API bks_status bks_patch_retarget(bks_patch *patch, const void *target, bks_error *error);
 

@@ -1,7 +1,6 @@
 /* The changes that need a site to be idle. */
 #include "jit/patch.h"
 
-#include "format/stackmap/code.h"
 #include "os/code.h"
 #include "os/lock.h"
 #include "registry/writer.h"
@@ -32,8 +31,8 @@ static bks_status install(bks_patch *patch, const uint8_t *code, bks_form form, 
 static uint8_t *compose(bks_patch *patch, size_t used) {
     uint8_t *code = patch->original + patch->size;
     size_t boundary = bks_max(used, patch->resume);
-    bks_x86_write_nops(code + used, boundary - used);
-    bks_x86_write_nops(code + boundary, patch->size - boundary);
+    bks_write_nops(code + used, boundary - used);
+    bks_write_nops(code + boundary, patch->size - boundary);
     return code;
 }
 
@@ -45,13 +44,20 @@ static bks_status check_room(const bks_patch *patch, size_t needed, bks_error *e
                     patch->record->view.id, patch->size);
 }
 
+static bks_status check_whole(uint64_t value, const char *what, bks_error *error) {
+    if (value == bks_align_down(value, BKS_CODE_UNIT))
+        return BKS_OK;
+    return bks_fail(error, BKS_ERROR_ARGUMENT, "%s is not a multiple of %d", what, BKS_CODE_UNIT);
+}
+
 size_t bks_patch_branch_offset(const bks_patch *patch, bks_form form) {
-    return form == BKS_FORM_CALL ? patch->resume - BKS_X86_BRANCH_SIZE : 0;
+    return form == BKS_FORM_CALL ? patch->resume - BKS_BRANCH_SIZE : 0;
 }
 
 /* Code that cannot change while it runs always takes a veneer, whose slot can. */
 bks_status bks_patch_route(bks_patch *patch, uint64_t target, uint64_t *destination,
                            bks_error *error) {
+    BKS_TRY(check_whole(target, "the target's address", error));
     *destination = target;
     if (bks_patch_is_live(patch) && bks_in_reach(patch->start, target))
         return BKS_OK;
@@ -64,16 +70,14 @@ bks_status bks_patch_route(bks_patch *patch, uint64_t target, uint64_t *destinat
 bks_status bks_patch_branch(bks_patch *patch, bks_form form, uint64_t target, bks_error *error) {
     if (!target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the target is NULL");
-    BKS_TRY(check_room(patch, BKS_X86_BRANCH_SIZE, error));
+    BKS_TRY(check_room(patch, BKS_BRANCH_SIZE, error));
     uint64_t destination;
     BKS_TRY(bks_patch_route(patch, target, &destination, error));
     size_t offset = bks_patch_branch_offset(patch, form);
-    size_t end = offset + BKS_X86_BRANCH_SIZE;
+    size_t end = offset + BKS_BRANCH_SIZE;
     uint8_t *code = compose(patch, end);
-    uint32_t distance = (uint32_t)(destination - (patch->start + end));
-    bks_x86_write_nops(code, offset);
-    code[offset] = form == BKS_FORM_CALL ? BKS_X86_CALL : BKS_X86_JUMP;
-    memcpy(code + offset + 1, &distance, sizeof distance);
+    bks_write_nops(code, offset);
+    bks_write_branch(code + offset, form == BKS_FORM_CALL, patch->start + offset, destination);
     BKS_TRY(install(patch, code, form, error));
     patch->uses_veneer = destination != target;
     if (patch->uses_veneer)
@@ -96,8 +100,25 @@ bks_status bks_patch_jump(bks_patch *patch, const void *target, bks_error *error
     return branch(patch, BKS_FORM_JUMP, target, error);
 }
 
+bks_status bks_patch_set_hook(bks_patch *patch, void (*trampoline)(void), bks_hook hook,
+                              void *context, bks_error *error) {
+    if (!hook)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the hook is NULL");
+    bks_os_lock_writers();
+    uint64_t address = (uint64_t)(uintptr_t)trampoline;
+    bks_status status = bks_patch_branch(patch, BKS_FORM_CALL, address, error);
+    if (status == BKS_OK) {
+        patch->hook = hook;
+        patch->hook_context = context;
+        patch->trampoline = address;
+    }
+    bks_os_unlock_writers();
+    return status;
+}
+
 bks_status bks_patch_bytes(bks_patch *patch, const void *bytes, size_t size, bks_error *error) {
     BKS_TRY(check_room(patch, size, error));
+    BKS_TRY(check_whole(size, "the patch's size", error));
     bks_os_lock_writers();
     uint8_t *code = compose(patch, size);
     if (size)

@@ -14,6 +14,7 @@
 #include <backstair/patch.h>
 
 #include "jit/arena.h"
+#include "jit/patch_code.h"
 #include "jit/sites.h"
 
 typedef enum bks_form { BKS_FORM_OTHER, BKS_FORM_LLVM_CALL, BKS_FORM_CALL, BKS_FORM_JUMP } bks_form;
@@ -42,6 +43,13 @@ struct bks_patch {
 
 bks_status bks_patch_branch(bks_patch *patch, bks_form form, uint64_t target, bks_error *error);
 
+/* Has the site call `trampoline`, and that `hook`. It takes the lock itself. */
+bks_status bks_patch_set_hook(bks_patch *patch, void (*trampoline)(void), bks_hook hook,
+                              void *context, bks_error *error);
+
+/* Runs the hook of the patch whose call returns to `address`. It needs no lock. */
+void bks_patch_run_hook(uint64_t address, bks_cursor *cursor);
+
 /* Puts back the original bytes if `restore` is set, and frees it once no reader can hold it. */
 void bks_patch_release(bks_patch *patch, bool restore);
 
@@ -56,9 +64,9 @@ bks_status bks_patch_route(bks_patch *patch, uint64_t target, uint64_t *destinat
 bks_status bks_veneer_take(uint64_t near, bks_veneer *veneer, bks_error *error);
 void bks_veneer_give(const bks_veneer *veneer);
 
-/* Whether a 32-bit displacement from anywhere in a site reaches. */
+/* Whether a branch from anywhere in a site reaches. */
 static inline bool bks_in_reach(uint64_t site, uint64_t target) {
-    const uint64_t reach = BKS_BIT(31) - BKS_BIT(20);
+    const uint64_t reach = BKS_BIT(BKS_REACH_BITS) - BKS_BIT(20);
     return target - site + reach < 2 * reach;
 }
 

@@ -2,8 +2,10 @@
  *
  * An x86-64 processor fetches an aligned 8-byte word whole, so a change within one word is a single
  * store. A change that straddles two first turns the instruction's opening bytes into a jump to
- * itself, where arriving threads wait; the rest is written once every core has seen that. */
-#include "format/stackmap/code.h"
+ * itself, where arriving threads wait; the rest is written once every core has seen that.
+ *
+ * An AArch64 branch lies within one word, and is among the few instructions that the architecture
+ * lets change under a running thread. The moves and the BLR of LLVM's own call are not. */
 #include "jit/patch.h"
 #include "os/code.h"
 #include "os/lock.h"
@@ -53,17 +55,16 @@ static bks_status replace(uint8_t *instruction, const uint8_t *code, size_t size
 
 static bks_status rewrite(bks_patch *patch, uint64_t destination, bks_error *error) {
     bool is_load = patch->form == BKS_FORM_LLVM_CALL;
-    size_t size = is_load ? LOAD_SIZE : BKS_X86_BRANCH_SIZE;
+    size_t size = is_load ? LOAD_SIZE : BKS_BRANCH_SIZE;
     void *address = bks_pointer(patch->start + bks_patch_branch_offset(patch, patch->form));
     uint8_t before[LOAD_SIZE];
     uint8_t after[LOAD_SIZE];
     memcpy(before, address, size);
     memcpy(after, address, size);
-    uint32_t distance = (uint32_t)(destination - (bks_address(address) + size));
     if (is_load)
         memcpy(after + LOAD_OPERAND, &destination, sizeof destination);
     else
-        memcpy(after + 1, &distance, sizeof distance);
+        bks_write_branch(after, patch->form == BKS_FORM_CALL, bks_address(address), destination);
 
     void *write;
     BKS_TRY(patch->arena->open_code(patch->arena, address, size, &write, error));
@@ -91,6 +92,11 @@ static bks_status retarget(bks_patch *patch, uint64_t target, bks_error *error) 
         return bks_fail(error, BKS_ERROR_ARGUMENT, "site %" PRIu64 " holds no call or jump", id);
     if (!target && (!patch->hook || patch->form == BKS_FORM_JUMP))
         return bks_fail(error, BKS_ERROR_ARGUMENT, "site %" PRIu64 " has no hook to call", id);
+    if (patch->form == BKS_FORM_LLVM_CALL && BKS_PATCHES_ARM)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "LLVM's call at site %" PRIu64 " cannot change while it runs on AArch64; "
+                        "use bks_patch_call() once",
+                        id);
     if (patch->form == BKS_FORM_LLVM_CALL && !bks_patch_is_live(patch))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                         "the code of site %" PRIu64 " cannot change while it runs; use "

@@ -1,7 +1,6 @@
 /* Settling a site's extent: the caller states it, and the code must bear it out. */
 #include <stdlib.h>
 
-#include "format/stackmap/code.h"
 #include "jit/jit.h"
 #include "jit/patch.h"
 #include "os/lock.h"
@@ -52,23 +51,23 @@ static bks_status check_extent(bks_patch *patch, bks_error *error) {
 }
 
 static bks_status check_code(bks_patch *patch, bks_error *error) {
-    patch->resume = bks_min(patch->size, BKS_X86_BRANCH_SIZE);
+    patch->resume = bks_min(patch->size, BKS_BRANCH_SIZE);
     if (patch->area == BKS_AREA_SHADOW)
         return BKS_OK;
     size_t at = 0;
-    bks_span first = {patch->original, bks_min(patch->size, BKS_X86_LLVM_CALL_SIZE)};
-    if (patch->area == BKS_AREA_PATCHPOINT && bks_is_llvm_call(BKS_ARCH_X86_64, first)) {
+    bks_span first = {patch->original, bks_min(patch->size, BKS_LLVM_CALL_SIZE)};
+    if (patch->area == BKS_AREA_PATCHPOINT && bks_is_llvm_call(BKS_HOST_ARCH, first)) {
         patch->form = patch->original_form = BKS_FORM_LLVM_CALL;
         patch->resume = at = first.size;
     }
     while (at < patch->size) {
-        size_t length = bks_x86_nop_length((bks_span){patch->original + at, patch->size - at});
+        size_t length = bks_nop_length((bks_span){patch->original + at, patch->size - at});
         if (!length)
             return bks_fail(error, BKS_ERROR_MISMATCH,
                             "site %" PRIu64 " is not %zu bytes long: byte %zu begins no nop that "
                             "ends within them",
                             patch->record->view.id, patch->size, at);
-        if (at < BKS_X86_BRANCH_SIZE || patch->area == BKS_AREA_STATEPOINT)
+        if (at < BKS_BRANCH_SIZE || patch->area == BKS_AREA_STATEPOINT)
             patch->resume = at + length;
         at += length;
     }
@@ -109,8 +108,6 @@ static bks_status open_locked(const bks_site *site, bks_area area, size_t size, 
 
 bks_status bks_patch_open(const bks_site *site, bks_area area, size_t size, bks_patch **patch,
                           bks_error *error) {
-    if (BKS_HOST_CPU.arch != BKS_ARCH_X86_64)
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "sites can be patched on x86-64 only");
     if (!site)
         return bks_fail(error, BKS_ERROR_NOT_FOUND, "there is no such site");
     if ((unsigned)area > BKS_AREA_STATEPOINT)
@@ -118,6 +115,8 @@ bks_status bks_patch_open(const bks_site *site, bks_area area, size_t size, bks_
     if (!size || size > LARGEST_AREA)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "a site takes 1 to %d bytes, not %zu",
                         LARGEST_AREA, size);
+    if (size != bks_align_down(size, BKS_CODE_UNIT))
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "%zu bytes are not whole instructions", size);
     bks_os_lock_writers();
     bks_status status = open_locked(site, area, size, patch, error);
     bks_os_unlock_writers();

@@ -19,7 +19,7 @@ static block *blocks;
 static uint8_t *map_near(uint64_t near) {
     uint64_t origin = bks_align_down(near, BLOCK_SIZE);
     for (int down = 1; down >= 0; down--) {
-        for (uint64_t distance = BLOCK_SIZE; distance < BKS_BIT(30) + BKS_BIT(29);
+        for (uint64_t distance = BLOCK_SIZE; distance < BKS_BIT(BKS_REACH_BITS) / 4 * 3;
              distance += bks_min(distance, SEARCH_STEP)) {
             if (down && distance >= origin)
                 break;
@@ -35,12 +35,15 @@ static bks_status fill(block *made, uint64_t near, bks_error *error) {
     /* jmp *HALF-6(%rip); int3; int3 */
     static const uint8_t code[VENEER_SIZE] = {0xff, 0x25, (HALF - 6) & 0xff, (HALF - 6) >> 8, 0, 0,
                                               0xcc, 0xcc};
+    /* ldr x16, .+HALF; br x16 */
+    static const uint32_t arm_code[] = {0x58000010U | HALF / BKS_A64_SIZE << 5, 0xd61f0200U};
     uint8_t *base = map_near(near);
     if (!base)
         return bks_fail(error, BKS_ERROR_NO_MEMORY, "no address is free within reach of 0x%" PRIx64,
                         near);
     for (size_t at = HALF; at; at -= VENEER_SIZE) {
-        memcpy(base + at - VENEER_SIZE, code, sizeof code);
+        memcpy(base + at - VENEER_SIZE, BKS_PATCHES_ARM ? (const void *)arm_code : code,
+               VENEER_SIZE);
         uint64_t *slot = bks_pointer(bks_address(base) + HALF + at - VENEER_SIZE);
         *slot = bks_address(made->free);
         made->free = slot;

@@ -21,7 +21,7 @@ bks_status bks_live_section_of(const bks_registry_region *region, bks_map_sectio
 }
 
 const bks_patch *bks_patch_returning_to(uint64_t address) {
-    for (uint64_t back = 0; back <= BKS_FURTHEST_RETURN; back += back ? 1 : BKS_X86_BRANCH_SIZE) {
+    for (uint64_t back = 0; back <= BKS_FURTHEST_RETURN; back += back ? 1 : BKS_BRANCH_SIZE) {
         for (const bks_record *record = bks_address_index_get(&bks_live.index, address - back);
              record; record = bks_record_next_here(record)) {
             const bks_patch *patch = bks_pointer(bks_atomic_load(&record->patch));
@@ -30,4 +30,12 @@ const bks_patch *bks_patch_returning_to(uint64_t address) {
         }
     }
     return NULL;
+}
+
+void bks_patch_run_hook(uint64_t address, bks_cursor *cursor) {
+    bks_pin pin = bks_live_pin();
+    const bks_patch *patch = pin ? bks_patch_returning_to(address) : NULL;
+    bks_registry_unpin(pin);
+    if (patch && patch->hook)
+        patch->hook(patch->hook_context, &patch->record->view, cursor);
 }

@@ -40,9 +40,5 @@ void bks_hook_dispatch(uint64_t frame, uint64_t xsave_area) {
     bks_walker *walker = bks_walker_of(&cursor);
     start(walker, frame, BKS_BIT(BKS_XSAVE_SLOT) - 1);
     bks_frame_set_value(&walker->frame, BKS_XSAVE_SLOT, xsave_area);
-    bks_pin pin = bks_live_pin();
-    const bks_patch *patch = pin ? bks_patch_returning_to(walker->frame.pc) : NULL;
-    bks_registry_unpin(pin);
-    if (patch && patch->hook)
-        patch->hook(patch->hook_context, &patch->record->view, &cursor);
+    bks_patch_run_hook(walker->frame.pc, &cursor);
 }

@@ -55,18 +55,9 @@ static void measure_xsave(void) {
 }
 
 bks_status bks_patch_hook(bks_patch *patch, bks_hook hook, void *context, bks_error *error) {
-    if (!hook)
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "the hook is NULL");
     bks_os_lock_writers();
     if (!bks_xsave.size)
         measure_xsave();
-    uint64_t trampoline = (uint64_t)(uintptr_t)bks_os_trampoline;
-    bks_status status = bks_patch_branch(patch, BKS_FORM_CALL, trampoline, error);
-    if (status == BKS_OK) {
-        patch->hook = hook;
-        patch->hook_context = context;
-        patch->trampoline = trampoline;
-    }
     bks_os_unlock_writers();
-    return status;
+    return bks_patch_set_hook(patch, bks_os_trampoline, hook, context, error);
 }

@@ -63,15 +63,16 @@ static const bks_record *find_calling(const bks_address_index *index, const bks_
     const bks_patch *patch = index == &bks_live.index ? bks_patch_returning_to(pc) : NULL;
     if (patch)
         return patch->record;
-    for (size_t back = BKS_X86_BRANCH_SIZE; back <= BKS_FURTHEST_RETURN; back++) {
+    const size_t bare = arch == BKS_ARCH_AARCH64 ? (size_t)BKS_A64_SIZE : BKS_X86_BRANCH_SIZE;
+    for (size_t back = bare; back <= BKS_FURTHEST_RETURN; back++) {
         uint8_t bytes[BKS_FURTHEST_RETURN];
         const bks_span code = {bytes, back};
         const bks_record *record = choose(index, pc - back, false);
         /* A patchpoint's constants can give it a statepoint's shape. */
-        if (!record && back != BKS_X86_BRANCH_SIZE)
+        if (!record && back != bare)
             record = choose(index, pc - back, true);
         /* A bare call may be an ordinary one, and then the stackmap after it is the one meant. */
-        if (!record || (back == BKS_X86_BRANCH_SIZE && bks_address_index_get(index, pc)))
+        if (!record || (back == bare && bks_address_index_get(index, pc)))
             continue;
         if (bks_target_read(walker->target, pc - back, bytes, back) == BKS_OK &&
             (bks_is_llvm_call(arch, code) || bks_is_patched_call(arch, code)))

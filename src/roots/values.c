@@ -1,5 +1,7 @@
 #include "roots/values.h"
 
+#include "os/saved_aarch64.h"
+
 typedef struct transfer {
     const bks_walker *walker;
     uint8_t *buffer;
@@ -30,11 +32,27 @@ static bks_status transfer_memory(const transfer *t, uint64_t address, size_t si
     return target->accessors.write(target->context, address, t->buffer, size);
 }
 
+/* Where AArch64's trampoline keeps the whole of a vector register, or 0. Only in its caller's frame
+ * does x0 lie at this distance from the SP. */
+static uint64_t hooked_vector(const bks_walker *walker, unsigned number) {
+    const bks_cpu *cpu = walker->target->cpu;
+    const bks_frame_state *frame = &walker->frame;
+    uint64_t base = frame->sp - BKS_ARM_SAVED_END;
+    uint64_t index = (uint64_t)number - cpu->vector_first;
+    if (cpu->arch != BKS_ARCH_AARCH64 || index >= cpu->vector_count ||
+        !(frame->known & frame->saved & 1) || frame->words[0] != base + BKS_ARM_SAVED_GENERAL(0))
+        return 0;
+    return base + BKS_ARM_SAVED_VECTOR(index);
+}
+
 static bks_status transfer_register(const transfer *t, const bks_location *location) {
     const bks_cpu *cpu = t->walker->target->cpu;
     const bks_frame_state *frame = &t->walker->frame;
     unsigned slot = bks_cpu_slot(cpu, location->number);
     size_t skip = (uint32_t)location->offset / 8;
+    uint64_t vector = hooked_vector(t->walker, location->number);
+    if (vector && bks_fits(skip, t->size, 16))
+        return transfer_memory(t, vector + skip, t->size);
     /* AArch64's convention preserves only the low half of a vector, and x86's all of an xmm. */
     bool is_xmm = cpu->arch == BKS_ARCH_X86_64 && slot >= cpu->general_count;
     size_t width = is_xmm ? 16 : 8;

@@ -1,5 +1,7 @@
 #include "format/stackmap/code.h"
 
+#include "format/stackmap/code_arm.h"
+
 enum { LONGEST_NOP = 9 };
 
 /* Intel's recommended encodings. LLVM's longer ones in patchpoints have other displacements. */
@@ -52,14 +54,16 @@ bool bks_is_llvm_call(bks_arch arch, bks_span code) {
         return code.size == BKS_X86_LLVM_CALL_SIZE && !memcmp(c, "\x49\xbb", 2) &&
                !memcmp(c + 10, "\x41\xff\xd3", 3);
     /* movz; movk; movk; blr */
-    return code.size == 16 && c[3] == 0xd2 && c[7] == 0xf2 && c[11] == 0xf2 &&
+    return code.size == BKS_A64_LLVM_CALL_SIZE && c[3] == 0xd2 && c[7] == 0xf2 && c[11] == 0xf2 &&
            !memcmp(c + 14, "\x3f\xd6", 2);
 }
 
 bool bks_is_patched_call(bks_arch arch, bks_span code) {
+    if (arch == BKS_ARCH_AARCH64)
+        return bks_a64_is_padded_call(code);
     uint8_t expected[BKS_FURTHEST_RETURN];
     size_t padding = code.size - BKS_X86_BRANCH_SIZE;
-    if (arch != BKS_ARCH_X86_64 || padding > sizeof expected || code.data[padding] != BKS_X86_CALL)
+    if (padding > sizeof expected || code.data[padding] != BKS_X86_CALL)
         return false;
     bks_x86_write_nops(expected, padding);
     return !memcmp(expected, code.data, padding);
