@@ -10,7 +10,7 @@ typedef enum bks_fork_phase { BKS_FORK_BEFORE, BKS_FORK_PARENT, BKS_FORK_CHILD }
  * Do not hold a lock that the handler takes. Thread-safe. */
 void bks_os_watch_fork(void (*handler)(bks_fork_phase phase));
 
-/* A range of the shared part that holds data. */
+/* A range of the shared part that holds data. Both are multiples of 8. */
 typedef struct bks_shared_range {
     size_t offset, size;
 } bks_shared_range;

@@ -96,7 +96,9 @@ def test_registry_and_traces_at_every_instruction_of_the_writer():
 
 
 def assert_weathers_storm(program, samples):
-    done = run(program, samples, timeout=120, env={"LD_LIBRARY_PATH": BUILD / "tests" / "bin"})
+    # To name a frame in a report, TSan takes the loader's lock, and can deadlock with dlopen().
+    env = {"LD_LIBRARY_PATH": BUILD / "tests" / "bin", "TSAN_OPTIONS": "symbolize=0"}
+    done = run(program, samples, timeout=120, env=env)
     taken, whole, through_late_code, failures = map(int, re.findall(r"\d+", done.stdout))
     assert taken >= samples and whole > 0 and through_late_code > 0 and failures == 0
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/membarrier.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -11,12 +10,13 @@
 #include "base/arithmetic.h"
 #include "os/pages.h"
 
+/* membarrier()'s private expedited commands. musl comes without the kernel's headers. */
+enum { SYNC_CORE = 1 << 5, REGISTER_SYNC_CORE = 1 << 6 };
+
 static bool barrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 bks_status bks_os_sync_cores(bks_error *error) {
-    if (barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE) ||
-        (barrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) &&
-         barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE)))
+    if (barrier(SYNC_CORE) || (barrier(REGISTER_SYNC_CORE) && barrier(SYNC_CORE)))
         return BKS_OK;
     return bks_fail_errno(error, errno, "live patching needs membarrier() of Linux 4.16 or later");
 }

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "os/linux/views.h"
@@ -23,6 +22,14 @@ void bks_os_watch_fork(void (*handler)(bks_fork_phase phase)) {
     pthread_once(&once, install);
 }
 
+/* Another thread may be filling a reservation. The child will have neither that thread nor a use
+ * for its bytes, but TSan would report a race on memcpy(). */
+BKS_UNSANITIZED BKS_NOINLINE static void copy_words(uint64_t *to, const volatile uint64_t *from,
+                                                    size_t count) {
+    for (size_t i = 0; i < count; i++)
+        to[i] = from[i];
+}
+
 static void **copy_ranges(const bks_pages *pages, const bks_shared_range *ranges, size_t count) {
     void **views = (void **)malloc(2 * sizeof *views);
     if (!views || !bks_map_twice(pages->shared_size, views)) {
@@ -30,8 +37,9 @@ static void **copy_ranges(const bks_pages *pages, const bks_shared_range *ranges
         return NULL;
     }
     for (size_t i = 0; i < count; i++)
-        memcpy((uint8_t *)views[0] + ranges[i].offset, pages->alias + ranges[i].offset,
-               ranges[i].size);
+        copy_words((uint64_t *)((uint8_t *)views[0] + ranges[i].offset),
+                   (const uint64_t *)(pages->alias + ranges[i].offset),
+                   ranges[i].size / sizeof(uint64_t));
     return views;
 }
 
