@@ -14,12 +14,15 @@ static const char *const vector_names[] = {"v0",  "v1",  "v2",  "v3",  "v4",  "v
 
 /* The offset of uc_mcontext.regs[index], which sp and pc follow. */
 #define REG(index) (184 + 8 * (index))
+/* The offset of a vector in the fpsimd_context, which is the first record after them. */
+#define VEC(index) (480 + 16 * (index))
 
 static const uint16_t context_offsets[] = {
     REG(0),  REG(1),  REG(2),  REG(3),  REG(4),  REG(5),  REG(6),  REG(7),  REG(8),
     REG(9),  REG(10), REG(11), REG(12), REG(13), REG(14), REG(15), REG(16), REG(17),
     REG(18), REG(19), REG(20), REG(21), REG(22), REG(23), REG(24), REG(25), REG(26),
-    REG(27), REG(28), REG(29), REG(30), REG(31), REG(32)};
+    REG(27), REG(28), REG(29), REG(30), REG(31), REG(32), VEC(8),  VEC(9),  VEC(10),
+    VEC(11), VEC(12), VEC(13), VEC(14), VEC(15)};
 
 #define AT(instruction) (1U << (4 * (instruction)))
 
@@ -67,6 +70,7 @@ const bks_cpu bks_cpu_aarch64 = {
     .general_names = general_names,
     .vector_names = vector_names,
     .signal_context = 128, /* a siginfo_t comes first */
+    .context_vectors = 8,
     .context_offsets = context_offsets,
     .stubs = stubs,
     .stub_count = BKS_COUNT(stubs),

@@ -69,8 +69,9 @@ typedef struct bks_cpu {
     uint64_t preserved;                   /* slots that a callee must preserve */
     const char *const *general_names, *const *vector_names;
 
-    uint16_t signal_context;         /* from a signal frame's SP to Linux's ucontext_t */
-    const uint16_t *context_offsets; /* of each general register in that ucontext_t */
+    uint16_t signal_context; /* from a signal frame's SP to Linux's ucontext_t */
+    uint8_t context_vectors; /* how many of the vectors with slots lie at fixed places in it */
+    const uint16_t *context_offsets; /* in it: of each general register, then of those vectors */
 
     const bks_stub *stubs;
     size_t stub_count;

@@ -40,6 +40,14 @@ enum { BKS_SMALLEST_PAGE = 4096 };
                      : "=a"(pc), "=c"(sp), "=d"(fp))
 #endif
 
+/* Removes a return address's signature. Only the CPU knows how many bits the kernel gave it. */
+static inline uint64_t bks_os_strip_signature(uint64_t address) {
+#if defined(__GNUC__) && defined(__aarch64__)
+    __asm__("mov x30, %0\n\thint #7 /* xpaclri */\n\tmov %0, x30" : "+r"(address) : : "x30");
+#endif
+    return address;
+}
+
 /* These never fault. */
 bks_status bks_os_guarded_read(uint64_t address, void *buffer, size_t length);
 bks_status bks_os_guarded_write(uint64_t address, const void *buffer, size_t length);

@@ -86,7 +86,7 @@ bool bks_stub_row(const bks_walker *walker, bks_row *row) {
         row->flags = BKS_ROW_SIGNAL;
         row->cfa.offset = cpu->signal_context;
         row->return_slot = cpu->pc;
-        for (unsigned slot = 0; slot < cpu->general_count; slot++)
+        for (unsigned slot = 0; slot < cpu->general_count + cpu->context_vectors; slot++)
             bks_row_save_at_cfa(row, slot, cpu->context_offsets[slot]);
     }
     return true;

@@ -95,6 +95,11 @@ static bks_status choose(bks_walker *walker, choice *chosen) {
     bks_status status = choose_from_tables(walker, chosen, &around);
     if (status == BKS_ERROR_NOT_FOUND)
         return choose_without_tables(walker, &around, chosen);
+    /* Older AArch64 vDSOs describe only the signal's frame record, which lacks the PC. */
+    if (status == BKS_OK && (chosen->row.flags & BKS_ROW_SIGNAL) &&
+        walker->target->cpu->arch == BKS_ARCH_AARCH64 && bks_at_sigreturn(walker) &&
+        bks_stub_row(walker, &chosen->row))
+        chosen->method = BKS_METHOD_STUB;
     return status == BKS_OK ? status : stop_at_fault(walker, status);
 }
 

@@ -3,6 +3,7 @@
 #define BKS_UNWIND_TARGET_H
 
 #include "format/dwarf/cfi.h"
+#include "os/self.h"
 #include "registry/local.h"
 
 /* What differs between this process and the others. It is reached through pointers so that the
@@ -34,6 +35,8 @@ bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_modul
 static inline uint64_t bks_strip_signature(const bks_target *target, uint64_t address) {
     if (target->cpu->arch != BKS_ARCH_AARCH64)
         return address;
+    if (target->is_self)
+        return bks_os_strip_signature(address);
     uint64_t mask = target->accessors.pointer_auth_mask;
     mask = (mask ? mask : UINT64_MAX << 48) | UINT64_MAX << 56;
     return address & BKS_BIT(55) ? address | mask : address & ~mask;

@@ -3,5 +3,6 @@
 
 uint64_t bks_os_context_slot(const void *context, unsigned slot) {
     const bks_cpu *cpu = &BKS_HOST_CPU;
-    return slot < cpu->general_count ? bks_address(context) + cpu->context_offsets[slot] : 0;
+    unsigned count = cpu->general_count + cpu->context_vectors;
+    return slot < count ? bks_address(context) + cpu->context_offsets[slot] : 0;
 }

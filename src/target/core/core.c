@@ -157,6 +157,20 @@ static bks_status parse(bks_core *core, bks_span file, bks_error *error) {
     return find_images(core) == BKS_OK ? BKS_OK : bks_fail_no_memory(error);
 }
 
+/* Without the kernel's note, a signature is taken to fill all that lies above the smallest of
+ * AArch64's address spaces that holds every segment. */
+static uint64_t signature_mask(const bks_core *core) {
+    static const uint8_t widths[] = {39, 42, 47, 48, 52};
+    const bks_core_segment *segments = BKS_ITEMS(core->segments, bks_core_segment);
+    size_t count = core->segments.size / sizeof *segments;
+    if (core->pointer_auth_mask || !count)
+        return core->pointer_auth_mask;
+    for (size_t i = 0; i < BKS_COUNT(widths); i++)
+        if (segments[count - 1].end <= BKS_BIT(widths[i]))
+            return UINT64_MAX << widths[i];
+    return 0;
+}
+
 static void destroy(void *context) {
     bks_core *core = context;
     bks_userspace_deinit(&core->space);
@@ -178,7 +192,7 @@ static bks_status open_bytes(bks_span file, bool take_file, const bks_open_optio
     if (status == BKS_OK)
         status = parse(core, file, error);
     bks_accessors accessors = bks_userspace_accessors(&core->space, "core");
-    accessors.pointer_auth_mask = core->pointer_auth_mask;
+    accessors.pointer_auth_mask = signature_mask(core);
     accessors.read = bks_core_read;
     accessors.destroy = destroy;
     if (status == BKS_OK)

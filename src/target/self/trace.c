@@ -37,7 +37,7 @@ static BKS_ALWAYS_INLINE bool step_to(const bks_trace *trace, position *at, bks_
     uint64_t slot = cfa - bks_cached_return_depth(rule);
     at->pc = bks_window_load(slot);
     if (!BKS_HOST_IS_X86 && (rule & BKS_CACHED_SIGNED))
-        at->pc = bks_strip_signature(bks_target_self(), at->pc);
+        at->pc = bks_os_strip_signature(at->pc);
     uint64_t fp_depth = bks_cached_fp_depth(rule);
     uint64_t saved_at = slot - fp_depth;
     BKS_OPAQUE(saved_at); /* a conditional move, since a branch would be mispredicted */
