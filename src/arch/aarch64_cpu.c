@@ -29,6 +29,13 @@ static const uint16_t context_offsets[] = {
 static const bks_stub stubs[] = {
     /* mov x8, #SYS_rt_sigreturn; svc #0 */
     {"681180d2010000d4", AT(0) | AT(1), BKS_STUB_SIGRETURN, 0},
+    /* The PLT's header: stp x16, x30, [sp, #-16]!, and then the same code as an entry */
+    {"f07bbfa9.0.....011....f910....91", AT(0), BKS_STUB_FRAMELESS, 0},
+    {"f07bbfa9.0.....011....f910....9120021fd6", AT(1) | AT(2) | AT(3) | AT(4), BKS_STUB_FRAMELESS,
+     16},
+    /* Either may begin with bti c. */
+    {"5f2403d5f07bbfa9.0.....011....f9", AT(0), BKS_STUB_FRAMELESS, 0},
+    {"5f2403d5.0.....011....f910....91", AT(0), BKS_STUB_FRAMELESS, 0},
     /* PLT entry: adrp x16, page; ldr x17, [x16, #slot]; add x16, x16, #slot; br x17 */
     {".0.....011....f910....9120021fd6", AT(0) | AT(1) | AT(2) | AT(3), BKS_STUB_FRAMELESS, 0},
 };

@@ -51,7 +51,7 @@ typedef enum bks_stub_kind {
 /* Code that commonly has no table, known by its instructions. */
 typedef struct bks_stub {
     const char *pattern; /* bytes in hex; '.' matches any digit */
-    uint16_t stops;      /* bit n: the PC can be at byte n */
+    uint32_t stops;      /* bit n: the PC can be at byte n */
     uint8_t kind;
     uint8_t pushed;
 } bks_stub;
