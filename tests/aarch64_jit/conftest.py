@@ -13,9 +13,10 @@ HERE = pathlib.Path(__file__).parent
 def arm_programs(tmp_path_factory):
     """A folder with the library, the command, the example, their inputs and the tests' host."""
     folder = tmp_path_factory.mktemp("aarch64_jit")
-    command = aarch64.SIGNED.built("backstair")
-    helper = aarch64.SIGNED.built("libbackstair-gdb.so")
-    for path in [command, helper, *aarch64.SIGNED.folder.glob("lib/libbackstair.so*"),
+    command = aarch64.PLAIN.built("backstair")
+    library = aarch64.SIGNED.built("libbackstair.so")
+    for path in [command, *library.parent.glob("libbackstair.so*"),
+                 aarch64.SIGNED.built("libbackstair-gdb.so"),
                  ROOT / "examples/expression/demo.expr", ROOT / "tests/publish/stack.expr"]:
         shutil.copy(path, folder)
     example = ROOT / "examples/expression"

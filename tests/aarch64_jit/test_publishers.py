@@ -4,10 +4,12 @@ import re
 import resource
 import signal
 import struct
+import subprocess
+import time
 
 import pytest
 
-from support import aarch64, perf
+from support import aarch64, debuggers, perf
 from support.harness import run, tool
 
 # These programs are cross-built, so the sanitized build has no part in them.
@@ -124,3 +126,35 @@ def test_the_objects_for_debuggers(arm_programs, tmp_path):
         rows |= rows_in(done.stdout)
     assert symbols.keys() == set(CALLERS)
     assert {at - relay: row for at, row in rows.items() if 0 <= at - relay < 48} == RELAY_ROWS
+
+
+def gdb_frames(folder, socket, published):
+    """gdb's trace from act(), through qemu-user's stub."""
+    command = [*qemu("cortex-a57"), "-E", f"BACKSTAIR_GDB={int(published)}", "-g", socket,
+               folder / "host", folder / "stack.expr", "return"]
+    steps = [f"set sysroot {aarch64.LIBC_ROOT}", f"set solib-search-path {folder}", "set width 0",
+             f"target remote {socket}", "break act", "continue", "bt 12"]
+    gdb = [tool("gdb-multiarch"), "-nx", "-batch", *(f"-ex={step}" for step in steps)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            while not is_listening(socket):
+                assert process.poll() is None
+                time.sleep(0.02)
+            done = run(*gdb, folder / "host")
+        finally:
+            process.kill()
+    (frames,) = debuggers.gdb_traces(done.stdout)
+    return [(name, line) for name, _, line in frames]
+
+
+def is_listening(socket):
+    with open("/proc/net/unix", errors="replace") as table:
+        return any(row[3] == "00010000" and row[-1] == str(socket) for row in map(str.split, table))
+
+
+def test_gdb_shows_the_frames_only_with_its_publisher(arm_programs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gdb")  # a socket's path must be short
+    expected = [("innermost", 2), ("wrapper", 5), ("leaf", 9), ("middle", 13), ("middle", 12),
+                ("main", 16), ("relay", None), ("run", None)]
+    assert gdb_frames(arm_programs, folder / "on", True)[1:9] == expected
+    assert gdb_frames(arm_programs, folder / "off", False)[:2] == [("act", None), (None, None)]

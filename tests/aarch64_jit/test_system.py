@@ -25,6 +25,7 @@ return {VERIFY} /host stack.expr return
 throw {VERIFY} /host stack.expr throw
 signal {VERIFY} /host stack.expr signal
 late {VERIFY} /host stack.expr late
+native /backstair verify --only subject -- /subject frames signals jumps fibers threads
 """
 
 
@@ -46,7 +47,9 @@ def jobs(arm_programs, tmp_path_factory):
     work = tmp_path_factory.mktemp("guest")
     run(tool("aarch64-linux-gnu-gcc"), "-O1", "-static", "-s", "-o", work / "init",
         pathlib.Path(__file__).with_name("init.c"))
-    paths = [work / "init", *arm_programs.iterdir(),
+    run(tool("aarch64-linux-gnu-gcc"), "-D_GNU_SOURCE", "-O2", "-mbranch-protection=standard",
+        "-o", work / "subject", ROOT / "tests/verify/subject.c")
+    paths = [work / "init", work / "subject", *arm_programs.iterdir(),
              *(aarch64.LIBC_ROOT / "lib" / name for name in LIBRARIES)]
     files = {path.name: path.read_bytes() for path in paths}
     (work / "initrd").write_bytes(script["cpio"]({**files, "jobs": JOBS.encode()}))
@@ -72,7 +75,8 @@ def test_the_stack_of_a_live_process(jobs):
 
 
 @pytest.mark.parametrize("job, printed", [
-    ("demo", "5"), ("return", "43"), ("throw", "caught"), ("signal", "43")])
+    ("demo", "5"), ("return", "43"), ("throw", "caught"), ("signal", "43"),
+    ("native", "finished")])
 def test_no_frame_is_wrong_at_any_instruction(jobs, job, printed):
     status, output = jobs[job]
     assert status == 0 and "wrong:" not in output and printed in output.splitlines(), output

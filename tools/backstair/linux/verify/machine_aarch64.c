@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { LINK = 30, SP = 31, PC = 32, SYSCALL_NUMBER = 8 };
+enum { SCRATCH = 16, FP = 29, LINK = 30, SP = 31, PC = 32, SYSCALL_NUMBER = 8 };
 
 const machine_traits machine = {.pc = PC,
                                 .sp = SP,
@@ -43,9 +43,11 @@ void machine_convert_context(const ucontext_t *from, bks_registers *to) {
     fill(from->uc_mcontext.regs, from->uc_mcontext.sp, from->uc_mcontext.pc, to);
 }
 
-/* longjmp() and the unwinder both arrive through the link register. */
+/* longjmp() and the unwinder both arrive through the link register. The loader jumps to _start
+ * through x16, with no frame record, and leaves a stale address in the link register. */
 bool machine_at_entry(const bks_registers *registers) {
-    return registers->value[LINK] != registers->value[PC];
+    const uint64_t *value = registers->value;
+    return value[LINK] != value[PC] && (value[FP] || value[SCRATCH] != value[PC]);
 }
 
 void machine_prepare_syscall(struct user_regs_struct *registers, uint64_t pc, long number,
