@@ -123,11 +123,26 @@ static void parked_thread(void) {
 }
 
 /* A switch as fiber libraries write it: push the callee-saved registers, and swap the SP. */
+#ifdef __aarch64__
+void switch_stacks(void **from, void *to);
+__asm__(".text\nswitch_stacks:\n"
+        "sub sp, sp, #96; stp x19, x20, [sp]; stp x21, x22, [sp, #16]; stp x23, x24, [sp, #32]\n"
+        "stp x25, x26, [sp, #48]; stp x27, x28, [sp, #64]; stp x29, x30, [sp, #80]\n"
+        "mov x2, sp; str x2, [x0]; mov sp, x1\n"
+        "ldp x19, x20, [sp]; ldp x21, x22, [sp, #16]; ldp x23, x24, [sp, #32]\n"
+        "ldp x25, x26, [sp, #48]; ldp x27, x28, [sp, #64]; ldp x29, x16, [sp, #80]\n"
+        "add sp, sp, #96; mov x30, xzr; ret x16\n");
+static const int numbers[] = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29};
+enum { PUSHED = 11, ENTRY_SLOT = 5, FP = 29, SP = 31, PC = 32 };
+#else
 __attribute__((sysv_abi)) void switch_stacks(void **from, void *to);
 __asm__(".text\nswitch_stacks:\n"
         "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
         "mov %rsp, (%rdi); mov %rsi, %rsp\n"
         "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret\n");
+static const int numbers[] = {15, 14, 13, 12, 3, 6};
+enum { PUSHED = 6, ENTRY_SLOT = 6, FP = 6, SP = 7, PC = 16 };
+#endif
 
 static _Alignas(16) void *fiber_stack[16384];
 static void *fiber_sp, *main_sp;
@@ -142,17 +157,16 @@ static void fiber_main(void) {
 }
 
 static void own_fiber(void) {
-    static const int numbers[] = {15, 14, 13, 12, 3, 6};
     void **top = fiber_stack + BKS_COUNT(fiber_stack);
-    top[-5] = NULL; /* its return address, under Win64's home space */
-    top[-6] = CODE(fiber_main);
-    switch_stacks(&main_sp, top - 12);
+    top[1 - ENTRY_SLOT] = NULL; /* its return address, under Win64's home space */
+    top[-ENTRY_SLOT] = CODE(fiber_main);
+    switch_stacks(&main_sp, top - ENTRY_SLOT - PUSHED);
     void **words = fiber_sp;
-    bks_saved_register saved[6];
-    for (size_t i = 0; i < 6; i++)
+    bks_saved_register saved[PUSHED];
+    for (size_t i = 0; i < PUSHED; i++)
         saved[i] = (bks_saved_register){numbers[i], &words[i]};
     bks_cursor cursor;
-    EXPECT_OK(bks_cursor_init_saved(&cursor, words[6], words + 7, saved, 6));
+    EXPECT_OK(bks_cursor_init_saved(&cursor, words[PUSHED], words + PUSHED + 1, saved, PUSHED));
     (void)collect(top, &cursor);
     switch_stacks(&main_sp, fiber_sp);
     EXPECT(fiber_result == SUM);
@@ -222,9 +236,9 @@ static void errors(void) {
     /* A frame in no module, which a frame pointer links to a statepoint. */
     static uint8_t unknown_code[16];
     void *stack[4] = {&stack[2], CODE(descend)};
-    bks_registers registers = {.known = BKS_BIT(6) | BKS_BIT(7) | BKS_BIT(16)};
-    registers.value[6] = registers.value[7] = (uintptr_t)stack;
-    registers.value[16] = (uintptr_t)unknown_code;
+    bks_registers registers = {.known = BKS_BIT(FP) | BKS_BIT(SP) | BKS_BIT(PC)};
+    registers.value[FP] = registers.value[SP] = (uintptr_t)stack;
+    registers.value[PC] = (uintptr_t)unknown_code;
     bks_cursor cursor;
     bks_cursor_init(&cursor, bks_target_self(), &registers, 0);
 #ifndef _WIN32
