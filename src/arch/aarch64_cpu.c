@@ -36,6 +36,8 @@ static const bks_stub stubs[] = {
     /* Either may begin with bti c. */
     {"5f2403d5f07bbfa9.0.....011....f9", AT(0), BKS_STUB_FRAMELESS, 0},
     {"5f2403d5.0.....011....f910....91", AT(0), BKS_STUB_FRAMELESS, 0},
+    /* glibc's __startcontext: bti c or nop; mov x0, x19; cbnz x0, setcontext */
+    {".f2.03d5e00313aa.0....b5", AT(0), BKS_STUB_FIBER_START, 0},
     /* PLT entry: adrp x16, page; ldr x17, [x16, #slot]; add x16, x16, #slot; br x17 */
     {".0.....011....f910....9120021fd6", AT(0) | AT(1) | AT(2) | AT(3), BKS_STUB_FRAMELESS, 0},
 };

@@ -98,6 +98,18 @@ void bks_cursor_init_captured(bks_cursor *cursor, unsigned flags, const bks_regi
     allow_direct_loads(bks_walker_of(cursor));
 }
 
+/* On AArch64, glibc's swapcontext() records a PC of its own, and its return address as x1. */
+static void leave_swapcontext(bks_walker *walker, const void *context) {
+    /* After a landing pad: mov x30, x1; ret */
+    static const uint32_t resume[] = {0xaa0103feU, 0xd65f03c0U};
+    uint32_t code[BKS_COUNT(resume)];
+    if (bks_os_guarded_read(walker->frame.pc + sizeof *code, code, sizeof code) != BKS_OK ||
+        memcmp(code, resume, sizeof code) != 0)
+        return;
+    bks_frame_set_address(&walker->frame, BKS_ARM_PC, bks_os_context_slot(context, 1));
+    bks_walker_start(walker);
+}
+
 void bks_cursor_init_context(bks_cursor *cursor, const void *context, unsigned flags) {
     bks_walker *walker = bks_walker_of(cursor);
     bks_walker_init_self(walker, flags);
@@ -107,4 +119,6 @@ void bks_cursor_init_context(bks_cursor *cursor, const void *context, unsigned f
             bks_frame_set_address(&walker->frame, slot, address);
     }
     bks_walker_start(walker);
+    if (BKS_HOST_ARCH == BKS_ARCH_AARCH64 && (flags & BKS_WALK_RETURN_ADDRESS))
+        leave_swapcontext(walker, context);
 }
