@@ -1,5 +1,4 @@
-if(NOT TARGET backstair::llvm OR NOT BKS_HOST_OS STREQUAL "linux"
-   OR NOT BKS_HOST_CPU STREQUAL "x86_64")
+if(NOT TARGET backstair::llvm OR NOT BKS_HOST_OS STREQUAL "linux")
     return()
 endif()
 # Their IR has opaque pointers.

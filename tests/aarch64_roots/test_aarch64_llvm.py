@@ -24,7 +24,7 @@ def llvm(tmp_path_factory):
     core = aarch64.PLAIN.built("libbackstair.so")
     folder = tmp_path_factory.mktemp("llvm")
     flags = ["-D_GNU_SOURCE", "-DNDEBUG", f"-I{harness.ROOT}/include", f"-I{ADAPTER}",
-             f"-I{EXAMPLES}", f"-isystem{root}/usr/include/llvm-19",
+             f"-isystem{root}/usr/include/llvm-19",
              f"-isystem{root}/usr/include/llvm-c-19", "-fPIC"]
     libraries = [core, f"-Wl,-rpath,{core.parent}", root / aarch64.LIBRARIES / "libLLVM.so.19.1",
                  "-Wl,--allow-shlib-undefined"]

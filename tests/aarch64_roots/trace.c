@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host.h"
+#include "../../examples/stack_maps/host.h"
 
 static const char ir[] =
     "declare void @llvm.experimental.patchpoint.void(i64, i32, ptr, i32, ...)\n"
