@@ -7,6 +7,7 @@
 #include "os/self.h"
 
 enum {
+    /* NOLINTNEXTLINE(misc-redundant-expression): it is so on one host only */
     BKS_PATCHES_ARM = BKS_HOST_ARCH == BKS_ARCH_AARCH64,
     BKS_CODE_UNIT = BKS_PATCHES_ARM ? BKS_A64_SIZE : 1,
     BKS_BRANCH_SIZE = BKS_PATCHES_ARM ? (int)BKS_A64_SIZE : BKS_X86_BRANCH_SIZE,

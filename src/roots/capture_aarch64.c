@@ -6,17 +6,16 @@
 #include "os/self.h"
 #include "unwind/walker.h"
 
-enum { VENEER_REGISTER = 16 };
+enum { VENEER_REGISTER = 16, FIRST_SLOTTED_VECTOR = 8 };
 
 bks_status bks_capture_dispatch(bks_status (*use)(void *, bks_cursor *), void *context,
                                 uint64_t frame);
 void bks_arm_hook_dispatch(uint64_t frame);
 
-static uint64_t offset_of(unsigned slot) {
-    uint64_t number = bks_cpu_number(&BKS_HOST_CPU, slot);
-    if (number >= BKS_ARM_V0)
-        return BKS_ARM_SAVED_VECTOR(number - BKS_ARM_V0);
-    return number == BKS_ARM_FP ? BKS_ARM_SAVED_FP : BKS_ARM_SAVED_GENERAL(number);
+static uint64_t offset_of(uint64_t slot) {
+    if (slot > BKS_ARM_PC)
+        return BKS_ARM_SAVED_VECTOR(slot - (BKS_ARM_PC + 1) + FIRST_SLOTTED_VECTOR);
+    return slot == BKS_ARM_FP ? BKS_ARM_SAVED_FP : BKS_ARM_SAVED_GENERAL(slot);
 }
 
 static void start(bks_walker *walker, uint64_t frame, uint64_t scratch) {
