@@ -1,4 +1,6 @@
 /* Calls whose answers never change. */
+#include <string.h>
+
 #include "standin.h"
 
 static const char *unw_regname(int number) {
@@ -25,6 +27,13 @@ static const char *unw_strerror(int code) {
     return index <= UNW_ENOINFO ? texts[index] : "unknown error code";
 }
 UNW_ALIAS(unw_strerror, _Ux86_64_strerror);
+
+/* The call has no capacity and no result, so callers leave room for this fixed answer. */
+static void get_exe_image_path(char *path) {
+    static const char link[] = "/proc/self/exe";
+    memcpy(path, link, sizeof link);
+}
+UNW_ALIAS(get_exe_image_path, _Ux86_64_get_exe_image_path);
 
 /* libunwind numbers no floating-point register on this CPU. */
 

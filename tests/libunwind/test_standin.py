@@ -76,7 +76,7 @@ def test_exports(name):
         listing = run(tool("nm"), "-D", "--defined-only", "-j", folder / f"lib{name}").stdout
         return set(listing.split())
     switches(built("libunwind-remote"))
-    left_out = re.compile(r"(__libunwind)?_Unwind_.*|_Read[SU]LEB|_Ux86_64_get_exe_image_path")
+    left_out = re.compile(r"(__libunwind)?_Unwind_.*|_Read[SU]LEB")
     assert exports(COMPAT) == {s for s in exports(SYSTEM) if not left_out.fullmatch(s)}
 
 
