@@ -46,7 +46,7 @@ def build_project(source, preamble, target, *options):
 
 @pytest.mark.parametrize("compiler, language", [("gcc", "c"), ("g++", "c++")])
 def test_pkg_config(prefix, source, compiler, language):
-    [folder] = prefix.glob("lib*/**/pkgconfig")
+    [folder] = [file.parent for file in prefix.glob("lib*/**/backstair.pc")]
     flags = run(tool("pkg-config"), "--cflags", "--libs", "backstair",
                 env={"PKG_CONFIG_PATH": folder}).stdout.split()
     headers = [f"-include{header}" for header in sorted(prefix.glob("include/backstair/*.h"))]

@@ -1,6 +1,7 @@
 """perf as a judge of perf maps and jitdump."""
 
 import contextlib
+import os
 import pathlib
 import re
 
@@ -19,10 +20,11 @@ def _perf(folder, *arguments, env=None, **options):
 
 def record(folder, *command, env=None, call_graph=True):
     """Samples a command into `folder`, where its jitdump goes too, and returns its run."""
-    if _perf(folder, "stat", "-e", "cpu-clock:u", "true", status=None).returncode:
-        pytest.skip("this kernel does not let this user sample its own processes")
     graph = ["--call-graph", "dwarf,4096"] if call_graph else ["-g"]
-    return _perf(folder, "record", "-q", "-B", "-o", "perf.data", *_EVENT, *graph, "--", *command,
+    options = ["record", "-q", "-B", *_EVENT, *graph]
+    if os.geteuid() and _perf(folder, *options, "-o", "probe.data", "true", status=None).returncode:
+        pytest.skip("this kernel lets only root record call graphs")
+    return _perf(folder, *options, "-o", "perf.data", "--", *command,
                  env={"JITDUMPDIR": folder, **(env or {})})
 
 
