@@ -14,32 +14,6 @@ static void describe_leaf(const bks_cpu *cpu, bks_frame_layout *layout) {
         layout->kept |= BKS_BIT(cpu->return_slot);
 }
 
-/* glibc leaves the end of clone() and clone3() without a table, since it runs on two stacks. A
- * thread that has not yet run stands right after the system call, with a result of zero. */
-static bool describe_clone(const bks_cursor *cursor, bks_frame_layout *layout) {
-    /* syscall; test %rax, %rax; jl error; jz child; ret */
-    static const uint8_t tail[] = {0x0f, 0x05, 0x48, 0x85, 0xc0, 0x7c, 0, 0x74, 0x01, 0xc3};
-    static const uint8_t stops[] = {0, 2, 5, 7, 9};
-    enum { ERROR_DISTANCE = 6 };
-    bks_target *target = bks_cursor_target(cursor);
-    uint64_t result;
-    if (bks_cursor_at_return_address(cursor) ||
-        bks_cursor_get(cursor, BKS_X86_RAX, &result) != BKS_OK)
-        return false;
-    for (size_t i = 0; i < BKS_COUNT(stops); i++) {
-        uint8_t code[sizeof tail];
-        if (bks_target_read(target, bks_cursor_pc(cursor) - stops[i], code, sizeof code) != BKS_OK)
-            continue;
-        code[ERROR_DISTANCE] = 0;
-        if (!memcmp(code, tail, sizeof tail)) {
-            describe_leaf(target->cpu, layout);
-            layout->outermost = !result;
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Nothing can have run at a PC in data, so the frame pointer is still the caller's, and following
  * it would skip the very function that made the wild call. */
 static bool describe_wild_call(const bks_walker *walker, bks_frame_layout *layout) {
@@ -95,7 +69,7 @@ static bool describe(const bks_userspace *space, const bks_cursor *cursor,
     const bks_image *image = bks_image_holding(space, walker->frame.pc - walker->at_return_address);
     if (space->arch != BKS_ARCH_X86_64 || !image || image->module.file_status != BKS_OK)
         return false;
-    return describe_clone(cursor, layout) || (may_guess && describe_by_epilogue(cursor, layout));
+    return may_guess && describe_by_epilogue(cursor, layout);
 }
 
 bks_status bks_describe_untabled(void *context, uint64_t thread, const bks_cursor *cursor,
