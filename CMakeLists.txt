@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(backstair VERSION 0.1.0 LANGUAGES C ASM
+project(backstair VERSION 1.0.0 LANGUAGES C ASM
         DESCRIPTION "Stack traces through JIT code and kernel dumps")
 
 option(BKS_BUILD_ADAPTERS "Build the adapters whose libraries are found" ${PROJECT_IS_TOP_LEVEL})

@@ -1,5 +1,5 @@
-/* Procedure names. bks_symbolize() allocates, and callers expect these in a signal handler. They
- * also expect libunwind's answer: the nearest function symbol, whatever its size. */
+/* Procedure names. bks_symbolizer_find() allocates, and callers expect these in a signal handler.
+ * They also expect libunwind's answer: the nearest function symbol, whatever its size. */
 #include <backstair/registry_format.h>
 #include <elf.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef STANDIN_H
 #define STANDIN_H
 
-#include <backstair/procedure.h>
+#include <backstair/target.h>
 #include <backstair/unwind.h>
 #include <pthread.h>
 #include <ucontext.h>

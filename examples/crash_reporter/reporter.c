@@ -1,6 +1,6 @@
 #include "reporter.h"
 
-#include <backstair/minidump.h>
+#include <backstair/crash.h>
 #include <windows.h>
 
 #include <dbghelp.h>
@@ -29,7 +29,7 @@ static bks_status keep_range(void *context, uint64_t address, uint64_t size) {
 
 static void list_ranges(void) {
     if (!report.has_listed && report.adds_jit)
-        (void)bks_minidump_each_range(bks_target_self(), keep_range, NULL);
+        (void)bks_crash_each_range(bks_target_self(), keep_range, NULL);
     report.has_listed = true;
 }
 

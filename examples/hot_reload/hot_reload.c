@@ -54,13 +54,13 @@ int main(int argc, char **argv) {
     check(bks_frame_create(&(bks_frame_options){.size = sizeof(bks_frame_options)}, &leaf, &error));
     bks_trampolines *trampolines;
     check(bks_trampolines_create(jit, 1, &trampolines, &error));
-    int (*const answer)(void) = (int (*)(void))bks_trampoline_address(trampolines, 0);
+    int (*const answer)(void) = (int (*)(void))bks_trampolines_address(trampolines, 0);
 
     bks_region live = {0};
     for (uint32_t version = 1; version <= 3; version++) {
         bks_region fresh = compile(jit, leaf, version, 14 * (int32_t)version);
         /* A runtime with more threads waits here until none is inside the old code. */
-        if (bks_trampoline_redirect(trampolines, 0, fresh.code.address))
+        if (bks_trampolines_redirect(trampolines, 0, fresh.code.address))
             check(bks_jit_retire(jit, &live, 1, &error));
         live = fresh;
         printf("version %u answers %d\n", (unsigned)version, answer());

@@ -32,7 +32,7 @@ static void inspect(void) {
     print_patchpoint(&cursor);
 
     puts("\n== The trace from inside");
-    bks_print_stack(
+    bks_crash_print_stack(
         NULL, &(bks_crash_options){.size = sizeof(bks_crash_options), .descriptor = STDOUT_FILENO});
     puts("waiting");
     (void)getchar();

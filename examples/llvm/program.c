@@ -40,7 +40,7 @@ LLVMModuleRef build_module(LLVMContextRef context) {
     return module;
 }
 
-static void print_stack(void) { bks_print_stack(NULL, NULL); }
+static void print_stack(void) { bks_crash_print_stack(NULL, NULL); }
 
 void run(uint64_t twice) {
     const bks_site *site = bks_jit_find_site(bks_llvm_shared_jit(), 42, NULL);

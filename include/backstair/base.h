@@ -14,7 +14,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define BKS_VERSION "0.1.0"
+/* The release that these headers belong to. */
+#define BKS_VERSION "1.0.0"
+#define BKS_VERSION_MAJOR 1
+#define BKS_VERSION_MINOR 0
 
 #if !defined(_WIN32)
 #define BKS_API __attribute__((visibility("default")))
@@ -67,6 +70,9 @@ typedef enum bks_arch { BKS_ARCH_X86_64 = 1, BKS_ARCH_AARCH64 = 2 } bks_arch;
 
 /* Registers go by their DWARF numbers on every system. These stand for a role on any CPU. */
 enum { BKS_REGISTER_PC = -1, BKS_REGISTER_SP = -2, BKS_REGISTER_FP = -3 };
+
+/* The BKS_VERSION of the library that is running. Signal-safe. */
+BKS_API const char *bks_version(void);
 
 /* A short phrase such as "truncated input". Signal-safe. */
 BKS_API const char *bks_status_name(bks_status status);

@@ -18,7 +18,9 @@ typedef enum bks_backing {
     BKS_BACKING_DUAL = 0,
     /* One view, whose protection changes on commit. Each block takes whole pages. */
     BKS_BACKING_PAGES = 1,
-    /* Windows: each region is loaded as a DLL with a PDB beside it. */
+    /* Windows: each region is loaded as a DLL with a PDB beside it. A commit maps that image in
+     * place of the region's memory, so no other thread may touch the region meanwhile. Commits and
+     * retires call the loader, so do not make them from DllMain. */
     BKS_BACKING_DLL = 2
 } bks_backing;
 
@@ -143,6 +145,12 @@ BKS_API bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
  * changes nothing, only if one is not a live region of `jit`. Thread-safe. */
 BKS_API bks_status bks_jit_retire(bks_jit *jit, const bks_region *regions, size_t count,
                                   bks_error *error);
+
+/* Embeds a copy of a Natvis file in the PDB of each region that is committed from now on. It
+ * replaces an earlier one of the same name, in any letter case. Without BKS_BACKING_DLL it gives
+ * BKS_ERROR_UNSUPPORTED. Thread-safe. */
+BKS_API bks_status bks_jit_add_natvis(bks_jit *jit, const char *name, const void *data, size_t size,
+                                      bks_error *error);
 
 BKS_END_DECLS
 #endif

@@ -20,11 +20,11 @@ BKS_API void bks_trampolines_destroy(bks_trampolines *trampolines);
 
 /* What callers call, or NULL if there is no such trampoline. It leaves no frame, and changes no
  * register but x16 on AArch64. Signal-safe. */
-BKS_API void *bks_trampoline_address(const bks_trampolines *trampolines, size_t index);
+BKS_API void *bks_trampolines_address(const bks_trampolines *trampolines, size_t index);
 
 /* Sends every call that begins after this to `code`, with one atomic store. Returns where calls
  * went before, which is NULL at first and if there is no such trampoline. Signal-safe. */
-BKS_API void *bks_trampoline_redirect(bks_trampolines *trampolines, size_t index, void *code);
+BKS_API void *bks_trampolines_redirect(bks_trampolines *trampolines, size_t index, void *code);
 
 BKS_END_DECLS
 #endif

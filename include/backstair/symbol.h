@@ -53,8 +53,8 @@ BKS_API void bks_symbolizer_destroy(bks_symbolizer *symbolizer);
  * nothing describes gives a frame of unknowns, so only BKS_ERROR_NO_MEMORY is a failure. Answers
  * are remembered, and stay valid until the symbolizer is retargeted or destroyed. Exclusive, for
  * the target too. */
-BKS_API bks_status bks_symbolize(bks_symbolizer *symbolizer, uint64_t address,
-                                 const bks_symbol **symbol);
+BKS_API bks_status bks_symbolizer_find(bks_symbolizer *symbolizer, uint64_t address,
+                                       const bks_symbol **symbol);
 
 /* Call this after bks_target_refresh(), or with a new snapshot of the same process. It forgets its
  * answers and all JIT code, and keeps the indexes of files. The old target may be gone already. On

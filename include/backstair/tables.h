@@ -48,7 +48,7 @@ typedef struct bks_table_row {
 BKS_API bks_status bks_tables_open(const char *path, bks_tables **tables, bks_error *error);
 
 /* Accepts NULL. Exclusive. */
-BKS_API void bks_tables_close(bks_tables *tables);
+BKS_API void bks_tables_destroy(bks_tables *tables);
 
 /* Signal-safe. */
 BKS_API bks_arch bks_tables_arch(const bks_tables *tables);

@@ -54,6 +54,7 @@ typedef struct bks_module {
     uint32_t table_version; /* for tables that do not state their own: BKS_ORC_* */
     bks_status file_status; /* BKS_ERROR_MISSING_FILE or _MISMATCH if that is why it lacks tables */
     bks_section sections[BKS_SECTION_CAPACITY];
+    uint64_t reserved[2]; /* zero */
 } bks_module;
 
 /* General registers by DWARF number: rax to rip (0-16), or x0 to x30, sp and pc (0-32). */
@@ -171,12 +172,29 @@ BKS_API bks_status bks_target_read(bks_target *target, uint64_t address, void *b
 /* Finds the JIT region or, failing that, the module that holds `address`. Exclusive. */
 BKS_API bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_module *module);
 
+/* What DWARF unwind tables say of a function as a whole. */
+typedef struct bks_procedure {
+    size_t size;
+    uint64_t start, end;    /* the function, or the part of one, that the FDE covers */
+    uint64_t row_end;       /* the same rules hold from the address asked for up to here */
+    uint64_t personality;   /* or 0 */
+    uint64_t language_data; /* the LSDA, or 0 */
+    uint64_t entry;         /* where the target's memory holds the FDE; 0 in .debug_frame */
+    bool jit;
+} bks_procedure;
+
+/* Describes the FDE that covers `address`; for a return address, pass one less. Set procedure->size
+ * first. Returns BKS_ERROR_NOT_FOUND if there is none, as in code with Win64 or ORC tables.
+ * Exclusive, but signal-safe on bks_target_self(). */
+BKS_API bks_status bks_target_find_procedure(bks_target *target, uint64_t address,
+                                             bks_procedure *procedure);
+
 /* Anything but BKS_OK ends the visit and becomes its result. */
 typedef bks_status (*bks_module_visitor)(void *context, const bks_module *module);
 
 /* Visit the modules that the accessors list, and the JIT regions in address order. Exclusive. */
 BKS_API bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit,
-                                          void *context);
+                                          void *context, bks_error *error);
 BKS_API bks_status bks_target_each_region(bks_target *target, bks_module_visitor visit,
                                           void *context, bks_error *error);
 

@@ -2,6 +2,8 @@
 
 #include "base/compiler.h"
 
+const char *bks_version(void) { return BKS_VERSION; }
+
 const char *bks_status_name(bks_status status) {
     static const char *const names[] = {
         [BKS_OK] = "success",

@@ -81,12 +81,12 @@ void bks_trampolines_destroy(bks_trampolines *trampolines) {
     free(trampolines);
 }
 
-void *bks_trampoline_address(const bks_trampolines *trampolines, size_t index) {
+void *bks_trampolines_address(const bks_trampolines *trampolines, size_t index) {
     return index < trampolines->count ? (uint8_t *)trampolines->region.code.address + index * STRIDE
                                       : NULL;
 }
 
-void *bks_trampoline_redirect(bks_trampolines *trampolines, size_t index, void *code) {
+void *bks_trampolines_redirect(bks_trampolines *trampolines, size_t index, void *code) {
     if (index >= trampolines->count)
         return NULL;
     bks_atomic_word *slots = trampolines->region.data.address;

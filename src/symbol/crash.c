@@ -190,7 +190,7 @@ static void print_frames(printer *p, bks_cursor *cursor) {
     print_stop(p, cursor);
 }
 
-BKS_NOINLINE void bks_print_stack(const void *context, const bks_crash_options *options) {
+BKS_NOINLINE void bks_crash_print_stack(const void *context, const bks_crash_options *options) {
     int saved_errno = errno;
     printer p = {.sink.add_frame = add_frame};
     if (bks_sized_import(&p.options, sizeof p.options, options, "", NULL) != BKS_OK)
@@ -217,12 +217,12 @@ static void report(const bks_os_crash *crash) {
     if (crash->has_address)
         put_number(&p, " at address 0x", crash->address, 16, 1);
     put(&p, "\n");
-    bks_print_stack(crash->context, &installed);
+    bks_crash_print_stack(crash->context, &installed);
 }
 
 bks_status bks_crash_prepare_thread(bks_error *error) { return bks_os_prepare_crash_stack(error); }
 
-bks_status bks_crash_handler_install(const bks_crash_options *options, bks_error *error) {
+bks_status bks_crash_install_handler(const bks_crash_options *options, bks_error *error) {
     bks_crash_options ours;
     BKS_TRY(bks_sized_import(&ours, sizeof ours, options, "bks_crash_options", error));
     BKS_TRY(bks_crash_prepare_thread(error));

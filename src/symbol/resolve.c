@@ -245,7 +245,8 @@ static const answer *look_up(bks_symbolizer *symbolizer, const bks_module *modul
     return is_whole && bks_map_put(&symbolizer->answers, address, fresh) ? fresh : NULL;
 }
 
-bks_status bks_symbolize(bks_symbolizer *symbolizer, uint64_t address, const bks_symbol **symbol) {
+bks_status bks_symbolizer_find(bks_symbolizer *symbolizer, uint64_t address,
+                               const bks_symbol **symbol) {
     const answer *known = bks_map_get(&symbolizer->answers, address);
     /* This process is never a snapshot: its code may have been replaced since the last call. */
     if (!known || symbolizer->target->is_self) {

@@ -1,4 +1,4 @@
-#include <backstair/procedure.h>
+#include <backstair/target.h>
 
 #include "base/sized.h"
 #include "format/dwarf/constants.h"

@@ -32,12 +32,16 @@ bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_modu
     return status;
 }
 
-bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit, void *context) {
+bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit, void *context,
+                                  bks_error *error) {
     for (size_t index = 0; target->accessors.module_at; index++) {
         bks_module module = {0};
         bks_status status = target->accessors.module_at(target->context, index, &module);
+        if (status == BKS_END)
+            break;
         if (status != BKS_OK)
-            return status == BKS_END ? BKS_OK : status;
+            return bks_fail(error, status, "cannot list module %zu: %s", index,
+                            bks_status_name(status));
         BKS_TRY(visit(context, &module));
     }
     return BKS_OK;

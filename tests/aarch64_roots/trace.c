@@ -32,7 +32,7 @@ static void print_stack(void *context, const bks_site *site, bks_cursor *cursor)
     bool is_past_main = false;
     do {
         const bks_symbol *symbol;
-        check(bks_symbolize(symbolizer, bks_cursor_pc(&walk) - 1, &symbol), NULL);
+        check(bks_symbolizer_find(symbolizer, bks_cursor_pc(&walk) - 1, &symbol), NULL);
         const char *name = symbol->function ? symbol->function : "?";
         if (!is_past_main)
             puts(name);

@@ -13,7 +13,7 @@ static const char *truth(bool value) { return value ? "true" : "false"; }
 
 static void print_frame(bks_symbolizer *symbolizer, const bks_cursor *cursor) {
     const bks_symbol *symbol;
-    if (bks_symbolize(symbolizer, bks_cursor_pc(cursor) - 1, &symbol) != BKS_OK)
+    if (bks_symbolizer_find(symbolizer, bks_cursor_pc(cursor) - 1, &symbol) != BKS_OK)
         abort();
     for (; symbol; symbol = symbol->outer)
         printf("{\"pc\": \"0x%" PRIx64 "\", \"function\": \"%s\", \"file\": \"%s\", \"line\": %u, "

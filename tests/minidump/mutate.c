@@ -1,7 +1,7 @@
 /* minidump_mutate DUMP FOLDER: damages the file in place, one word at a time, and reads each
  * result. Prints how many were refused, how many frames were walked, and how many JIT ranges were
  * listed. */
-#include <backstair/minidump.h>
+#include <backstair/crash.h>
 #include <backstair/open.h>
 #include <backstair/symbol.h>
 #include <backstair/unwind.h>
@@ -37,9 +37,10 @@ static void read_dump(const char *path, const char *folder) {
         const bks_symbol *symbol;
         bks_cursor_init_thread(&cursor, target, &thread, BKS_WALK_GUESS);
         for (int depth = 0; depth < 64 && bks_cursor_step(&cursor) == BKS_OK; depth++)
-            walked += bks_symbolize(symbolizer, bks_cursor_pc(&cursor) - 1, &symbol) == BKS_OK;
+            walked +=
+                bks_symbolizer_find(symbolizer, bks_cursor_pc(&cursor) - 1, &symbol) == BKS_OK;
     }
-    (void)bks_minidump_each_range(target, count_range, NULL);
+    (void)bks_crash_each_range(target, count_range, NULL);
     bks_symbolizer_destroy(symbolizer);
     bks_target_destroy(target);
 }

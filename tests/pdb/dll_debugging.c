@@ -3,8 +3,8 @@
  *   dll_debugging object FOLDER OBJECT      prints what dbghelp sees from inside the code
  *   dll_debugging described FOLDER          the same for code that has no object
  *   dll_debugging reload FOLDER OLD NEW     runs one object, and then another in its place */
-#include <backstair/dll.h>
 #include <backstair/frame.h>
+#include <backstair/jit.h>
 #include <backstair/reload.h>
 
 #include "pdb/host.h"
@@ -117,10 +117,10 @@ static void reload(const char *folder, const char *old_path, const char *new_pat
     bks_region old;
     bks_region new;
     CHECK_OK(bks_trampolines_create(jit, 1, &trampolines, &error));
-    outer_function *outer = bks_trampoline_address(trampolines, 0);
-    bks_trampoline_redirect(trampolines, 0, commit_object(jit, old_path, "outer", &old));
+    outer_function *outer = bks_trampolines_address(trampolines, 0);
+    bks_trampolines_redirect(trampolines, 0, commit_object(jit, old_path, "outer", &old));
     int before = outer(7, identity);
-    bks_trampoline_redirect(trampolines, 0, commit_object(jit, new_path, "outer", &new));
+    bks_trampolines_redirect(trampolines, 0, commit_object(jit, new_path, "outer", &new));
     CHECK_OK(bks_jit_retire(jit, &old, 1, &error));
     reloaded();
     printf("results %d %d\n", before, outer(7, identity));

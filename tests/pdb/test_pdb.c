@@ -1,5 +1,5 @@
 /* The PDB reader and writer where no outside tool reaches: large files, limits, rare records. */
-#include <backstair/dll.h>
+#include <backstair/jit.h>
 #include <stdlib.h>
 
 #include "image/pdb/reader.h"

@@ -26,12 +26,12 @@ TEST(each_trampoline_goes_its_own_way) {
         assert_status(bks_trampolines_create(jit, 0, &all, NULL), BKS_ERROR_ARGUMENT);
         assert_ok(bks_trampolines_create(jit, COUNT, &all, NULL));
         for (size_t i = 0; i < COUNT; i++)
-            assert_null(bks_trampoline_redirect(all, i, i % 3 ? sum : product));
+            assert_null(bks_trampolines_redirect(all, i, i % 3 ? sum : product));
         for (size_t i = 0; i < COUNT; i++)
-            assert_int_equal(((function *)bks_trampoline_address(all, i))(3, 4), i % 3 ? 7 : 12);
-        assert_ptr_equal(bks_trampoline_redirect(all, 1, product), sum);
-        assert_null(bks_trampoline_address(all, COUNT));
-        assert_null(bks_trampoline_redirect(all, COUNT, sum));
+            assert_int_equal(((function *)bks_trampolines_address(all, i))(3, 4), i % 3 ? 7 : 12);
+        assert_ptr_equal(bks_trampolines_redirect(all, 1, product), sum);
+        assert_null(bks_trampolines_address(all, COUNT));
+        assert_null(bks_trampolines_redirect(all, COUNT, sum));
         bks_trampolines_destroy(all);
         bks_jit_destroy(jit);
     }
@@ -45,7 +45,7 @@ TEST(a_walk_that_starts_in_one_finds_the_caller) {
     const uint64_t stack[2] = {bks_address(sum) + 4};
     bool is_x86 = bks_target_arch(bks_target_self()) == BKS_ARCH_X86_64;
     bks_registers registers = {.known = UINT64_MAX >> (63 - (is_x86 ? X86_RIP : ARM_PC))};
-    registers.value[is_x86 ? X86_RIP : ARM_PC] = bks_address(bks_trampoline_address(all, 3));
+    registers.value[is_x86 ? X86_RIP : ARM_PC] = bks_address(bks_trampolines_address(all, 3));
     registers.value[is_x86 ? X86_RSP : ARM_SP] = bks_address(stack);
     registers.value[ARM_LR] = stack[0];
     bks_cursor cursor;
@@ -71,12 +71,12 @@ TEST(a_running_thread_is_redirected) {
     bks_trampolines *all;
     pthread_t thread;
     assert_ok(bks_trampolines_create(jit, 1, &all, NULL));
-    bks_trampoline_redirect(all, 0, sum);
-    assert_int_equal(pthread_create(&thread, NULL, keep_calling, bks_trampoline_address(all, 0)),
+    bks_trampolines_redirect(all, 0, sum);
+    assert_int_equal(pthread_create(&thread, NULL, keep_calling, bks_trampolines_address(all, 0)),
                      0);
     while (!atomic_load(&last_result))
         sched_yield();
-    bks_trampoline_redirect(all, 0, product);
+    bks_trampolines_redirect(all, 0, product);
     pthread_join(thread, NULL);
     assert_int_equal(atomic_load(&last_result), 12);
     bks_trampolines_destroy(all);

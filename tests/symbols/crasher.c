@@ -68,7 +68,8 @@ __attribute__((noinline)) static void fail(void) {
     else if (is("overflow") || is("thread-overflow"))
         recurse();
     else if (is("print"))
-        bks_print_stack(NULL, &(bks_crash_options){sizeof(bks_crash_options), STDOUT_FILENO, NULL});
+        bks_crash_print_stack(NULL,
+                              &(bks_crash_options){sizeof(bks_crash_options), STDOUT_FILENO, NULL});
     else
         *wild = 1;
     heap_is_forbidden = 0;
@@ -97,8 +98,8 @@ int main(int count, char **arguments) {
     bks_region region;
     if (bks_jit_create(NULL, &jit, NULL) != BKS_OK ||
         thunk_commit(jit, count > 2 ? arguments[2] : "compiled", &region) != BKS_OK ||
-        bks_crash_handler_install(NULL, NULL) != BKS_OK ||
-        bks_crash_handler_install(&options, NULL) != BKS_OK)
+        bks_crash_install_handler(NULL, NULL) != BKS_OK ||
+        bks_crash_install_handler(&options, NULL) != BKS_OK)
         return 1;
     thunk = (thunk_function)region.code.address;
     pthread_t thread;

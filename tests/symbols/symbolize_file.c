@@ -48,7 +48,7 @@ int main(int count, char **arguments) {
         return 1;
     for (char line[64]; fgets(line, sizeof line, stdin); putchar('\n')) {
         const bks_symbol *symbol;
-        if (bks_symbolize(symbolizer, strtoull(line, NULL, 0), &symbol) != BKS_OK)
+        if (bks_symbolizer_find(symbolizer, strtoull(line, NULL, 0), &symbol) != BKS_OK)
             return 1;
         for (; symbol; symbol = symbol->outer)
             printf("%s\t%" PRIu32 "\t", symbol->function ? symbol->function : "", symbol->line);

@@ -44,7 +44,7 @@ static bks_symbolizer *create(unsigned flags) {
 
 static const bks_symbol *at(bks_symbolizer *symbolizer, const void *code, size_t offset) {
     const bks_symbol *symbol = NULL;
-    assert_ok(bks_symbolize(symbolizer, bks_address(code) + offset, &symbol));
+    assert_ok(bks_symbolizer_find(symbolizer, bks_address(code) + offset, &symbol));
     return symbol;
 }
 
@@ -98,7 +98,7 @@ TEST(each_allocation_may_fail) {
         doomed = failures + 1;
         bks_status status = bks_symbolizer_create(bks_target_self(), NULL, &symbolizer, NULL);
         if (status == BKS_OK)
-            status = bks_symbolize(symbolizer, bks_address(unsized_label), &symbol);
+            status = bks_symbolizer_find(symbolizer, bks_address(unsized_label), &symbol);
         has_failed = !doomed;
         doomed = 0;
         assert_status(status, has_failed ? BKS_ERROR_NO_MEMORY : BKS_OK);

@@ -46,7 +46,7 @@ static unsigned use(bks_target *target) {
             status = bks_cursor_step(&cursor);
         whole += status == BKS_END;
     }
-    bks_target_each_module(target, ignore, NULL);
+    bks_target_each_module(target, ignore, NULL, NULL);
     bks_target_each_region(target, ignore, NULL, NULL);
     bks_target_destroy(target);
     return whole;

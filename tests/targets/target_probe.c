@@ -46,7 +46,7 @@ static bks_status obey(bks_target *target, const char *command, bks_error *error
     if (!strcmp(command, "walk\n"))
         walk(target);
     else if (!strcmp(command, "modules\n"))
-        return bks_target_each_module(target, print_module, NULL);
+        return bks_target_each_module(target, print_module, NULL, NULL);
     else if (!strcmp(command, "regions\n"))
         return bks_target_each_region(target, print_module, NULL, error);
     else if (!strcmp(command, "refresh\n"))

@@ -66,7 +66,7 @@ static bool list_rows(bks_span file) {
     for (bks_status status; (status = bks_tables_next(tables, &row, NULL)) != BKS_END;)
         if (status == BKS_OK)
             (void)bks_tables_find(tables, row->end - 1, &row, NULL);
-    bks_tables_close(tables);
+    bks_tables_destroy(tables);
     return true;
 }
 

@@ -152,7 +152,7 @@ static int run(char **operands) {
     if (bks_tables_open(operands[0], &tables, &error) != BKS_OK)
         return cli_fail("%s", error.message);
     int result = show(tables, operands[0]);
-    bks_tables_close(tables);
+    bks_tables_destroy(tables);
     return result;
 }
 

@@ -65,8 +65,8 @@ void trace_symbolize(trace_set *set, bks_symbolizer *symbolizer) {
     for (size_t i = 0; i < set->count; i++) {
         for (size_t j = 0; j < set->traces[i].frame_count; j++) {
             trace_frame *frame = &set->traces[i].frames[j];
-            bks_status status =
-                bks_symbolize(symbolizer, frame->pc - frame->at_return_address, &frame->symbol);
+            bks_status status = bks_symbolizer_find(
+                symbolizer, frame->pc - frame->at_return_address, &frame->symbol);
             if (status != BKS_OK)
                 exit(cli_fail("cannot read symbols: %s", bks_status_name(status)));
         }

@@ -143,7 +143,7 @@ int main(int argc, char **argv) {
 #ifdef HAVE_LIBDW
     crash.demangle = bks_libdw_demangle;
 #endif
-    if (bks_crash_handler_install(&crash, &error) != BKS_OK)
+    if (bks_crash_install_handler(&crash, &error) != BKS_OK)
         die(error.message);
     LLVMInstallFatalErrorHandler(die);
     if (!engine_init(&engine, chosen.kind, jit))

@@ -1,6 +1,6 @@
 #include "publish/dll/natvis.h"
 
-#include <backstair/dll.h>
+#include <backstair/jit.h>
 #include <stdlib.h>
 
 #include "jit/jit.h"

@@ -37,7 +37,7 @@ bks_status bks_tables_open(const char *path, bks_tables **tables, bks_error *err
     return status;
 }
 
-void bks_tables_close(bks_tables *tables) {
+void bks_tables_destroy(bks_tables *tables) {
     if (tables)
         bks_os_unmap_file(tables->mapping);
     free(tables);

@@ -1,6 +1,6 @@
 /* The memory that a reader of the registry will ask for. It is read through the target even in this
  * process, whose heap a crash may have damaged. */
-#include <backstair/minidump.h>
+#include <backstair/crash.h>
 
 #include "unwind/remote.h"
 
@@ -71,7 +71,7 @@ static bks_status list_registry(lister *l, uint64_t address) {
     return status;
 }
 
-bks_status bks_minidump_each_range(bks_target *target, bks_range_visitor visit, void *context) {
+bks_status bks_crash_each_range(bks_target *target, bks_range_visitor visit, void *context) {
     lister l = {target, visit, context, 2 * (size_t)BKS_REGISTRY_MAX_REGIONS};
     if (target->is_self) {
         BKS_TRY(visit(context, bks_address(&bks_anchor), sizeof bks_anchor));

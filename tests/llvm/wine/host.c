@@ -144,7 +144,7 @@ static void describe(void) {
     for (int i = JIT_FRAMES; i > 0; i--) {
         const bks_symbol *symbol;
         uint64_t pc = i == JIT_FRAMES ? innermost : (uintptr_t)t.returns[i];
-        CHECK_OK(bks_symbolize(symbolizer, pc - 1, &symbol));
+        CHECK_OK(bks_symbolizer_find(symbolizer, pc - 1, &symbol));
         printf("%s:%u\n", symbol->function, (unsigned)symbol->line);
     }
     bks_symbolizer_destroy(symbolizer);

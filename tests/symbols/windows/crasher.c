@@ -22,7 +22,7 @@ int main(void) {
     SetUnhandledExceptionFilter(earlier);
     if (bks_jit_create(NULL, &jit, NULL) != BKS_OK ||
         thunk_commit(jit, "compiled", &region) != BKS_OK ||
-        bks_crash_handler_install(NULL, NULL) != BKS_OK)
+        bks_crash_install_handler(NULL, NULL) != BKS_OK)
         return 1;
     ((thunk_function)region.code.address)(fail);
     return 0;

@@ -140,7 +140,7 @@ void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
             return;
         const bks_symbol *symbol = NULL;
         bks_symbolizer_retarget(self->symbolizer, self->view.process);
-        (void)bks_symbolize(self->symbolizer, found.pc - found.at_return_address, &symbol);
+        (void)bks_symbolizer_find(self->symbolizer, found.pc - found.at_return_address, &symbol);
         uint64_t owner = owner_of(self, &found, &is_native);
         bool is_wrong = !found.lacks_table || !is_native;
         item = findings_add(&self->findings, found.pc, owner, symbol,
