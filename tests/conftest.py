@@ -2,7 +2,6 @@ from support.harness import SANITIZERS
 
 
 def pytest_collection_modifyitems(config, items):
-    if SANITIZERS:
-        left_out = [i for i in items if i.get_closest_marker("unsanitized")]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [i for i in items if not i.get_closest_marker("unsanitized")]
+    other_build = "unsanitized" if SANITIZERS else "sanitized"
+    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(other_build)])
+    items[:] = [i for i in items if not i.get_closest_marker(other_build)]
