@@ -2,6 +2,7 @@
 
 #include "format/orc/orc.h"
 #include "format/win64/win64.h"
+#include "unwind/landing.h"
 
 static bks_status search(bks_target *target, const bks_cfi *cfi, const bks_section *header,
                          uint64_t pc, bks_fde *fde, bks_fault *fault) {
@@ -34,11 +35,13 @@ bks_status bks_module_find_fde(bks_target *target, const bks_module *module, uin
 
 /* Out of line, so that the other formats do not pay for its stack. */
 BKS_NOINLINE static bks_status find_dwarf_row(bks_target *target, const bks_module *module,
-                                              uint64_t pc, bks_row *row, bks_fault *fault) {
+                                              uint64_t pc, uint64_t lookup, bks_row *row,
+                                              bks_fault *fault) {
     bks_cfi cfi;
     bks_fde fde;
-    BKS_TRY(bks_module_find_fde(target, module, pc, &cfi, &fde, fault));
-    return bks_cfi_row(&cfi, &fde, pc, row, fault);
+    BKS_TRY(bks_module_find_fde(target, module, lookup, &cfi, &fde, fault));
+    BKS_TRY(bks_cfi_row(&cfi, &fde, lookup, row, fault));
+    return bks_row_may_land(target->cpu, row) ? bks_check_landing(target, &fde, pc, fault) : BKS_OK;
 }
 
 bks_status bks_module_find_row(bks_target *target, const bks_module *module, uint64_t pc,
@@ -58,5 +61,5 @@ bks_status bks_module_find_row(bks_target *target, const bks_module *module, uin
         return bks_win64_find_row(module, &target->memory, pc, is_return_address, row, fault);
     }
     *method = BKS_METHOD_DWARF;
-    return find_dwarf_row(target, module, lookup, row, fault);
+    return find_dwarf_row(target, module, pc, lookup, row, fault);
 }
