@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "seccomp.h"
 
 enum { CAPACITY = 32, CLASSIC_SIGSTKSZ = 8192, PAGE = 4096, PAINT = 0xa5 };
 
@@ -34,24 +34,6 @@ __attribute__((noinline)) static void descend(int depth) {
     __asm__ volatile("");
 }
 
-/* Spelled out, since musl's headers lack <linux/filter.h>. */
-static int deny_process_vm_readv(void) {
-    enum { LOAD = 0x20, IF_EQUAL = 0x15, RETURN = 0x06, FILTER_MODE = 2 };
-    const struct {
-        uint16_t code;
-        uint8_t if_true, if_false;
-        uint32_t operand;
-    } filter[] = {{LOAD, 0, 0, 0},
-                  {IF_EQUAL, 0, 1, SYS_process_vm_readv},
-                  {RETURN, 0, 0, 0x50000 | EPERM},
-                  {RETURN, 0, 0, 0x7fff0000}};
-    const struct {
-        uint16_t length;
-        const void *filter;
-    } program = {4, filter};
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, FILTER_MODE, &program);
-}
-
 static bool has_callers(int walk) {
     for (int i = 0; i + 3 <= counts[walk]; i++)
         if (!memcmp((void *)&frames[walk][i], (void *)expected, sizeof expected))
@@ -70,7 +52,7 @@ int main(int argc, char **argv) {
               NULL);
     for (int file = 3; file < 64; file++)
         close(file);
-    if (argc > 1 && !strcmp(argv[1], "seccomp") && deny_process_vm_readv())
+    if (argc > 1 && !strcmp(argv[1], "seccomp") && !deny(SYS_process_vm_readv, EPERM))
         return 2;
     descend(2);
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -15,12 +16,18 @@
 #include <cstring>
 #include <ctime>
 
+#ifdef STORM_ON_LIBUNWIND
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#endif
+
 namespace {
 
+constexpr int CAPACITY = 128;
 using Callback = void (*)();
 using Caller = void (*)(Callback);
 
-std::atomic<long> samples, whole, through_late_code, failures;
+std::atomic<long> samples, whole, through_late_code, within_throws, failures;
 long wanted;
 bks_jit *jit, *jit_for_children;
 thread_local timer_t timer;
@@ -28,10 +35,47 @@ thread_local itimerspec
     next_tick; // set anew by each handler, so that a slow one cannot starve its thread
 thread_local void *volatile noted[2]; // the return addresses into late code, and into its caller
 
+thread_local void *volatile thrower; // the return address of the function that throws and catches
+thread_local volatile int outer_frames; // from that one outward
+
+#ifdef STORM_ON_LIBUNWIND
+// The same walk through libunwind's interface, with every call that a profiler makes of a frame.
+int trace(void **frames, bks_stop *stop) {
+    static thread_local unsigned turn;
+    unw_context_t context;
+    unw_cursor_t cursor;
+    int count = 0;
+    int result = unw_getcontext(&context) || unw_init_local(&cursor, &context) ? -UNW_EUNSPEC : 1;
+    for (; result > 0 && count < CAPACITY; result = unw_step(&cursor)) {
+        unw_word_t word = 0;
+        unw_proc_info_t info;
+        char name[32];
+        failures += unw_get_reg(&cursor, UNW_REG_IP, &word) != 0;
+        frames[count++] = reinterpret_cast<void *>(word);
+        if (++turn % 61 == 0) {
+            failures += unw_get_proc_info(&cursor, &info) || word < info.start_ip;
+            (void)unw_get_proc_name(&cursor, name, sizeof name, &word);
+        }
+    }
+    *stop = result == 0              ? BKS_STOP_END_OF_STACK
+            : result == -UNW_ENOINFO ? BKS_STOP_NO_TABLE
+            : result == -UNW_EBADREG ? BKS_STOP_UNKNOWN_REGISTER
+                                     : BKS_STOP_BAD_STACK;
+    void *again[CAPACITY];
+    failures += unw_backtrace(again, CAPACITY) != count ||
+                std::memcmp(again + 1, frames + 1, (count - 1) * sizeof *frames) != 0;
+    return count;
+}
+#else
+int trace(void **frames, bks_stop *stop) {
+    return bks_backtrace_from(nullptr, frames, CAPACITY, stop);
+}
+#endif
+
 void check(bool sampled) {
-    void *frames[128];
+    void *frames[CAPACITY];
     bks_stop stop;
-    int count = bks_backtrace_from(nullptr, frames, 128, &stop);
+    int count = trace(frames, &stop);
     // Start-up code and a library that is half loaded have no tables, and a trace may end there.
     bool is_whole = stop == BKS_STOP_END_OF_STACK;
     bool is_right =
@@ -40,6 +84,11 @@ void check(bool sampled) {
         is_right = false;
         for (int i = 0; i + 2 < count; i++)
             is_right |= is_whole && frames[i] == noted[0] && frames[i + 2] == noted[1];
+    } else if (thrower) {
+        // It stops where libgcc is overwriting its own frame.
+        is_right = is_whole
+                       ? std::find(frames, frames + count, thrower) == frames + count - outer_frames
+                       : stop == BKS_STOP_UNKNOWN_REGISTER;
     }
     if (!is_right && failures++ < 5)
         (void)std::fprintf(stderr, "%s after %d frames, at %p\n", bks_stop_name(stop), count,
@@ -47,17 +96,11 @@ void check(bool sampled) {
     samples += sampled;
     whole += sampled && is_whole;
     through_late_code += sampled && noted[0];
+    within_throws += sampled && thrower && is_whole;
 }
 
-thread_local volatile bool throwing;
-
-// While the unwinder installs a landing pad, its own table describes a frame that is half rebuilt.
 void on_tick(int) {
-    void *frames[128];
-    if (throwing)
-        samples += bks_backtrace(frames, 128) > 0;
-    else
-        check(true);
+    check(true);
     timer_settime(timer, 0, &next_tick, nullptr);
 }
 
@@ -115,11 +158,15 @@ void compile(unsigned round) {
 void allocate_and_throw(unsigned round) {
     void *volatile block = std::malloc(1 + round * 4099 % 300000);
     std::free(block);
-    throwing = true;
+    if (!outer_frames) {
+        void *frames[CAPACITY];
+        outer_frames = bks_backtrace(frames, CAPACITY) - 1;
+    }
+    thrower = __builtin_return_address(0);
     try {
         throw 1;
     } catch (int) {
-        throwing = false;
+        thrower = nullptr;
     }
 }
 
@@ -178,7 +225,8 @@ int main(int argc, char **argv) {
         pthread_join(thread, nullptr);
     bks_jit_destroy(jit);
     bks_jit_destroy(jit_for_children);
-    std::printf("%ld samples, %ld whole, %ld through late code, %ld failures\n", samples.load(),
-                whole.load(), through_late_code.load(), failures.load());
+    std::printf("%ld samples, %ld whole, %ld through late code, %ld within throws, %ld failures\n",
+                samples.load(), whole.load(), through_late_code.load(), within_throws.load(),
+                failures.load());
     return failures != 0;
 }

@@ -3,6 +3,7 @@
 import pathlib
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -15,8 +16,9 @@ SIGNAL_SAFE = [
     "bks_cursor_step", "bks_cursor_get", "bks_cursor_set", "bks_cursor_location", "bks_cursor_stop",
     "bks_stop_name", "bks_status_name", "bks_target_find_procedure",
 ]
-ALLOWED = {"_dl_find_object", "getauxval", "getpid", "syscall", "__errno_location", "memchr",
-           "memcmp", "bcmp", "memcpy", "memmove", "memset", "strchr", "strlen", "__stack_chk_fail"}
+ALLOWED = {"_dl_find_object", "getauxval", "getpid", "pthread_self", "syscall", "__errno_location",
+           "memchr", "memcmp", "bcmp", "memcpy", "memmove", "memset", "strchr", "strlen",
+           "__stack_chk_fail"}
 STACK_BUDGET = 4096
 
 
@@ -62,6 +64,22 @@ def test_first_walk_on_a_small_stack_under_seccomp():
     assert_confined_walk(built("confined"))
 
 
+@pytest.mark.unsanitized  # the sanitizers need the calls that it denies
+def test_guarded_copies_under_seccomp():
+    for further in ([], ["no_pipe"], ["late_unmap"]):
+        assert run(built("denied"), *further).stdout == "done refused done refused "
+    # The control, and the case that the manual admits.
+    run(built("denied"), "no_pipe", "late_unmap", status=-signal.SIGSEGV)
+
+
+def assert_exact_stack_bounds(program):
+    assert run(program).stdout.splitlines() == ["own 1 below 0 unmapped_memory"] * 3
+
+
+def test_a_freed_fiber_below_a_thread_without_a_guard_page():
+    assert_exact_stack_bounds(built("guardless"))
+
+
 @pytest.mark.unsanitized  # it builds its own programs
 @pytest.mark.parametrize("linkage", ["-static", "-static-pie"])
 def test_static_programs(tmp_path, linkage):
@@ -87,6 +105,9 @@ def test_musl(tmp_path):
             "-o", tmp_path / "confined")
         # musl is built without tables, so a trace ends in the function that calls main().
         assert_confined_walk(tmp_path / "confined", "no_unwind_table")
+    run(compiler, "-O2", f"-I{ROOT}/include", f"-I{ROOT}/src", HERE / "guardless.c", library,
+        "-o", tmp_path / "guardless")
+    assert_exact_stack_bounds(tmp_path / "guardless")
 
 
 @pytest.mark.unsanitized  # the sanitizers' own code has frames without tables
@@ -95,17 +116,28 @@ def test_registry_and_traces_at_every_instruction_of_the_writer():
     assert int(steps) > 50000 and failures == "0"
 
 
-def assert_weathers_storm(program, samples):
+@pytest.mark.unsanitized  # as above
+def test_traces_at_every_instruction_of_a_throw():
+    steps, cut_short, failures = map(int, re.findall(r"\d+", run(built("stepped_throw")).stdout))
+    assert failures == 0 and 0 < cut_short < steps / 10
+
+
+def assert_weathers_storm(program, samples, libraries=BUILD / "tests" / "bin"):
     # To name a frame in a report, TSan takes the loader's lock, and can deadlock with dlopen().
-    env = {"LD_LIBRARY_PATH": BUILD / "tests" / "bin", "TSAN_OPTIONS": "symbolize=0"}
+    env = {"LD_LIBRARY_PATH": libraries, "TSAN_OPTIONS": "symbolize=0"}
     done = run(program, samples, timeout=120, env=env)
-    taken, whole, through_late_code, failures = map(int, re.findall(r"\d+", done.stdout))
-    assert taken >= samples and whole > 0 and through_late_code > 0 and failures == 0
+    taken, *kinds, failures = map(int, re.findall(r"\d+", done.stdout))
+    assert taken >= samples and min(kinds) > 0 and failures == 0
 
 
 @pytest.mark.unsanitized  # ASan's allocator is not safe across fork(); TSan's turn is below
 def test_signal_storm():
     assert_weathers_storm(built("storm"), 30000)
+
+
+@pytest.mark.unsanitized  # as above
+def test_signal_storm_on_the_libunwind_stand_in():
+    assert_weathers_storm(built("libunwind-storm"), 10000, BUILD / "lib/backstair/compat")
 
 
 @pytest.mark.slow

@@ -1,9 +1,12 @@
 /* Reads and writes that cannot fault.
  *
  * process_vm_readv() on ourselves does the job in one step. Where seccomp or an emulator denies
- * it, each page is probed first with a system call that is harmless and universally allowed. That
- * leaves a moment in which another thread could unmap the page. */
+ * it, the kernel copies the bytes through a pipe that lives for that one copy. If there can be no
+ * pipe either, each page is probed with a system call that is harmless and universally allowed.
+ * Only that leaves a moment in which another thread could unmap the page. */
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -40,6 +43,33 @@ static bks_status transfer(long call, uint64_t address, void *buffer, size_t len
     return done == (long)length ? BKS_OK : BKS_ERROR_UNMAPPED;
 }
 
+static bks_status pass_through(const int ends[2], uint64_t to, uint64_t from, size_t length) {
+    for (size_t done = 0, size; done < length; done += size) {
+        size = bks_min(length - done, PIPE_BUF);
+        long moved = syscall(SYS_write, ends[1], from + done, size);
+        if (moved == (long)size)
+            moved = syscall(SYS_read, ends[0], to + done, size);
+        if (moved != (long)size)
+            return moved < 0 && errno != EFAULT ? BKS_ERROR_PERMISSION : BKS_ERROR_UNMAPPED;
+    }
+    return BKS_OK;
+}
+
+/* Gives BKS_ERROR_PERMISSION if pipes are unavailable. libc's wrappers would be points at which
+ * the thread can be cancelled. */
+static bks_status copy_by_pipe(uint64_t to, uint64_t from, size_t length) {
+    int ends[2];
+    int saved = errno;
+    bks_status status = BKS_ERROR_PERMISSION;
+    if (syscall(SYS_pipe2, ends, O_CLOEXEC | O_NONBLOCK) == 0) {
+        status = pass_through(ends, to, from, length);
+        (void)syscall(SYS_close, ends[0]);
+        (void)syscall(SYS_close, ends[1]);
+    }
+    errno = saved;
+    return status;
+}
+
 BKS_UNSANITIZED static void copy_unchecked(volatile uint8_t *to, const volatile uint8_t *from,
                                            size_t length) {
     for (size_t i = 0; i < length; i++)
@@ -58,6 +88,8 @@ static bool is_readable(uint64_t address, size_t length) {
 
 bks_status bks_os_guarded_read(uint64_t address, void *buffer, size_t length) {
     bks_status status = transfer(SYS_process_vm_readv, address, buffer, length);
+    if (status == BKS_ERROR_PERMISSION)
+        status = copy_by_pipe(bks_address(buffer), address, length);
     if (status != BKS_ERROR_PERMISSION)
         return status;
     if (!is_readable(address, length))
@@ -82,6 +114,8 @@ static bool is_writable(uint64_t address) {
 bks_status bks_os_guarded_write(uint64_t address, const void *buffer, size_t length) {
     bks_status status =
         transfer(SYS_process_vm_writev, address, bks_pointer(bks_address(buffer)), length);
+    if (status == BKS_ERROR_PERMISSION)
+        status = copy_by_pipe(address, bks_address(buffer), length);
     if (status != BKS_ERROR_PERMISSION)
         return status;
     if (!is_readable(address, length))

@@ -2,7 +2,9 @@
  *
  * The top is known: libc puts a thread's descriptor above its stack, and the kernel puts AT_RANDOM
  * above the main one. An address lies on that stack, and not on a fiber's or a signal stack, if
- * every page between the two is readable, since a guard page or a gap ends a stack. */
+ * every page between the two is readable, since a guard page or a gap ends a stack. A
+ * thread may have neither, so the bottom that its descriptor records is respected too. */
+#include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,6 +13,7 @@
 #include "os/self.h"
 
 enum { LARGEST_STACK = 1 << 30, LARGEST_THREAD_STACK = 1 << 26 };
+enum { SMALLEST_STACK = 2048, LARGEST_TLS = 1 << 20 };
 
 /* glibc allocates other TLS models on first use. musl never does, and forbids this one in a
  * library that is loaded late. */
@@ -23,10 +26,47 @@ enum { LARGEST_STACK = 1 << 30, LARGEST_THREAD_STACK = 1 << 26 };
 /* A handler may interrupt an update, so each field is right whatever the others hold. */
 static _Thread_local volatile struct {
     uint64_t top;
+    uint64_t bottom;   /* or 0 if it is not known */
     uint64_t verified; /* bytes below the top that are readable */
     uint64_t floor;    /* a page below them that was not, or 0 */
     bool is_main;
 } known SIGNAL_SAFE_TLS;
+
+/* The bottom of the stack that two neighbouring words of a descriptor describe, or 0. */
+#ifdef __GLIBC__
+enum { DESCRIPTOR_WORDS = 256 };
+
+/* glibc has the start and size of a block that holds the descriptor near its end. */
+static uint64_t bottom_from(uint64_t descriptor, uint64_t address, uint64_t size) {
+    return address < descriptor && address + size - descriptor < LARGEST_TLS ? address : 0;
+}
+#else
+enum { DESCRIPTOR_WORDS = 24 };
+
+/* musl has the top, just below the TLS, and the size. */
+static uint64_t bottom_from(uint64_t descriptor, uint64_t address, uint64_t size) {
+    return descriptor - address < LARGEST_TLS && size < address ? address - size : 0;
+}
+#endif
+
+/* The descriptor's layout is private and changes, so the two words are known by their values. The
+ * highest bottom wins: a false match can then only narrow the range of direct loads. */
+BKS_UNSANITIZED static uint64_t find_bottom(void) {
+    uint64_t descriptor = (uint64_t)(uintptr_t)pthread_self();
+    uint64_t page_end = bks_align_up(descriptor + 1, BKS_SMALLEST_PAGE);
+    uint64_t bottom = 0;
+    uint64_t previous = 0;
+    for (uint64_t i = 0, word; i < DESCRIPTOR_WORDS; i++, previous = word) {
+        uint64_t at = descriptor + i * sizeof word;
+        if (at < page_end)
+            word = *(const volatile uint64_t *)bks_pointer(at);
+        else if (bks_os_guarded_read(at, &word, sizeof word) != BKS_OK)
+            break;
+        if (word >= SMALLEST_STACK && word <= LARGEST_STACK)
+            bottom = bks_max(bottom, bottom_from(descriptor, previous, word));
+    }
+    return bottom;
+}
 
 static void find_top(void) {
     uint64_t sp = bks_os_stack_pointer();
@@ -35,6 +75,7 @@ static void find_top(void) {
     /* After fork() in another thread, the ids match but the stack is not the main one. */
     known.is_main = syscall(SYS_gettid) == getpid() &&
                     (main_top - sp < LARGEST_STACK || descriptor - sp >= LARGEST_THREAD_STACK);
+    known.bottom = known.is_main ? 0 : find_bottom();
     known.top = bks_align_down(known.is_main ? main_top : descriptor, 16);
 }
 
@@ -53,7 +94,7 @@ BKS_NOINLINE static uint64_t explore(uint64_t address) {
     if (!known.top)
         find_top();
     uint64_t top = known.top;
-    if (top - address - 1 >= LARGEST_STACK)
+    if (top - address - 1 >= LARGEST_STACK || address < known.bottom)
         return 0;
     if (address < known.floor && (!known.is_main || !bks_os_page_is_readable(known.floor)))
         return 0;
@@ -74,7 +115,7 @@ BKS_NOINLINE static uint64_t explore(uint64_t address) {
 BKS_NOINLINE uint64_t bks_os_stack_top(uint64_t address) {
     uint64_t top = known.top;
     uint64_t sp = bks_os_stack_pointer();
-    /* Without a guard page, a fiber's stack just below passes for ours, and may have been freed. */
+    /* Nothing below the SP is a frame, and the program may have unmapped it. */
     if (address < sp && top - sp - 1 < known.verified)
         return 0;
     return BKS_LIKELY(top - address - 1 < known.verified) ? top : explore(address);
