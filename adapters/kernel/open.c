@@ -7,6 +7,8 @@
 #include "vmcoreinfo.h"
 
 enum { MAX_NOTES = 64, LARGEST_OPTIONS = 4096 };
+/* The size of the options in their first release. */
+enum { FIRST_OPTIONS = offsetof(bks_kernel_options, keep_context) + sizeof(void *) };
 
 typedef struct contest {
     dump *dump;
@@ -90,7 +92,7 @@ static bks_status import_options(const bks_kernel_options *given, bks_kernel_opt
                                  bks_error *error) {
     if (!given)
         return BKS_OK;
-    if (given->size < sizeof given->size || given->size > LARGEST_OPTIONS)
+    if (given->size < FIRST_OPTIONS || given->size > LARGEST_OPTIONS)
         return FAIL(error, BKS_ERROR_ARGUMENT,
                     "set bks_kernel_options.size to sizeof(bks_kernel_options)");
     for (size_t i = sizeof *options; i < given->size; i++)
@@ -98,6 +100,9 @@ static bks_status import_options(const bks_kernel_options *given, bks_kernel_opt
             return FAIL(error, BKS_ERROR_UNSUPPORTED,
                         "bks_kernel_options uses a field of a later release");
     memcpy(options, given, smaller(given->size, sizeof *options));
+    for (size_t i = 0; i < options->search_count; i++)
+        if (!options->search || !options->search[i])
+            return FAIL(error, BKS_ERROR_ARGUMENT, "`search` is NULL, or holds NULL");
     if (options->low_ram_size % PAGE || options->low_ram_size > FOUR_GIB)
         return FAIL(error, BKS_ERROR_ARGUMENT, "low RAM must be whole pages, and at most 4 GiB");
     return BKS_OK;

@@ -95,7 +95,7 @@ void time_lookups(uint32_t count) {
     };
     auto by_id = [&](const std::vector<uint64_t> &order) {
         for (uint64_t index : order)
-            require(bks_stack_map_find(map, index, nullptr), "no such ID");
+            require(bks_stack_map_find_site(map, index, nullptr), "no such ID");
     };
     auto best = best_of(5, lookups,
                         {[&] { by_address(hot); }, [&] { by_id(hot); }, [&] { by_address(any); },

@@ -6,8 +6,8 @@
 
 BKS_BEGIN_DECLS
 
-/* Why a walk went no further. Later releases may add reasons. */
-typedef enum bks_stop {
+/* Why a walk went no further. */
+typedef enum bks_stop BKS_INT_ENUM {
     BKS_STOP_NONE = 0,             /* it has not stopped */
     BKS_STOP_END_OF_STACK = 1,     /* the outermost frame was reached: the trace is whole */
     BKS_STOP_FRAME_LIMIT = 2,      /* there was no room for more frames */
@@ -21,7 +21,8 @@ typedef enum bks_stop {
     BKS_STOP_NULL_RETURN = 10,     /* the return address is zero: a fiber's base, or damage */
     BKS_STOP_MISSING_IMAGE = 11,   /* the module's file was not found */
     BKS_STOP_WRONG_IMAGE = 12,     /* the only file found is not the one that the target ran */
-    BKS_STOP_NO_REGISTERS = 13     /* the target holds no registers for this thread */
+    BKS_STOP_NO_REGISTERS = 13,    /* the target holds no registers for this thread */
+    BKS_STOP_NO_MEMORY = 14        /* the reader ran out of memory; the target may be sound */
 } bks_stop;
 
 /* Stores up to `capacity` addresses, innermost first, and returns how many. frames[0] is the
@@ -29,12 +30,12 @@ typedef enum bks_stop {
  * Signal-safe, on the first call too. */
 BKS_API int bks_backtrace(void **frames, int capacity);
 
-/* The same, with two optional extras. `context` is a signal handler's ucontext_t or a Windows
- * CONTEXT to start from; frames[0] is then its PC. `stop` receives the reason that the trace
- * ends. Signal-safe. */
+/* The same, with two extras that may be NULL. `context` is a signal handler's ucontext_t or a
+ * Windows CONTEXT to start from; frames[0] is then its PC. `stop` receives the reason that the
+ * trace ends. Signal-safe. */
 BKS_API int bks_backtrace_from(const void *context, void **frames, int capacity, bks_stop *stop);
 
-/* The reason as it appears in JSON, such as "end_of_stack". Signal-safe. */
+/* The reason as it appears in JSON, such as "end_of_stack", or "unknown". Signal-safe. */
 BKS_API const char *bks_stop_name(bks_stop stop);
 
 BKS_END_DECLS

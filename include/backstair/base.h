@@ -1,12 +1,31 @@
-/* Statuses, errors and the few types that every other header shares.
+/* Statuses, errors and the few types that every other header shares. These rules hold in all of
+ * the headers.
  *
- * Each function's comment ends with one of three words:
- *   Signal-safe  no lock, allocation or change to errno; also thread-safe
- *   Thread-safe  may run beside any other call, but not in a signal handler
- *   Exclusive    no other call may use the same object meanwhile
+ * Names. A function is bks_OBJECT_..., for the kind of thing that it makes or works on. A handle is
+ * yours to free if its type has a _destroy function, and is otherwise the library's.
  *
- * A struct that begins with `size` can grow. Set that field to the struct's sizeof and zero the
- * fields that you do not use. */
+ * Errors. A function that can fail returns a bks_status; one that returns a pointer gives NULL
+ * where there is none. With each BKS_ERROR_* result it fills in `error`, if it has that parameter,
+ * which is always the last and may be NULL. After any result but BKS_OK, a handle that it would
+ * have stored is as it was, and its other outputs mean nothing.
+ *
+ * Pointers. One may be NULL only if its comment says so, or if the count or size that goes with it
+ * is 0; a callback's `context` may be anything. The library keeps none after the call, except for
+ * handles, callbacks and their contexts, unless the comment says so. Paths are UTF-8 on Windows.
+ * A visitor that returns anything but BKS_OK ends the visit, and that becomes the result.
+ *
+ * Safety. Each function's comment ends with one of these:
+ *   Signal-safe    no lock, allocation or change to errno; also thread-safe
+ *   Thread-safe    may run beside any other call, but not in a signal handler
+ *   Exclusive      no other call may use the same object meanwhile
+ *   As its target  signal-safe on bks_target_self(), and on any other exclusive for that target
+ * A cursor is a plain value, so nothing may use one while another call changes it.
+ *
+ * Growth. A struct that begins with `size` can gain fields. Set that field to the struct's sizeof,
+ * and zero the fields that you do not use. Any other struct is final, unless its comment says that
+ * it may grow: only the library makes those, so hold them by pointer. Any enum and set of flags may
+ * gain values, so expect unknown ones. Passing in a field, flag or enum value that the running
+ * library does not know gives BKS_ERROR_UNSUPPORTED. */
 #ifndef BACKSTAIR_BASE_H
 #define BACKSTAIR_BASE_H
 
@@ -18,6 +37,7 @@
 #define BKS_VERSION "1.0.0"
 #define BKS_VERSION_MAJOR 1
 #define BKS_VERSION_MINOR 0
+#define BKS_VERSION_PATCH 0
 
 #if !defined(_WIN32)
 #define BKS_API __attribute__((visibility("default")))
@@ -30,14 +50,16 @@
 #ifdef __cplusplus
 #define BKS_BEGIN_DECLS extern "C" {
 #define BKS_END_DECLS }
+#define BKS_INT_ENUM : int /* or C++ would rule out the values of later releases */
 #else
 #define BKS_BEGIN_DECLS
 #define BKS_END_DECLS
+#define BKS_INT_ENUM
 #endif
 
 BKS_BEGIN_DECLS
 
-typedef enum bks_status {
+typedef enum bks_status BKS_INT_ENUM {
     BKS_OK = 0,
     BKS_END = 1,                 /* nothing is left to visit; not a failure */
     BKS_ERROR_ARGUMENT = 2,      /* the caller broke the function's contract */
@@ -57,8 +79,10 @@ typedef enum bks_status {
     BKS_ERROR_UNAVAILABLE = 16   /* the value cannot be recovered at this frame */
 } bks_status;
 
-/* The detail behind a failure. Every `error` parameter is optional, belongs to the caller and is
- * written only on failure. */
+/* Refuses -fshort-enums, which would change the structs. */
+typedef char bks_enums_must_be_ints[sizeof(bks_status) == sizeof(int32_t) ? 1 : -1];
+
+/* The detail behind a failure. */
 typedef struct bks_error {
     bks_status status;
     int32_t os_error;  /* errno or GetLastError(), or 0 */
@@ -66,7 +90,7 @@ typedef struct bks_error {
     char message[496]; /* names the cause; may quote a target's bytes, so escape it for display */
 } bks_error;
 
-typedef enum bks_arch { BKS_ARCH_X86_64 = 1, BKS_ARCH_AARCH64 = 2 } bks_arch;
+typedef enum bks_arch BKS_INT_ENUM { BKS_ARCH_X86_64 = 1, BKS_ARCH_AARCH64 = 2 } bks_arch;
 
 /* Registers go by their DWARF numbers on every system. These stand for a role on any CPU. */
 enum { BKS_REGISTER_PC = -1, BKS_REGISTER_SP = -2, BKS_REGISTER_FP = -3 };
@@ -74,10 +98,10 @@ enum { BKS_REGISTER_PC = -1, BKS_REGISTER_SP = -2, BKS_REGISTER_FP = -3 };
 /* The BKS_VERSION of the library that is running. Signal-safe. */
 BKS_API const char *bks_version(void);
 
-/* A short phrase such as "truncated input". Signal-safe. */
+/* A short phrase such as "truncated input", for any value. Signal-safe. */
 BKS_API const char *bks_status_name(bks_status status);
 
-/* "x86_64" or "aarch64". Signal-safe. */
+/* "x86_64", "aarch64" or "unknown". Signal-safe. */
 BKS_API const char *bks_arch_name(bks_arch arch);
 
 /* The name of a DWARF register, such as "rbx", or NULL if we know none. Signal-safe. */

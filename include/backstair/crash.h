@@ -18,7 +18,7 @@ typedef struct bks_crash_options {
 /* On SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP or SIGSYS, prints the thread's stack, puts
  * back the signal's earlier action and lets it take the signal. On Windows it is the filter of
  * unhandled exceptions, and passes them on likewise. It also prepares the calling thread. `options`
- * may be NULL. A second call changes only the options. Exclusive. */
+ * may be NULL. A second call changes only the options. Exclusive, for the handler. */
 BKS_API bks_status bks_crash_install_handler(const bks_crash_options *options, bks_error *error);
 
 /* Gives the calling thread a spare stack until it exits, unless it has one. Without that, no
@@ -26,10 +26,10 @@ BKS_API bks_status bks_crash_install_handler(const bks_crash_options *options, b
 BKS_API bks_status bks_crash_prepare_thread(bks_error *error);
 
 /* Prints the stack as the handler does: from a ucontext_t or Windows CONTEXT, or from the caller if
- * `context` is NULL. `options` may be NULL. Signal-safe. */
+ * `context` is NULL. `options` may be NULL, and are ignored if the handler would refuse them.
+ * Signal-safe. */
 BKS_API void bks_crash_print_stack(const void *context, const bks_crash_options *options);
 
-/* Anything but BKS_OK ends the visit and becomes its result. */
 typedef bks_status (*bks_range_visitor)(void *context, uint64_t address, uint64_t size);
 
 /* A small minidump holds stacks but not the heap, where JIT regions are described. This visits the
@@ -38,7 +38,7 @@ typedef bks_status (*bks_range_visitor)(void *context, uint64_t address, uint64_
  * the copying, so make it while the others are suspended.
  *
  * `target` is bks_target_self(), or another process for a reporter that runs outside it.
- * Signal-safe on this process if `visit` is, and otherwise exclusive. */
+ * As its target. */
 BKS_API bks_status bks_crash_each_range(bks_target *target, bks_range_visitor visit, void *context);
 
 BKS_END_DECLS

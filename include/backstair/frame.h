@@ -30,7 +30,7 @@ enum {
 
 /* An instruction may take several steps at one offset. `leave` is RESET_STACK and POP, and
  * `stp x29, x30, [sp, -32]!` is ALLOCATE and two SAVEs. */
-typedef enum bks_frame_operation {
+typedef enum bks_frame_operation BKS_INT_ENUM {
     BKS_FRAME_PUSH = 1,     /* x86-64: push `reg` */
     BKS_FRAME_POP = 2,      /* x86-64: pop `reg` */
     BKS_FRAME_ALLOCATE = 3, /* sp -= bytes */
@@ -62,15 +62,18 @@ typedef struct bks_frame_options {
     size_t size;
     const bks_frame_step *steps; /* in the order of the code; none for a leaf */
     size_t step_count;
-    /* For a block that is jumped to with this frame already set up. `steps` go on from there. */
+    /* Optional: for a block that is jumped to with this frame already set up. `steps` go on from
+     * there. */
     const bks_frame *inside;
-    /* The personality routine, or on Windows the language-specific handler, and its data. */
+    /* Optional: the personality routine, or on Windows the language-specific handler, and its data.
+     * Both must last as long as the regions do. */
     void (*personality)(void);
     const void *language_data;
 } bks_frame_options;
 
-/* Checks the steps and copies them. The error names the first step that is refused. A frame never
- * changes, and any number of functions, JITs and threads may share it. Thread-safe. */
+/* Checks the steps and copies them, with those of `inside`. The error names the first step that is
+ * refused. NULL `options` describe a leaf. A frame never changes, and any number of functions, JITs
+ * and threads may share it. Thread-safe. */
 BKS_API bks_status bks_frame_create(const bks_frame_options *options, bks_frame **frame,
                                     bks_error *error);
 

@@ -12,7 +12,7 @@ typedef struct bks_jit bks_jit;
 typedef struct bks_frame bks_frame; /* see frame.h */
 
 /* Where code lives. No address is ever writable and executable at once. */
-typedef enum bks_backing {
+typedef enum bks_backing BKS_INT_ENUM {
     /* Two views of the same pages, one to write and one to run. Regions pack to 16 bytes, and
      * threads keep running on a page while it gains a function or a patch. */
     BKS_BACKING_DUAL = 0,
@@ -36,11 +36,11 @@ enum {
 typedef struct bks_jit_options {
     size_t size;
     bks_backing backing;
-    unsigned publish;      /* BKS_PUBLISH_* to turn on */
-    unsigned suppress;     /* BKS_PUBLISH_* to turn off */
+    uint32_t publish;      /* BKS_PUBLISH_* to turn on */
+    uint32_t suppress;     /* BKS_PUBLISH_* to turn off, which wins; any bit may be set */
     const char *directory; /* for jitdump, DLL and PDB files; NULL for the default */
-    /* Hears of what does not fail a call, such as a function with no unwind table. It runs inside
-     * that call, and must not call a bks_jit function. */
+    /* Optional: hears of what does not fail a call, such as a function with no unwind table. It
+     * runs inside that call, and must not call a bks_jit function. */
     void (*diagnostic)(void *context, const char *message);
     void *diagnostic_context;
 } bks_jit_options;
@@ -97,12 +97,12 @@ enum {
     BKS_REGION_FRAME_POINTERS = 1 /* every function here keeps a frame-pointer chain */
 };
 
-/* Every field is optional, and everything is copied. */
+/* Every field is optional, as is each name and file in the arrays. Everything is copied. */
 typedef struct bks_description {
     size_t size;
     const char *name;       /* the region's, and its function's if `functions` is empty */
     const bks_frame *frame; /* for the whole region, or for each function without its own */
-    unsigned flags;         /* BKS_REGION_* */
+    uint32_t flags;         /* BKS_REGION_* */
     const bks_function *functions;
     size_t function_count;
     const bks_line *lines; /* in rising order of offset */
@@ -119,7 +119,7 @@ typedef struct bks_description {
     bks_bytes object;
 } bks_description;
 
-/* `options` may be NULL. Thread-safe. */
+/* `options` may be NULL, and is copied. Thread-safe. */
 BKS_API bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_error *error);
 
 /* Retires every region that is left. Accepts NULL. Exclusive. */
@@ -129,14 +129,14 @@ BKS_API void bks_jit_destroy(bks_jit *jit);
 BKS_API bks_status bks_jit_reserve(bks_jit *jit, const bks_layout *layout, bks_region *region,
                                    bks_error *error);
 
-/* Makes a region of code that you have mapped yourself. Its protection and instruction cache stay
- * your business. Thread-safe. */
+/* Makes a region, ready to commit, of code that you have mapped yourself. Its protection and
+ * instruction cache stay your business. Thread-safe. */
 BKS_API bks_status bks_jit_adopt(bks_jit *jit, void *code, size_t size, bks_region *region,
                                  bks_error *error);
 
-/* Makes `count` regions runnable and publishes them, each with its description. Lower a region's
- * code.size first to give back what you did not use. If one fails, all stay reserved and nothing is
- * published. Thread-safe. */
+/* Makes `count` regions runnable and publishes them, each with its description, or with none if
+ * `descriptions` is NULL. Lower a region's code.size first to give back what you did not use. If
+ * one fails, all stay reserved and nothing is published. Thread-safe. */
 BKS_API bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
                                   const bks_description *descriptions, size_t count,
                                   bks_error *error);

@@ -12,6 +12,7 @@
 
 BKS_BEGIN_DECLS
 
+/* Every field is optional. */
 typedef struct bks_kernel_options {
     size_t size;
     /* The kernel's debug file. It adds lines and inlined calls, and stands in for BTF and kallsyms
@@ -25,7 +26,7 @@ typedef struct bks_kernel_options {
     /* For an x86-64 raw image that leaves out the PCI hole: how many bytes lie below the hole, or 0
      * to infer it. */
     uint64_t low_ram_size;
-    /* Optional: lists only the tasks for which it returns true. A refresh asks it again. */
+    /* Lists only the tasks for which it returns true. A refresh asks it again. */
     bool (*keep)(void *context, const bks_thread *task);
     void *keep_context;
 } bks_kernel_options;
@@ -36,7 +37,7 @@ typedef struct bks_kernel_options {
  *
  * Gives BKS_ERROR_NOT_FOUND if the file holds no kernel, and BKS_ERROR_MISSING_FILE if the kernel
  * needs `vmlinux`. Damage that leaves some tasks readable becomes a bks_target_warning().
- * `options` may be NULL, and is copied. Close the target with bks_target_destroy(). Thread-safe. */
+ * `options` may be NULL, and is copied. Thread-safe. */
 BKS_API bks_status bks_target_open_kernel(const char *path, const bks_kernel_options *options,
                                           bks_target **target, bks_error *error);
 

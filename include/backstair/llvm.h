@@ -26,7 +26,7 @@ struct LLVMOpaqueExecutionEngine;
 struct LLVMMCJITCompilerOptions;
 struct LLVMOrcOpaqueLLJITBuilder;
 
-typedef enum bks_llvm_linker {
+typedef enum bks_llvm_linker BKS_INT_ENUM {
     BKS_LLVM_JITLINK = 0,
     BKS_LLVM_RUNTIME_DYLD = 1 /* the only one for COFF objects */
 } bks_llvm_linker;
@@ -61,4 +61,26 @@ BKS_LLVM_API bks_jit *bks_llvm_shared_jit(void);
 BKS_LLVM_API int bks_llvm_version(void);
 
 BKS_END_DECLS
+
+/* The same for the classes of LLVM's C++ API, which the handles of its C API point to. */
+#ifdef __cplusplus
+extern "C++" {
+namespace llvm {
+class Module;
+namespace orc {
+class LLJITBuilder;
+}
+} // namespace llvm
+
+inline bks_status bks_llvm_attach_lljit(bks_jit *jit, llvm::orc::LLJITBuilder &builder,
+                                        bks_llvm_linker linker, bks_error *error) {
+    return bks_llvm_attach_lljit(jit, reinterpret_cast<LLVMOrcOpaqueLLJITBuilder *>(&builder),
+                                 linker, error);
+}
+
+inline void bks_llvm_add_unwind_tables(llvm::Module &module) {
+    bks_llvm_add_unwind_tables(reinterpret_cast<LLVMOpaqueModule *>(&module));
+}
+}
+#endif
 #endif

@@ -15,24 +15,28 @@ enum {
     BKS_OPEN_STACKS_ONLY = 2
 };
 
+/* Every field is optional. */
 typedef struct bks_open_options {
     size_t size;
-    unsigned flags;            /* BKS_OPEN_* */
+    uint32_t flags;            /* BKS_OPEN_*, which a dump ignores */
     const char *executable;    /* the program, where the dump does not name it */
     const char *sysroot;       /* put before the paths that the dump names */
     const char *const *search; /* more folders of binaries */
     size_t search_count;
 } bks_open_options;
 
-/* In each, `options` may be NULL, and is copied. Thread-safe. */
+/* In each, `options` may be NULL, and is copied. A file must not shrink while its target lasts. */
 
-/* Takes a snapshot of every thread of another process, which then runs on as it was. */
+/* Takes a snapshot of every thread of another process, which then runs on as it was.
+ * bks_target_refresh() takes a new one. Thread-safe. */
 BKS_API bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options,
                                            bks_target **target, bks_error *error);
 
+/* A Linux process's ELF core, on any host. Thread-safe. */
 BKS_API bks_status bks_target_open_core(const char *path, const bks_open_options *options,
                                         bks_target **target, bks_error *error);
 
+/* A Windows x64 process's minidump, on any host. Thread-safe. */
 BKS_API bks_status bks_target_open_minidump(const char *path, const bks_open_options *options,
                                             bks_target **target, bks_error *error);
 

@@ -25,7 +25,7 @@ typedef struct bks_root {
     void **base_slot, **derived_slot;
 } bks_root;
 
-/* It lasts for one visit. Later releases may add fields. */
+/* It lasts for one visit, and may grow. */
 typedef struct bks_root_frame {
     const bks_cursor *cursor; /* for bks_location_read() of the site's deopt values */
     const bks_site *site;
@@ -35,7 +35,6 @@ typedef struct bks_root_frame {
     size_t object_count;
 } bks_root_frame;
 
-/* Anything but BKS_OK ends the scan and becomes its result. */
 typedef bks_status (*bks_root_visitor)(void *context, const bks_root_frame *frame);
 
 /* Returns the new address of an object, which is never NULL. It is asked once for each root, so it
@@ -54,7 +53,8 @@ BKS_API bks_status bks_cursor_capture(bks_status (*use)(void *context, bks_curso
                                       void *context);
 
 /* Starts at a suspended fiber. `pc` and `sp` are what they will be once its switch has returned,
- * and `saved` says from where the switch reloads each callee-saved register. Signal-safe. */
+ * and `saved` says from where the switch reloads each callee-saved register. Those places must
+ * outlive the cursor. Signal-safe. */
 BKS_API bks_status bks_cursor_init_saved(bks_cursor *cursor, const void *pc, const void *sp,
                                          const bks_saved_register *saved, size_t count);
 
@@ -70,7 +70,7 @@ BKS_API bks_status bks_roots_scan(const bks_cursor *start, const void *limit,
                                   bks_root_visitor visit, void *context, bks_error *error);
 
 /* Moves each root's base, unless it is NULL or has no slot, and keeps each derived pointer at its
- * distance from it. The frame's `objects` are left to you. Signal-safe if `move` is. */
+ * distance from it. The frame's `objects` are left to you. Signal-safe. */
 BKS_API void bks_roots_relocate(const bks_root_frame *frame, bks_mover move, void *context);
 
 /* bks_roots_scan() with bks_roots_relocate() at each frame. A frame with `objects` gives

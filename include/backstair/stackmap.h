@@ -19,8 +19,7 @@ typedef struct bks_stack_map bks_stack_map;
 /* The stack size of a function with a dynamic alloca or a realigned frame. */
 #define BKS_STACK_SIZE_DYNAMIC UINT64_MAX
 
-/* The library owns these two structs, and later releases may add fields. They last until their map
- * is destroyed or their region is retired. */
+/* These two structs may grow. They last until their map is destroyed or their region is retired. */
 typedef struct bks_site_function {
     uint64_t address;
     uint64_t stack_size; /* leaves out pushed arguments, so it cannot be used to walk a stack */
@@ -38,7 +37,7 @@ typedef struct bks_site {
     bool is_statepoint; /* the format does not say: this tells that the locations have that shape */
 } bks_site;
 
-typedef enum bks_location_kind {
+typedef enum bks_location_kind BKS_INT_ENUM {
     BKS_LOCATION_REGISTER = 1, /* in the register, from bit `offset` up */
     BKS_LOCATION_DIRECT = 2,   /* is register + offset: the address of an alloca */
     BKS_LOCATION_INDIRECT = 3, /* in memory at register + offset */
@@ -64,7 +63,7 @@ BKS_API bks_status bks_stack_map_parse(const void *section, size_t size, bks_arc
                                        bks_stack_map **map, bks_error *error);
 
 /* Copies the stack maps of all of a target's JIT regions and modules, with their run-time
- * addresses. Exclusive. */
+ * addresses. The map may outlive the target. Exclusive, for the target. */
 BKS_API bks_status bks_stack_map_open_target(bks_target *target, bks_stack_map **map,
                                              bks_error *error);
 
@@ -82,45 +81,47 @@ BKS_API bks_status bks_stack_map_load(const void *address, bks_stack_map **map, 
 /* Undoes the patches of a loaded map. Accepts NULL. Exclusive. */
 BKS_API void bks_stack_map_destroy(bks_stack_map *map);
 
-/* The functions below are signal-safe. Those that take a cursor on another target than this process
- * need exclusive access to that target. */
-
+/* Signal-safe. */
 BKS_API bks_arch bks_stack_map_arch(const bks_stack_map *map);
 
-/* Each site in the order of its section. Returns NULL past the last. */
+/* Each site in the order of its section. Returns NULL past the last. Signal-safe. */
 BKS_API const bks_site *bks_stack_map_site(const bks_stack_map *map, size_t index);
 
-/* Like bks_jit_find_site(). */
-BKS_API const bks_site *bks_stack_map_find(const bks_stack_map *map, uint64_t id,
-                                           const bks_site *after);
+/* Like bks_jit_find_site(), in the order of the map's sites. Signal-safe. */
+BKS_API const bks_site *bks_stack_map_find_site(const bks_stack_map *map, uint64_t id,
+                                                const bks_site *after);
 
 /* In the next two, a NULL or loaded `map` stands for all the code that is live in this process. */
 
-/* The sites whose address is exactly `address`: the first, or the one after `after`. */
+/* The sites whose address is exactly `address`: the first if `after` is NULL, otherwise the one
+ * after it. Signal-safe. */
 BKS_API const bks_site *bks_site_at_address(const bks_stack_map *map, uint64_t address,
                                             const bks_site *after);
 
 /* The site that describes the cursor's frame, or NULL. It also knows a return address that lies
- * inside a patchpoint. */
+ * inside a patchpoint. As its target. */
 BKS_API const bks_site *bks_site_at(const bks_stack_map *map, const bks_cursor *cursor);
 
-/* These return BKS_END past the last one. A live-out is a register location. */
+/* These return BKS_END past the last one. A live-out is a register location. `site` must be the
+ * library's own, and not a copy. Signal-safe. */
 BKS_API bks_status bks_site_location(const bks_site *site, size_t index, bks_location *location);
 BKS_API bks_status bks_site_live_out(const bks_site *site, size_t index, bks_location *location);
 BKS_API bks_status bks_site_deopt(const bks_site *site, size_t index, bks_location *location);
 
 /* Reads a location in the cursor's frame, cut or zero-extended to `size` bytes. Returns
- * BKS_ERROR_UNAVAILABLE if the frame was guessed or a register that it needs is lost. */
+ * BKS_ERROR_UNAVAILABLE if the frame was guessed or a register that it needs is lost.
+ * As its target. */
 BKS_API bks_status bks_location_read(const bks_location *location, const bks_cursor *cursor,
                                      void *buffer, size_t size);
 
 /* Changes the first `size` bytes of a location, so that the frame sees them when it resumes.
  * Returns BKS_ERROR_UNAVAILABLE also for a register that is not saved in memory, and
- * BKS_ERROR_ARGUMENT for a constant or a direct location, which are not stored anywhere. */
+ * BKS_ERROR_ARGUMENT for a constant or a direct location, which are not stored anywhere.
+ * As its target. */
 BKS_API bks_status bks_location_write(const bks_location *location, const bks_cursor *cursor,
                                       const void *buffer, size_t size);
 
-/* bks_site_location() and then bks_location_read(). */
+/* bks_site_location() and then bks_location_read(). As its target. */
 BKS_API bks_status bks_site_read(const bks_site *site, size_t index, const bks_cursor *cursor,
                                  uint64_t *value);
 

@@ -13,7 +13,7 @@ typedef struct bks_symbolizer bks_symbolizer;
 typedef struct bks_symbol_provider bks_symbol_provider;
 
 /* One source-level frame. Whatever is unknown is NULL or 0. Strings are the target's own bytes, so
- * escape them for display. The library owns it, and later releases may add fields. */
+ * escape them for display. It may grow. */
 typedef struct bks_symbol {
     const struct bks_symbol *outer; /* the function that this call is inlined into, or NULL */
     const char *function;           /* demangled if there is a provider */
@@ -30,9 +30,10 @@ enum {
     BKS_SYMBOLS_MANGLED = 2     /* leave names as the linker saw them */
 };
 
+/* Every field is optional. */
 typedef struct bks_symbolizer_options {
     size_t size;
-    unsigned flags;            /* BKS_SYMBOLS_* */
+    uint32_t flags;            /* BKS_SYMBOLS_* */
     const char *sysroot;       /* put before the usual folders of debug files */
     const char *const *search; /* more folders of debug files and PDBs */
     size_t search_count;
@@ -67,7 +68,7 @@ BKS_API const char *bks_symbolizer_warning(const bks_symbolizer *symbolizer, siz
 
 /* The rest is for those who write a provider. */
 
-/* A provider's line back to the symbolizer. It lasts as long as the symbolizer. */
+/* A provider's line back to the symbolizer. It lasts as long as the symbolizer, and may grow. */
 typedef struct bks_symbol_sink {
     const bks_symbolizer_options *options;
     /* Adds the next frame of an answer, innermost first. It copies the strings, either of which may

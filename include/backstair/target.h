@@ -17,7 +17,7 @@ typedef struct bks_section {
     const void *data;
 } bks_section;
 
-typedef enum bks_section_kind {
+typedef enum bks_section_kind BKS_INT_ENUM {
     BKS_SECTION_EH_FRAME_HDR = 0, /* enough by itself if the target's memory holds .eh_frame */
     BKS_SECTION_EH_FRAME = 1,
     BKS_SECTION_DEBUG_FRAME = 2, /* needs `data`; its addresses are relative to `base` */
@@ -28,7 +28,7 @@ typedef enum bks_section_kind {
     BKS_SECTION_STACK_MAP = 7, /* .llvm_stackmaps, relocated */
     BKS_SECTION_OBJECT = 8,    /* an ELF or COFF image of code that has no file */
     BKS_SECTION_REGION = 9,    /* a JIT region's record; see registry_format.h */
-    BKS_SECTION_CAPACITY = 12
+    BKS_SECTION_CAPACITY = 12  /* final; the sections without a kind yet must be absent */
 } bks_section_kind;
 
 enum {
@@ -50,7 +50,7 @@ typedef struct bks_module {
     const char *path; /* a local file that is known to match, or NULL */
     const uint8_t *build_id;
     uint32_t build_id_size;
-    uint32_t flags;         /* BKS_MODULE_* */
+    uint32_t flags;         /* BKS_MODULE_*; the other bits must be zero */
     uint32_t table_version; /* for tables that do not state their own: BKS_ORC_* */
     bks_status file_status; /* BKS_ERROR_MISSING_FILE or _MISMATCH if that is why it lacks tables */
     bks_section sections[BKS_SECTION_CAPACITY];
@@ -83,7 +83,7 @@ typedef struct bks_thread {
     bks_registers registers; /* none known if the target lacks them */
 } bks_thread;
 
-/* A caller's frame that a walk is about to move to. */
+/* A caller's frame that a walk is about to move to. It may grow. */
 typedef struct bks_return {
     uint64_t thread; /* bks_thread.handle */
     uint64_t pc;     /* the accessor may replace it */
@@ -94,7 +94,7 @@ typedef struct bks_return {
 } bks_return;
 
 /* Where a frame keeps its caller's registers. Any that is neither saved nor kept is lost. Without
- * the PC, the link register holds the return address. */
+ * the PC, the link register holds the return address. It may grow. */
 typedef struct bks_frame_layout {
     uint32_t base;     /* the DWARF number of the register that the offsets count from */
     int32_t sp_offset; /* gives the caller's SP, unless that is saved */
@@ -108,7 +108,9 @@ typedef struct bks_frame_layout {
 
 struct bks_cursor;
 
-/* `read` and `find_module` are required. Output structs arrive zeroed. */
+/* `arch`, `read` and `find_module` are required. Output structs arrive zeroed, but for their
+ * `size`. `kind` must outlive the target, and a name or warning must last until it is refreshed or
+ * destroyed. */
 typedef struct bks_accessors {
     size_t size;
     const char *kind; /* "process", "core", "minidump", "kernel" or your own word */
@@ -116,12 +118,12 @@ typedef struct bks_accessors {
     bool windows;               /* the Win64 calling convention holds */
     uint64_t pointer_auth_mask; /* AArch64: the signature's bits in an address; 0 to infer them */
 
-    /* Reads all `length` bytes, or returns BKS_ERROR_UNMAPPED or BKS_ERROR_NOT_IN_DUMP. */
-    bks_status (*read)(void *context, uint64_t address, void *buffer, size_t length);
+    /* Reads all `size` bytes, or returns BKS_ERROR_UNMAPPED or BKS_ERROR_NOT_IN_DUMP. */
+    bks_status (*read)(void *context, uint64_t address, void *buffer, size_t size);
     /* Describes the module that holds `pc`, or returns BKS_ERROR_NOT_FOUND. */
     bks_status (*find_module)(void *context, uint64_t pc, bks_module *module);
 
-    bks_status (*write)(void *context, uint64_t address, const void *buffer, size_t length);
+    bks_status (*write)(void *context, uint64_t address, const void *buffer, size_t size);
     /* These return BKS_END, or NULL, past the last one. */
     bks_status (*module_at)(void *context, size_t index, bks_module *module);
     bks_status (*thread_at)(void *context, size_t index, bks_thread *thread);
@@ -138,13 +140,14 @@ typedef struct bks_accessors {
                                  bks_frame_layout *layout);
     /* Names the function that holds `address`, for symbols that no file or region carries. */
     bks_status (*find_symbol)(void *context, uint64_t address, const char **name, uint64_t *start);
-    /* Forgets whatever it remembers of a target that has run on. */
+    /* Forgets whatever it remembers of a target that has run on. `error` is never NULL. */
     bks_status (*refresh)(void *context, bks_error *error);
     void (*destroy)(void *context);
 } bks_accessors;
 
-/* This process. It needs no set-up and is never destroyed. The functions below are thread-safe on
- * it, and bks_target_read() and bks_target_find_module() are signal-safe. Signal-safe. */
+/* This process. It needs no set-up, lists no threads, and is left alone by bks_target_refresh() and
+ * bks_target_destroy(). On it, the exclusive functions of this header are thread-safe.
+ * Signal-safe. */
 BKS_API bks_target *bks_target_self(void);
 
 /* Makes a target from a copy of `accessors`. On success the target owns `context`. Thread-safe. */
@@ -154,45 +157,54 @@ BKS_API bks_status bks_target_create(const bks_accessors *accessors, void *conte
 /* Accepts NULL. Exclusive. */
 BKS_API void bks_target_destroy(bks_target *target);
 
-/* Makes the JIT regions behind a bks_registry_anchor visible in `target`. The built-in targets
- * find their anchors themselves. Adding one twice is harmless. Exclusive. */
+/* Where this process's bks_registry_anchor lies. Store it in a snapshot of your own making, for its
+ * reader to pass to bks_target_add_registry(). Signal-safe. */
+BKS_API uint64_t bks_registry_anchor_address(void);
+
+/* Makes the JIT regions behind a bks_registry_anchor visible in a target from bks_target_create().
+ * The built-in targets find their anchors themselves. Adding one twice is harmless. Exclusive. */
 BKS_API bks_status bks_target_add_registry(bks_target *target, uint64_t anchor, bks_error *error);
 
-/* Call this when the target has run since it was last read. Exclusive. */
+/* Call this when the target has run since it was last read. What it gave before, cursors included,
+ * is no longer valid, even if this fails. Exclusive. */
 BKS_API bks_status bks_target_refresh(bks_target *target, bks_error *error);
 
 /* Signal-safe. */
 BKS_API bks_arch bks_target_arch(const bks_target *target);
+
+/* bks_accessors.kind, or "custom" if that is NULL. Signal-safe. */
 BKS_API const char *bks_target_kind(const bks_target *target);
 
-/* Exclusive. */
-BKS_API bks_status bks_target_read(bks_target *target, uint64_t address, void *buffer,
-                                   size_t length);
+/* Reads all `size` bytes, or fails, as a rule with BKS_ERROR_UNMAPPED or BKS_ERROR_NOT_IN_DUMP. It
+ * never faults. As its target. */
+BKS_API bks_status bks_target_read(bks_target *target, uint64_t address, void *buffer, size_t size);
 
-/* Finds the JIT region or, failing that, the module that holds `address`. Exclusive. */
+/* Finds the JIT region or, failing that, the module that holds `address`, or gives
+ * BKS_ERROR_NOT_FOUND. As its target. */
 BKS_API bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_module *module);
 
 /* What DWARF unwind tables say of a function as a whole. */
 typedef struct bks_procedure {
     size_t size;
-    uint64_t start, end;    /* the function, or the part of one, that the FDE covers */
-    uint64_t row_end;       /* the same rules hold from the address asked for up to here */
-    uint64_t personality;   /* or 0 */
-    uint64_t language_data; /* the LSDA, or 0 */
-    uint64_t entry;         /* where the target's memory holds the FDE; 0 in .debug_frame */
+    uint64_t start, end;       /* the function, or the part of one, that the FDE covers */
+    uint64_t row_end;          /* the same rules hold from the address asked for up to here */
+    uint64_t personality;      /* or 0 */
+    uint64_t language_data;    /* the LSDA, or 0 */
+    uint64_t entry;            /* where the target's memory holds the FDE; 0 in .debug_frame */
+    uint64_t pushed_arguments; /* DW_CFA_GNU_args_size: bytes to pop before a landing pad */
     bool jit;
 } bks_procedure;
 
 /* Describes the FDE that covers `address`; for a return address, pass one less. Set procedure->size
  * first. Returns BKS_ERROR_NOT_FOUND if there is none, as in code with Win64 or ORC tables.
- * Exclusive, but signal-safe on bks_target_self(). */
+ * As its target. */
 BKS_API bks_status bks_target_find_procedure(bks_target *target, uint64_t address,
                                              bks_procedure *procedure);
 
-/* Anything but BKS_OK ends the visit and becomes its result. */
 typedef bks_status (*bks_module_visitor)(void *context, const bks_module *module);
 
-/* Visit the modules that the accessors list, and the JIT regions in address order. Exclusive. */
+/* Visit the modules that the accessors list, and the JIT regions in address order within each copy
+ * of the library. `visit` must not refresh the target. Exclusive. */
 BKS_API bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit,
                                           void *context, bks_error *error);
 BKS_API bks_status bks_target_each_region(bks_target *target, bks_module_visitor visit,

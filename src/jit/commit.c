@@ -22,7 +22,7 @@ typedef struct progress {
 static bks_status build_record(const bks_jit *jit, const bks_region *region,
                                const void *description, bks_writer *record, bks_error *error) {
     bks_description ours;
-    BKS_TRY(bks_sized_import(&ours, sizeof ours, description, "bks_description", error));
+    BKS_TRY(BKS_IMPORT(bks_description, object, &ours, description, error));
     if (!region->code.size || region->code.size > INT32_MAX)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "a region's code is empty or over 2 GiB");
     return bks_describe(&jit->options, region, &ours, record, error);
@@ -140,7 +140,10 @@ bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
         /* The array's stride is the size of the caller's struct, not of ours. */
         const char *description =
             descriptions ? (const char *)descriptions + i * descriptions->size : NULL;
-        status = build_record(jit, &regions[i], description, &steps[i].record, error);
+        if (description && *(const size_t *)description != descriptions->size)
+            status = bks_fail(error, BKS_ERROR_ARGUMENT, "the descriptions differ in their size");
+        else
+            status = build_record(jit, &regions[i], description, &steps[i].record, error);
     }
     if (status == BKS_OK) {
         bks_os_lock_writers();

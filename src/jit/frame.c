@@ -169,7 +169,7 @@ static const char *play(player *p, bks_frame_op *op) {
     case BKS_FRAME_EXIT:
         return leave(p);
     }
-    return "its operation is unknown";
+    return "it has no operation";
 }
 
 /* Offsets from the end are negative, so as unsigned numbers they sort last. */
@@ -177,6 +177,9 @@ static bks_status play_all(bks_frame *frame, size_t inherited, bks_error *error)
     player p = {.cpu = frame->cpu, .now.state = bks_frame_entry_state(frame->cpu)};
     for (size_t i = 0; i < frame->count; i++) {
         bks_frame_op *op = &frame->ops[i];
+        if (op->step.operation > BKS_FRAME_EXIT)
+            return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                            "frame step %zu: its operation is unknown", i - inherited);
         const char *refusal = play(&p, op);
         if (i && (uint32_t)op->step.offset < (uint32_t)op[-1].step.offset)
             refusal = "it is out of order";
@@ -206,7 +209,7 @@ static void find_parts(bks_frame *frame) {
 bks_status bks_frame_create_for(const bks_cpu *cpu, const bks_frame_options *options,
                                 bks_frame **frame, bks_error *error) {
     bks_frame_options o;
-    BKS_TRY(bks_sized_import(&o, sizeof o, options, "bks_frame_options", error));
+    BKS_TRY(BKS_IMPORT(bks_frame_options, language_data, &o, options, error));
     size_t inherited = o.inside ? o.inside->body_count : 0;
     if (o.step_count && !o.steps)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "a frame has a step count without steps");

@@ -111,7 +111,7 @@ bks_status bks_patch_open(const bks_site *site, bks_area area, size_t size, bks_
     if (!site)
         return bks_fail(error, BKS_ERROR_NOT_FOUND, "there is no such site");
     if ((unsigned)area > BKS_AREA_STATEPOINT)
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "%d is not a bks_area", (int)area);
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%d is not a bks_area", (int)area);
     if (!size || size > LARGEST_AREA)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "a site takes 1 to %d bytes, not %zu",
                         LARGEST_AREA, size);

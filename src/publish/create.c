@@ -45,13 +45,13 @@ static bks_status create_arena(const bks_jit_options *options, bks_arena **arena
     if (options->backing == BKS_BACKING_DLL)
         return bks_dll_arena_create(options, arena, error);
     if (options->backing != BKS_BACKING_DUAL && options->backing != BKS_BACKING_PAGES)
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "unknown backing %d", (int)options->backing);
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown backing %d", (int)options->backing);
     return bks_arena_create(options->backing, options->publish, arena, error);
 }
 
 bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_error *error) {
     bks_jit_options ours;
-    BKS_TRY(bks_sized_import(&ours, sizeof ours, options, "bks_jit_options", error));
+    BKS_TRY(BKS_IMPORT(bks_jit_options, diagnostic_context, &ours, options, error));
     unsigned unknown = ours.publish;
     for (size_t i = 0; i < BKS_COUNT(choices); i++)
         unknown &= ~choices[i].flag;

@@ -65,7 +65,7 @@ bks_status bks_stack_map_open_file(const char *path, bks_arch raw_arch, bks_stac
                                    bks_error *error) {
     bks_file_map found = {.arch = raw_arch ? raw_arch : BKS_HOST_ARCH};
     if (!bks_cpu_for(found.arch, false))
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "%d is not a bks_arch", (int)raw_arch);
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%d is not a bks_arch", (int)raw_arch);
     bks_span file;
     BKS_TRY(bks_os_map_file(path, &file, error));
     bks_status status = bks_file_map_read(file, &found, error);

@@ -19,7 +19,8 @@ const bks_site *bks_stack_map_site(const bks_stack_map *map, size_t index) {
     return &parts[low].section->records[index - parts[low].first_site].view;
 }
 
-const bks_site *bks_stack_map_find(const bks_stack_map *map, uint64_t id, const bks_site *after) {
+const bks_site *bks_stack_map_find_site(const bks_stack_map *map, uint64_t id,
+                                        const bks_site *after) {
     return bks_id_index_find(&map->ids, id, after);
 }
 

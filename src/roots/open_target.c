@@ -83,12 +83,10 @@ bks_status bks_stack_map_open_target(bks_target *target, bks_stack_map **map, bk
     gathering g = {target, bks_stack_map_create(bks_target_arch(target)), &cause};
     if (!g.map)
         return bks_fail_no_memory(error);
-    bks_status status = bks_target_each_module(target, gather, &g, &cause);
+    bks_status status = bks_target_each_module(target, gather, &g, error);
     if (status == BKS_OK)
-        status = bks_target_each_region(target, gather, &g, &cause);
-    if (status != BKS_OK && cause.status == BKS_OK)
-        bks_error_set(&cause, status, "cannot list the modules: %s", bks_status_name(status));
-    if (status != BKS_OK && error)
+        status = bks_target_each_region(target, gather, &g, error);
+    if (status != BKS_OK && cause.status != BKS_OK && error)
         *error = cause;
     return bks_stack_map_finish(g.map, status, map);
 }

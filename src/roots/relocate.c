@@ -57,6 +57,5 @@ bks_status bks_cursor_init_saved(bks_cursor *cursor, const void *pc, const void 
     }
     bks_frame_set_value(&walker->frame, cpu->pc, bks_address(pc));
     bks_frame_set_value(&walker->frame, cpu->sp, bks_address(sp));
-    bks_walker_start(walker);
-    return BKS_OK;
+    return bks_walker_start(walker);
 }

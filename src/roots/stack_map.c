@@ -70,7 +70,7 @@ bks_status bks_stack_map_finish(bks_stack_map *map, bks_status status, bks_stack
 bks_status bks_stack_map_parse(const void *section, size_t size, bks_arch arch, bks_stack_map **map,
                                bks_error *error) {
     if (!bks_cpu_for(arch, false))
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "%d is not a bks_arch", (int)arch);
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%d is not a bks_arch", (int)arch);
     bks_stack_map *made = bks_stack_map_create(arch);
     if (!made)
         return bks_fail_no_memory(error);

@@ -193,7 +193,7 @@ static void print_frames(printer *p, bks_cursor *cursor) {
 BKS_NOINLINE void bks_crash_print_stack(const void *context, const bks_crash_options *options) {
     int saved_errno = errno;
     printer p = {.sink.add_frame = add_frame};
-    if (bks_sized_import(&p.options, sizeof p.options, options, "", NULL) != BKS_OK)
+    if (BKS_IMPORT(bks_crash_options, demangle, &p.options, options, NULL) != BKS_OK)
         p.options = (bks_crash_options){0};
     bks_cursor cursor;
     if (context) {
@@ -224,7 +224,7 @@ bks_status bks_crash_prepare_thread(bks_error *error) { return bks_os_prepare_cr
 
 bks_status bks_crash_install_handler(const bks_crash_options *options, bks_error *error) {
     bks_crash_options ours;
-    BKS_TRY(bks_sized_import(&ours, sizeof ours, options, "bks_crash_options", error));
+    BKS_TRY(BKS_IMPORT(bks_crash_options, demangle, &ours, options, error));
     BKS_TRY(bks_crash_prepare_thread(error));
     ours.size = sizeof ours;
     installed = ours;

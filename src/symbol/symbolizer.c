@@ -57,13 +57,13 @@ static bks_status copy_options(bks_symbolizer *symbolizer, const bks_symbolizer_
     bks_symbolizer_options *options = &symbolizer->options;
     bks_symbol_provider *provider = &symbolizer->provider;
     bks_pool *pool = &symbolizer->lasting;
-    BKS_TRY(bks_sized_import(options, sizeof *options, theirs, "bks_symbolizer_options", error));
-    BKS_TRY(bks_sized_import(provider, sizeof *provider, options->provider, "bks_symbol_provider",
-                             error));
+    BKS_TRY(BKS_IMPORT(bks_symbolizer_options, progress_context, options, theirs, error));
+    BKS_TRY(BKS_IMPORT(bks_symbol_provider, demangle, provider, options->provider, error));
     if (options->provider && !(provider->open && provider->find && provider->close))
         return bks_fail(error, BKS_ERROR_ARGUMENT, "a provider needs open, find and close");
-    if (options->search_count && !options->search)
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "search_count is set, but search is NULL");
+    BKS_TRY(bks_check_flags(options->flags, BKS_SYMBOLS_NAMES_ONLY | BKS_SYMBOLS_MANGLED,
+                            "bks_symbolizer_options.flags", error));
+    BKS_TRY(bks_check_folders(options->search, options->search_count, error));
     const char **search = bks_pool_take(pool, options->search_count * sizeof *search);
     for (size_t i = 0; search && i < options->search_count; i++)
         search[i] = bks_pool_string(pool, options->search[i]);

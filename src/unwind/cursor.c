@@ -1,40 +1,50 @@
 /* Starting a cursor, and reading and writing its frame. */
 #include "unwind/walker.h"
 
-void bks_walker_init(bks_walker *walker, bks_target *target, unsigned flags) {
+enum { KNOWN_FLAGS = BKS_WALK_GUESS | BKS_WALK_RETURN_ADDRESS };
+
+void bks_walker_init(bks_walker *walker, bks_target *target, uint32_t flags) {
     *walker = (bks_walker){.target = target,
                            .flags = (uint8_t)flags,
+                           .has_unknown_flags = flags & ~(uint32_t)KNOWN_FLAGS,
                            .at_return_address = flags & BKS_WALK_RETURN_ADDRESS};
     if (target->is_self)
         bks_stamps_init(&walker->stamps);
 }
 
-void bks_walker_start(bks_walker *walker) {
+static bks_status refuse(bks_walker *walker, bks_status status, const char *why) {
+    walker->stop = BKS_STOP_NO_REGISTERS;
+    return bks_fault_set(&walker->fault, status, why, 0);
+}
+
+bks_status bks_walker_start(bks_walker *walker) {
+    if (walker->has_unknown_flags)
+        return refuse(walker, BKS_ERROR_UNSUPPORTED, "the walk was started with unknown flags");
     const bks_cpu *cpu = walker->target->cpu;
     bks_frame_state *frame = &walker->frame;
     if (bks_walker_get(walker, frame, cpu->pc, &frame->pc, &walker->fault) == BKS_OK &&
         bks_walker_get(walker, frame, cpu->sp, &frame->sp, &walker->fault) == BKS_OK)
-        return;
-    walker->stop = BKS_STOP_NO_REGISTERS;
-    walker->fault = (bks_fault){"the thread's PC or SP is not known", 0};
+        return BKS_OK;
+    return refuse(walker, BKS_ERROR_UNAVAILABLE, "the thread's PC or SP is not known");
 }
 
-void bks_cursor_init(bks_cursor *cursor, bks_target *target, const bks_registers *registers,
-                     unsigned flags) {
+bks_status bks_cursor_init(bks_cursor *cursor, bks_target *target, const bks_registers *registers,
+                           uint32_t flags) {
     bks_walker *walker = bks_walker_of(cursor);
     bks_walker_init(walker, target, flags);
     walker->frame.known = registers->known & (BKS_BIT(target->cpu->general_count) - 1);
     for (uint64_t left = walker->frame.known; left; left &= left - 1)
         walker->frame.words[bks_lowest_bit(left)] = registers->value[bks_lowest_bit(left)];
-    bks_walker_start(walker);
+    return bks_walker_start(walker);
 }
 
-void bks_cursor_init_thread(bks_cursor *cursor, bks_target *target, const bks_thread *thread,
-                            unsigned flags) {
+bks_status bks_cursor_init_thread(bks_cursor *cursor, bks_target *target, const bks_thread *thread,
+                                  uint32_t flags) {
     if (thread->flags & BKS_THREAD_RETURN_ADDRESS)
         flags |= BKS_WALK_RETURN_ADDRESS;
-    bks_cursor_init(cursor, target, &thread->registers, flags);
+    bks_status status = bks_cursor_init(cursor, target, &thread->registers, flags);
     bks_walker_of(cursor)->thread = thread->handle;
+    return status;
 }
 
 bks_target *bks_cursor_target(const bks_cursor *cursor) {

@@ -19,6 +19,7 @@ const char *bks_stop_name(bks_stop stop) {
         [BKS_STOP_MISSING_IMAGE] = "missing_image",
         [BKS_STOP_WRONG_IMAGE] = "mismatched_image",
         [BKS_STOP_NO_REGISTERS] = "no_registers",
+        [BKS_STOP_NO_MEMORY] = "no_memory",
     };
     return (size_t)stop < BKS_COUNT(names) ? names[stop] : "unknown";
 }

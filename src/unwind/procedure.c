@@ -45,7 +45,7 @@ static bks_status describe(bks_target *target, const bks_module *module, uint64_
 
 bks_status bks_target_find_procedure(bks_target *target, uint64_t address,
                                      bks_procedure *procedure) {
-    if (procedure->size < sizeof procedure->size)
+    if (!bks_sized_is_sound(procedure, BKS_SIZE_THROUGH(bks_procedure, jit)))
         return BKS_ERROR_ARGUMENT;
     bks_module module;
     bks_pin pin;

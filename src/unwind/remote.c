@@ -57,7 +57,7 @@ bks_status bks_target_create(const bks_accessors *accessors, void *context, bks_
     static const bks_target_services services = {bks_remote_find_region, bks_remote_each_region,
                                                  index_of};
     bks_accessors ours;
-    BKS_TRY(bks_sized_import(&ours, sizeof ours, accessors, "bks_accessors", error));
+    BKS_TRY(BKS_IMPORT(bks_accessors, destroy, &ours, accessors, error));
     if (!ours.read || !ours.find_module)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the accessors need read and find_module");
     const bks_cpu *cpu = bks_cpu_for(ours.arch, ours.windows);
@@ -90,6 +90,16 @@ void bks_target_destroy(bks_target *target) {
     free(remote);
 }
 
+static bks_status ask_to_refresh(bks_target *target, bks_error *error) {
+    bks_error cause = {.status = BKS_OK};
+    bks_status status = target->accessors.refresh(target->context, &cause);
+    if (status != BKS_OK && cause.status != status)
+        return bks_fail(error, status, "cannot refresh the target: %s", bks_status_name(status));
+    if (status != BKS_OK && error)
+        *error = cause;
+    return status;
+}
+
 bks_status bks_target_refresh(bks_target *target, bks_error *error) {
     if (target->is_self)
         return BKS_OK;
@@ -99,8 +109,12 @@ bks_status bks_target_refresh(bks_target *target, bks_error *error) {
     size_t count = remote->regions.anchor_count;
     memcpy(anchors, remote->regions.anchors, sizeof anchors);
     remote->regions.anchor_count = 0;
-    if (target->accessors.refresh)
-        BKS_TRY(target->accessors.refresh(target->context, error));
+    bks_status status = target->accessors.refresh ? ask_to_refresh(target, error) : BKS_OK;
+    if (status != BKS_OK) { /* the next attempt needs them */
+        memcpy(remote->regions.anchors, anchors, sizeof anchors);
+        remote->regions.anchor_count = count;
+        return status;
+    }
     /* An anchor that is refused now has been unloaded. */
     for (size_t i = 0; i < count; i++)
         (void)bks_target_add_registry(target, anchors[i], NULL);

@@ -26,6 +26,7 @@ static bks_status stop_at_fault(bks_walker *walker, bks_status status) {
                    : status == BKS_ERROR_NOT_IN_DUMP  ? BKS_STOP_NOT_IN_DUMP
                    : status == BKS_ERROR_UNAVAILABLE  ? BKS_STOP_UNKNOWN_REGISTER
                    : status == BKS_ERROR_MISSING_FILE ? BKS_STOP_MISSING_IMAGE
+                   : status == BKS_ERROR_NO_MEMORY    ? BKS_STOP_NO_MEMORY
                    : status == BKS_ERROR_MISMATCH     ? BKS_STOP_WRONG_IMAGE
                                                       : BKS_STOP_BAD_TABLE;
     return status;

@@ -9,8 +9,8 @@ const char *bks_target_kind(const bks_target *target) {
     return target->accessors.kind ? target->accessors.kind : "custom";
 }
 
-bks_status bks_target_read(bks_target *target, uint64_t address, void *buffer, size_t length) {
-    return target->accessors.read(target->context, address, buffer, length);
+bks_status bks_target_read(bks_target *target, uint64_t address, void *buffer, size_t size) {
+    return target->accessors.read(target->context, address, buffer, size);
 }
 
 bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,
@@ -32,6 +32,10 @@ bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_modu
     return status;
 }
 
+static bks_status fail_visit(bks_error *error, bks_status status) {
+    return bks_fail(error, status, "the visit ended: %s", bks_status_name(status));
+}
+
 bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit, void *context,
                                   bks_error *error) {
     for (size_t index = 0; target->accessors.module_at; index++) {
@@ -42,18 +46,26 @@ bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit, 
         if (status != BKS_OK)
             return bks_fail(error, status, "cannot list module %zu: %s", index,
                             bks_status_name(status));
-        BKS_TRY(visit(context, &module));
+        status = visit(context, &module);
+        if (status != BKS_OK)
+            return fail_visit(error, status);
     }
     return BKS_OK;
 }
 
 bks_status bks_target_each_region(bks_target *target, bks_module_visitor visit, void *context,
                                   bks_error *error) {
-    return target->services->each_region(target, visit, context, error);
+    bks_error cause = {.status = BKS_OK};
+    bks_status status = target->services->each_region(target, visit, context, &cause);
+    if (status != BKS_OK && cause.status == BKS_OK)
+        return fail_visit(error, status);
+    if (status != BKS_OK && error)
+        *error = cause;
+    return status;
 }
 
 bks_status bks_target_thread(bks_target *target, size_t index, bks_thread *thread) {
-    if (thread->size < sizeof thread->size)
+    if (!bks_sized_is_sound(thread, BKS_SIZE_THROUGH(bks_thread, registers)))
         return BKS_ERROR_ARGUMENT;
     if (!target->accessors.thread_at)
         return BKS_END;

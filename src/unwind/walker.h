@@ -27,7 +27,7 @@ typedef struct bks_walker {
     bks_fault fault;
     uint8_t stop, method, flags;
     uint8_t stack_switches;
-    bool at_return_address, guessed, has_outer_frame;
+    bool at_return_address, guessed, has_outer_frame, has_unknown_flags;
 } bks_walker;
 
 _Static_assert(sizeof(bks_walker) <= sizeof(bks_cursor), "bks_cursor's size is part of the ABI");
@@ -38,7 +38,7 @@ static inline const bks_walker *bks_const_walker_of(const bks_cursor *cursor) {
 }
 
 /* Starts a walk that knows no register. Give it some, then call bks_walker_start(). */
-void bks_walker_init(bks_walker *walker, bks_target *target, unsigned flags);
+void bks_walker_init(bks_walker *walker, bks_target *target, uint32_t flags);
 
 static inline void bks_frame_set_value(bks_frame_state *frame, unsigned slot, uint64_t value) {
     frame->words[slot] = value;
@@ -52,8 +52,8 @@ static inline void bks_frame_set_address(bks_frame_state *frame, unsigned slot, 
     frame->saved |= BKS_BIT(slot);
 }
 
-/* Reads the first PC and SP, or stops the walk if they are unknown. */
-void bks_walker_start(bks_walker *walker);
+/* Reads the first PC and SP, or stops the walk if they or its flags are unknown. */
+bks_status bks_walker_start(bks_walker *walker);
 
 /* Reads a word of the target, directly where that is known to be safe. */
 bks_status bks_walker_load(const bks_walker *walker, uint64_t address, uint64_t *value);

@@ -22,13 +22,13 @@ static void retranslate(uint64_t address) {
 
 static bks_patch *open_site(uint64_t id, bks_area area, size_t size) {
     bks_patch *patch;
-    EXPECT_OK(bks_patch_open(bks_stack_map_find(map, id, NULL), area, size, &patch, &error));
+    EXPECT_OK(bks_patch_open(bks_stack_map_find_site(map, id, NULL), area, size, &patch, &error));
     return patch;
 }
 
 static void changed(uint64_t id, bks_status status) {
     EXPECT_OK(status);
-    retranslate(bks_stack_map_find(map, id, NULL)->address);
+    retranslate(bks_stack_map_find_site(map, id, NULL)->address);
 }
 
 static uint64_t value_of(const bks_site *site, size_t index, const bks_cursor *cursor) {
@@ -111,7 +111,7 @@ static void calls_and_refusals(void) {
     EXPECT_OK(bks_patch_retarget(patch, CODE(successor), &error));
     EXPECT(spilled(20) == 21);
 
-    const bks_site *site = bks_stack_map_find(map, 5, NULL);
+    const bks_site *site = bks_stack_map_find_site(map, 5, NULL);
     EXPECT_ERROR(bks_patch_open(site, BKS_AREA_PATCHPOINT, 18, &patch, &error), BKS_ERROR_ARGUMENT,
                  "whole");
     EXPECT_ERROR(bks_patch_open(site, BKS_AREA_PATCHPOINT, 24, &patch, &error), BKS_ERROR_MISMATCH,

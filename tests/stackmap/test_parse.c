@@ -41,12 +41,12 @@ TEST(decodes_every_kind_and_tables_end_to_end) {
     assert_ok(parse(&w, w.size, &map, NULL));
     const bks_site *site = NULL;
     for (size_t i = 0; i < 3; i++) {
-        site = bks_stack_map_find(map, 42, site);
+        site = bks_stack_map_find_site(map, 42, site);
         assert_int_equal(site->address, ((uint64_t[]){0x1011, 0x101e, 0x2001})[i]);
         assert_ptr_equal(site, bks_stack_map_site(map, i));
         assert_ptr_equal(site, bks_site_at_address(map, site->address, NULL));
     }
-    assert_null(bks_stack_map_find(map, 42, site));
+    assert_null(bks_stack_map_find_site(map, 42, site));
     assert_null(bks_stack_map_site(map, 3));
     assert_null(bks_site_at_address(map, 0x1012, NULL));
 

@@ -17,7 +17,7 @@ int64_t callee(int64_t a) { return a + 1; }
 
 static bks_patch *open_site(uint64_t id, bks_area area, size_t size) {
     bks_patch *patch;
-    EXPECT_OK(bks_patch_open(bks_stack_map_find(map, id, NULL), area, size, &patch, &error));
+    EXPECT_OK(bks_patch_open(bks_stack_map_find_site(map, id, NULL), area, size, &patch, &error));
     return patch;
 }
 
@@ -174,7 +174,7 @@ static void unloading(void) {
     bks_stack_map *again;
     EXPECT_ERROR(bks_stack_map_load(CODE(wide), &again, &error), BKS_ERROR_OVERLAP, "already");
     EXPECT_ERROR(bks_stack_map_load(&again, &again, &error), BKS_ERROR_NOT_FOUND, "lies in no");
-    uint64_t address = bks_stack_map_find(map, 3, NULL)->address;
+    uint64_t address = bks_stack_map_find_site(map, 3, NULL)->address;
     EXPECT_OK(bks_patch_hook(open_site(3, BKS_AREA_SHADOW, 5), leave, NULL, &error));
     bks_stack_map_destroy(map);
     EXPECT(!bks_site_at_address(NULL, address, NULL) && shadowed(6, 7) == 36);

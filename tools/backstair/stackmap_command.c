@@ -127,8 +127,9 @@ static void print_site(const listing *list, const bks_site *site) {
 static size_t each_site(const listing *list, void (*show)(const listing *, const bks_site *)) {
     const bks_site *site = NULL;
     size_t count = 0;
-    for (; list->map && (site = only_id.given ? bks_stack_map_find(list->map, only_id.value, site)
-                                              : bks_stack_map_site(list->map, count));
+    for (; list->map &&
+           (site = only_id.given ? bks_stack_map_find_site(list->map, only_id.value, site)
+                                 : bks_stack_map_site(list->map, count));
          count++)
         show(list, site);
     return count;

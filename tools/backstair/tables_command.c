@@ -30,17 +30,17 @@ static const char *register_name(bks_arch arch, int32_t number) {
 static label rule_label(bks_arch arch, const bks_table_rule *rule) {
     label made = {""};
     append(&made, "%s", rule->is_address ? "[" : "");
-    if (rule->kind == BKS_TABLE_CFA || rule->kind == BKS_TABLE_REGISTER) {
+    if (rule->kind == BKS_TABLE_RULE_CFA || rule->kind == BKS_TABLE_RULE_REGISTER) {
         append(&made, "%s%+" PRId32,
-               rule->kind == BKS_TABLE_CFA ? "cfa" : register_name(arch, rule->source),
+               rule->kind == BKS_TABLE_RULE_CFA ? "cfa" : register_name(arch, rule->source),
                rule->offset);
-    } else if (rule->kind == BKS_TABLE_EXPRESSION) {
+    } else if (rule->kind == BKS_TABLE_RULE_EXPRESSION) {
         append(&made, "expr(");
         for (size_t i = 0; i < rule->expression_size && i < LONGEST_SHOWN_EXPRESSION; i++)
             append(&made, "%s%02x", i ? " " : "", rule->expression[i]);
         append(&made, "%s)", rule->expression_size > LONGEST_SHOWN_EXPRESSION ? " ..." : "");
     } else {
-        append(&made, "%s", rule->kind == BKS_TABLE_SAME ? "same" : "undefined");
+        append(&made, "%s", rule->kind == BKS_TABLE_RULE_SAME ? "same" : "undefined");
     }
     append(&made, "%s", rule->is_address ? "]" : "");
     return made;
@@ -74,9 +74,9 @@ static void write_row(bks_arch arch, const bks_table_row *row) {
     for (const bks_table_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++)
         json_string(register_name(arch, rule->number), rule_label(arch, rule).text);
     json_end_object();
-    if (row->flags & BKS_TABLE_INTERRUPTED)
+    if (row->flags & BKS_TABLE_ROW_INTERRUPTED)
         json_bool("interrupted", true);
-    if (row->flags & BKS_TABLE_SIGNED)
+    if (row->flags & BKS_TABLE_ROW_SIGNED)
         json_bool("signed", true);
     json_end_object();
 }
@@ -85,8 +85,8 @@ static void print_row(bks_arch arch, const bks_table_row *row) {
     printf("  0x%" PRIx64 "  cfa=%-8s", row->start, rule_label(arch, &row->cfa).text);
     for (const bks_table_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++)
         printf(" %s=%s", register_name(arch, rule->number), rule_label(arch, rule).text);
-    printf("%s%s\n", row->flags & BKS_TABLE_INTERRUPTED ? " interrupted" : "",
-           row->flags & BKS_TABLE_SIGNED ? " signed" : "");
+    printf("%s%s\n", row->flags & BKS_TABLE_ROW_INTERRUPTED ? " interrupted" : "",
+           row->flags & BKS_TABLE_ROW_SIGNED ? " signed" : "");
 }
 
 static void show_row(bks_arch arch, const bks_table_row *row) {

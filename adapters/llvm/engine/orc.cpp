@@ -61,8 +61,10 @@ llvm::orc::JITTargetMachineBuilder *machine_of(llvm::orc::LLJITBuilder &builder,
 bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle,
                                  bks_llvm_linker linker, bks_error *error) {
     using namespace backstair;
-    if (!handle || (linker != BKS_LLVM_JITLINK && linker != BKS_LLVM_RUNTIME_DYLD))
-        return bks_llvm_fail(error, BKS_ERROR_ARGUMENT, "no builder, or an unknown linker");
+    if (!handle)
+        return bks_llvm_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
+    if (linker != BKS_LLVM_JITLINK && linker != BKS_LLVM_RUNTIME_DYLD)
+        return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED, "unknown linker");
     auto &builder = *reinterpret_cast<llvm::orc::LLJITBuilder *>(handle);
     if (builder.CreateObjectLinkingLayer)
         return bks_llvm_fail(error, BKS_ERROR_ARGUMENT,

@@ -3,10 +3,10 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "base/sized.h"
 #include "target/elf/image.h"
 #include "target/elf/untabled.h"
 #include "target/foreign/foreign.h"
+#include "target/options.h"
 
 char *bks_copy_text(const char *text, size_t length) {
     char *copy = malloc(length + 1);
@@ -40,19 +40,14 @@ static bool copy_option(const char *text, char **copy) {
 bks_status bks_userspace_init(bks_userspace *space, const bks_open_options *options,
                               unsigned *flags, bks_error *error) {
     bks_open_options ours;
-    BKS_TRY(bks_sized_import(&ours, sizeof ours, options, "bks_open_options", error));
-    if (ours.flags & ~(unsigned)(BKS_OPEN_NO_STOP | BKS_OPEN_STACKS_ONLY))
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown flags in bks_open_options");
+    BKS_TRY(bks_open_options_import(&ours, options, error));
     *flags = ours.flags;
     if (!copy_option(ours.executable, &space->executable) ||
         !copy_option(ours.sysroot, &space->sysroot))
         return bks_fail_no_memory(error);
-    for (size_t i = 0; i < ours.search_count; i++) {
-        if (!ours.search || !ours.search[i])
-            return bks_fail(error, BKS_ERROR_ARGUMENT, "bks_open_options.search holds NULL");
+    for (size_t i = 0; i < ours.search_count; i++)
         if (!append_text(&space->search, ours.search[i]))
             return bks_fail_no_memory(error);
-    }
     return BKS_OK;
 }
 

@@ -47,24 +47,25 @@ bks_arch bks_tables_arch(const bks_tables *tables) { return tables->cpu->arch; }
 
 static bks_table_rule show_rule(const bks_cpu *cpu, const bks_row *row, bks_rule rule,
                                 int32_t number) {
-    static const bks_table_rule_kind kinds[] = {[BKS_RULE_UNDEFINED] = BKS_TABLE_UNDEFINED,
-                                                [BKS_RULE_SAME] = BKS_TABLE_SAME,
-                                                [BKS_RULE_CFA] = BKS_TABLE_CFA,
-                                                [BKS_RULE_AT_CFA] = BKS_TABLE_CFA,
-                                                [BKS_RULE_REGISTER] = BKS_TABLE_REGISTER,
-                                                [BKS_RULE_AT_REGISTER] = BKS_TABLE_REGISTER,
-                                                [BKS_RULE_EXPRESSION] = BKS_TABLE_EXPRESSION,
-                                                [BKS_RULE_AT_EXPRESSION] = BKS_TABLE_EXPRESSION};
+    static const bks_table_rule_kind kinds[] = {[BKS_RULE_UNDEFINED] = BKS_TABLE_RULE_UNDEFINED,
+                                                [BKS_RULE_SAME] = BKS_TABLE_RULE_SAME,
+                                                [BKS_RULE_CFA] = BKS_TABLE_RULE_CFA,
+                                                [BKS_RULE_AT_CFA] = BKS_TABLE_RULE_CFA,
+                                                [BKS_RULE_REGISTER] = BKS_TABLE_RULE_REGISTER,
+                                                [BKS_RULE_AT_REGISTER] = BKS_TABLE_RULE_REGISTER,
+                                                [BKS_RULE_EXPRESSION] = BKS_TABLE_RULE_EXPRESSION,
+                                                [BKS_RULE_AT_EXPRESSION] =
+                                                    BKS_TABLE_RULE_EXPRESSION};
     bks_table_rule shown = {.number = number, .kind = kinds[rule.kind]};
     shown.is_address = rule.kind == BKS_RULE_AT_CFA || rule.kind == BKS_RULE_AT_REGISTER ||
                        rule.kind == BKS_RULE_AT_EXPRESSION;
-    if (shown.kind == BKS_TABLE_EXPRESSION) {
+    if (shown.kind == BKS_TABLE_RULE_EXPRESSION) {
         shown.expression = row->programs[rule.source] + rule.offset;
         shown.expression_size = rule.size;
     } else {
         shown.offset = rule.offset;
     }
-    if (shown.kind == BKS_TABLE_REGISTER)
+    if (shown.kind == BKS_TABLE_RULE_REGISTER)
         shown.source = (int32_t)bks_cpu_number(cpu, rule.source);
     return shown;
 }
@@ -74,8 +75,8 @@ static const bks_table_row *show(bks_tables *tables, const bks_row *row) {
     bks_table_row *shown = &tables->shown;
     shown->start = row->start;
     shown->end = row->end;
-    shown->flags = (row->flags & BKS_ROW_SIGNAL ? BKS_TABLE_INTERRUPTED : 0U) |
-                   (row->flags & BKS_ROW_SIGNED ? BKS_TABLE_SIGNED : 0U);
+    shown->flags = (row->flags & BKS_ROW_SIGNAL ? BKS_TABLE_ROW_INTERRUPTED : 0U) |
+                   (row->flags & BKS_ROW_SIGNED ? BKS_TABLE_ROW_SIGNED : 0U);
     shown->cfa = show_rule(cpu, row, row->cfa, BKS_REGISTER_SP);
     shown->rules = tables->rules;
     shown->rule_count = 0;

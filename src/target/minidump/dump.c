@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "base/sized.h"
 #include "os/file.h"
+#include "target/options.h"
 
 enum { PAGE = 4096, MAX_WARNINGS = 256, TABLE_ENTRY_SIZE = 12 };
 
@@ -214,15 +214,12 @@ static void add_registries(bks_dump *dump, bks_target *target) {
 static bks_status copy_options(bks_dump *dump, const char *path, const bks_open_options *theirs,
                                bks_error *error) {
     bks_open_options options;
-    BKS_TRY(bks_sized_import(&options, sizeof options, theirs, "bks_open_options", error));
-    if (options.search_count && !options.search)
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "search_count is set, but search is NULL");
+    BKS_TRY(bks_open_options_import(&options, theirs, error));
     keep_text(&dump->texts, path);
     keep_text(&dump->texts, options.executable);
     keep_text(&dump->texts, options.sysroot);
     for (size_t i = 0; i < options.search_count; i++)
-        if (options.search[i])
-            keep_text(&dump->texts, options.search[i]);
+        keep_text(&dump->texts, options.search[i]);
     return dump->texts.failed ? bks_fail_no_memory(error) : BKS_OK;
 }
 

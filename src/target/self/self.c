@@ -84,18 +84,22 @@ static bks_target self = {
 
 bks_target *bks_target_self(void) { return &self; }
 
+uint64_t bks_registry_anchor_address(void) { return bks_address(&bks_anchor); }
+
 static void allow_direct_loads(bks_walker *walker) {
     walker->window = bks_window_at(bks_os_stack_pointer());
 }
 
-void bks_walker_init_self(bks_walker *walker, unsigned flags) {
+void bks_walker_init_self(bks_walker *walker, uint32_t flags) {
     bks_walker_init(walker, &self, flags);
     allow_direct_loads(walker);
 }
 
-void bks_cursor_init_captured(bks_cursor *cursor, unsigned flags, const bks_registers *registers) {
-    bks_cursor_init(cursor, &self, registers, flags | BKS_WALK_RETURN_ADDRESS);
+bks_status bks_cursor_init_captured(bks_cursor *cursor, uint32_t flags,
+                                    const bks_registers *registers) {
+    bks_status status = bks_cursor_init(cursor, &self, registers, flags | BKS_WALK_RETURN_ADDRESS);
     allow_direct_loads(bks_walker_of(cursor));
+    return status;
 }
 
 /* On AArch64, glibc's swapcontext() records a PC of its own, and its return address as x1. */
@@ -110,7 +114,7 @@ static void leave_swapcontext(bks_walker *walker, const void *context) {
     bks_walker_start(walker);
 }
 
-void bks_cursor_init_context(bks_cursor *cursor, const void *context, unsigned flags) {
+bks_status bks_cursor_init_context(bks_cursor *cursor, const void *context, uint32_t flags) {
     bks_walker *walker = bks_walker_of(cursor);
     bks_walker_init_self(walker, flags);
     for (unsigned slot = 0; slot < BKS_SLOT_COUNT; slot++) {
@@ -118,7 +122,8 @@ void bks_cursor_init_context(bks_cursor *cursor, const void *context, unsigned f
         if (address)
             bks_frame_set_address(&walker->frame, slot, address);
     }
-    bks_walker_start(walker);
+    BKS_TRY(bks_walker_start(walker));
     if (BKS_HOST_ARCH == BKS_ARCH_AARCH64 && (flags & BKS_WALK_RETURN_ADDRESS))
         leave_swapcontext(walker, context);
+    return BKS_OK;
 }

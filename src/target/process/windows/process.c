@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "base/sized.h"
+#include "target/options.h"
 
 enum { PAGE = 4096, MAX_WARNINGS = 100 };
 
@@ -148,7 +148,7 @@ bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options
                                             .refresh = refresh,
                                             .destroy = destroy};
     bks_open_options ours;
-    BKS_TRY(bks_sized_import(&ours, sizeof ours, options, "bks_open_options", error));
+    BKS_TRY(bks_open_options_import(&ours, options, error));
     if (!target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the target must not be NULL");
     bks_process *process = calloc(1, sizeof *process);
