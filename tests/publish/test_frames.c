@@ -43,7 +43,6 @@ TEST(what_cannot_be_true_is_refused) {
         {X86, "no epilogue", {STEP(1, EXIT, 0, 0)}},
         {X86, "no EXIT", {STEP(1, EPILOGUE, 0, 0), STEP(2, EPILOGUE, 0, 0)}},
         {X86, "whole frame", {STEP(1, PUSH, 3, 0), STEP(2, EPILOGUE, 0, 0)}},
-        {X86, "unknown", {{1, (bks_frame_operation)99, 0, 0}}},
         {ARM, "no push", {STEP(4, PUSH, 19, 0)}},
         {ARM, "alternate", {STEP(4, AUTHENTICATE, 0, 0)}},
     };
@@ -57,6 +56,9 @@ TEST(what_cannot_be_true_is_refused) {
                       BKS_ERROR_ARGUMENT);
         assert_mentions(error.message, cases[i].reason);
     }
+    const bks_frame_step later = {1, (bks_frame_operation)99, 0, 0};
+    bks_frame *frame;
+    assert_status(create(X86, &later, 1, &frame, NULL), BKS_ERROR_UNSUPPORTED);
 }
 
 /* What a row should say from `offset` on. */
