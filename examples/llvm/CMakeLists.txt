@@ -1,4 +1,4 @@
-# demo.c is not built here: scripts/demo compiles it to IR.
+# demo.c and orders.c are not built here: scripts/demo and tests/docs compile them to IR.
 if(NOT TARGET backstair::llvm)
     return()
 endif()
