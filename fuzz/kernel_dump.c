@@ -1,0 +1,43 @@
+/* A kernel dump in any format, and after it perhaps "vmlinux" and QEMU's "registers".
+ *
+ * Covers: adapters/kernel/?*.c adapters/kernel/dump/?*.c */
+#include <backstair/kernel.h>
+#include <stdlib.h>
+
+#include "containers/checks.h"
+
+/* Each task is listed once. */
+static void check_tasks(bks_target *target) {
+    enum { MAX_TASKS = 64, LONGEST_NAME = 15 };
+    uint64_t handles[MAX_TASKS];
+    bks_thread task = {.size = sizeof task};
+    for (size_t i = 0; i < MAX_TASKS && bks_target_thread(target, i, &task) == BKS_OK; i++) {
+        FUZZ_CHECK(strlen(task.name) <= LONGEST_NAME && *task.state);
+        handles[i] = task.handle;
+        for (size_t j = 0; j < i; j++)
+            FUZZ_CHECK(handles[j] != task.handle);
+    }
+}
+
+void fuzz_one(bks_span input) {
+    (void)sandbox_enter(input);
+    bks_span file;
+    char *registers = NULL;
+    if (sandbox_find("registers", &file) && file.size)
+        registers = strndup((const char *)file.data, file.size);
+    const bks_kernel_options options = {
+        .size = sizeof options,
+        .vmlinux = sandbox_find("vmlinux", &file) ? SANDBOX_FOLDER "/vmlinux" : NULL,
+        .registers = registers};
+    bks_target *target;
+    bks_error error = {0};
+    if (check_outcome(bks_target_open_kernel(SANDBOX_INPUT, &options, &target, &error), &error)) {
+        check_tasks(target);
+        (void)check_target(target);
+        if (check_outcome(bks_target_refresh(target, &error), &error))
+            check_tasks(target);
+        bks_target_destroy(target);
+    }
+    free(registers);
+    sandbox_leave();
+}
