@@ -35,6 +35,7 @@ static bks_status describe(bks_target *target, const bks_module *module, uint64_
                                  .language_data = fde.lsda,
                                  .entry = entry_address(module, &cfi, &fde),
                                  .jit = module->flags & BKS_MODULE_JIT};
+    BKS_TRY(bks_cfi_pushed_arguments(&cfi, &fde, address, &procedure->pushed_arguments, &ignored));
     /* A dump may hold the tables and lack the data that they point to. */
     if (follow(target, fde.cie.personality_encoding, &procedure->personality) != BKS_OK)
         procedure->personality = 0;

@@ -78,6 +78,10 @@ bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint6
 bks_status bks_cfi_row(const bks_cfi *cfi, const bks_fde *fde, uint64_t pc, bks_row *row,
                        bks_fault *fault);
 
+/* The DW_CFA_GNU_args_size in force at `pc`. As in libgcc, it is no part of a remembered state. */
+bks_status bks_cfi_pushed_arguments(const bks_cfi *cfi, const bks_fde *fde, uint64_t pc,
+                                    uint64_t *size, bks_fault *fault);
+
 /* Runs every instruction of `fde` to see that it is valid. */
 bks_status bks_cfi_check(const bks_cfi *cfi, const bks_fde *fde, bks_fault *fault);
 

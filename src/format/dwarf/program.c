@@ -362,3 +362,22 @@ bks_status bks_cfi_check(const bks_cfi *cfi, const bks_fde *fde, bks_fault *faul
         .cfi = cfi, .fde = fde, .row = &row, .fault = fault, .pc = UINT64_MAX, .checking = true};
     return decode_row(&m);
 }
+
+bks_status bks_cfi_pushed_arguments(const bks_cfi *cfi, const bks_fde *fde, uint64_t pc,
+                                    uint64_t *size, bks_fault *fault) {
+    machine m = {.cfi = cfi,
+                 .fde = fde,
+                 .fault = fault,
+                 .location = fde->start,
+                 .reader = bks_reader_over(fde->program),
+                 .in_fde = true};
+    for (*size = 0; bks_reader_left(&m.reader) && m.location <= pc;) {
+        instruction in;
+        BKS_TRY(decode(&m, &in));
+        if (in.opcode == DW_CFA_advance_loc)
+            m.location = in.address;
+        else if (in.opcode == DW_CFA_GNU_args_size)
+            *size = in.number;
+    }
+    return BKS_OK;
+}
