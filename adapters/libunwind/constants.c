@@ -1,4 +1,4 @@
-/* Calls whose answers never change. */
+/* Calls that need no cursor or address space. */
 #include <string.h>
 
 #include "standin.h"
@@ -34,6 +34,24 @@ static void get_exe_image_path(char *path) {
     memcpy(path, link, sizeof link);
 }
 UNW_ALIAS(get_exe_image_path, _Ux86_64_get_exe_image_path);
+
+static uint64_t read_leb128(const uint8_t **position, bool is_signed) {
+    enum { DIGIT_BITS = 7, SIGN = 0x40, MORE = 0x80, WORD_BITS = 64 };
+    uint64_t value = 0;
+    unsigned shift = 0;
+    uint8_t byte;
+    do {
+        byte = *(*position)++;
+        if (shift < WORD_BITS) {
+            value |= (uint64_t)(byte & (MORE - 1)) << shift;
+            shift += DIGIT_BITS;
+        }
+    } while (byte & MORE);
+    return is_signed && (byte & SIGN) && shift < WORD_BITS ? value | UINT64_MAX << shift : value;
+}
+
+UNW_PUBLIC uint64_t _ReadULEB(const uint8_t **position) { return read_leb128(position, false); }
+UNW_PUBLIC uint64_t _ReadSLEB(const uint8_t **position) { return read_leb128(position, true); }
 
 /* libunwind numbers no floating-point register on this CPU. */
 

@@ -61,6 +61,7 @@ static int unw_step(unw_cursor *cursor) {
     if (status != BKS_OK)
         return step_failure(cursor, status, v.call.refusal);
     cursor->has_moved = true;
+    cursor->redirected_from = 0;
     if (!bks_cursor_at_return_address(&cursor->walk))
         cursor->signal_context = sp; /* a trampoline's SP points to the context */
     return 1;
@@ -106,6 +107,8 @@ static int unw_set_reg(unw_cursor *cursor, int number, uint64_t value) {
         return -UNW_EREADONLYREG;
     if (!standin_is_register(number))
         return -UNW_EBADREG;
+    if (number == UNW_REG_IP && !cursor->redirected_from && value != bks_cursor_pc(&cursor->walk))
+        cursor->redirected_from = standin_lookup_address(cursor);
     unw_space *space = cursor->space;
     visit v;
     begin(cursor, &v);
@@ -146,11 +149,38 @@ static int install_registers(unw_cursor *cursor) {
     return 0;
 }
 
+static int find_procedure(unw_cursor *cursor, uint64_t address, bks_procedure *procedure) {
+    visit v;
+    begin(cursor, &v);
+    *procedure = (bks_procedure){.size = sizeof *procedure};
+    bks_status status =
+        bks_target_find_procedure(bks_cursor_target(&cursor->walk), address, procedure);
+    end(cursor, &v);
+    return v.call.refusal ? v.call.refusal : standin_error(status);
+}
+
+/* The code after a call pops the arguments that were pushed for it, but a landing pad does not. */
+static int pop_arguments(unw_cursor *cursor) {
+    bks_procedure left;
+    uint64_t address = cursor->redirected_from;
+    cursor->redirected_from = 0;
+    if (!address || find_procedure(cursor, address, &left) < 0 || !left.pushed_arguments)
+        return 0;
+    visit v;
+    begin(cursor, &v);
+    bks_status status = bks_cursor_set(&cursor->walk, UNW_REG_SP,
+                                       bks_cursor_sp(&cursor->walk) + left.pushed_arguments);
+    end(cursor, &v);
+    return standin_error(status);
+}
+
 static int unw_resume(unw_cursor *cursor) {
     unw_space *space = cursor->space;
     if (!space->accessors.resume)
         return -UNW_EINVAL;
-    int result = space->is_local ? 0 : install_registers(cursor);
+    int result = pop_arguments(cursor);
+    if (!result && !space->is_local)
+        result = install_registers(cursor);
     return result ? result : space->accessors.resume(space, cursor, cursor->arg);
 }
 UNW_EXPORT(resume);
@@ -182,16 +212,6 @@ UNW_EXPORT(get_proc_info);
 typedef struct register_state {
     uint64_t start, end;
 } register_state;
-
-static int find_procedure(unw_cursor *cursor, uint64_t address, bks_procedure *procedure) {
-    visit v;
-    begin(cursor, &v);
-    *procedure = (bks_procedure){.size = sizeof *procedure};
-    bks_status status =
-        bks_target_find_procedure(bks_cursor_target(&cursor->walk), address, procedure);
-    end(cursor, &v);
-    return v.call.refusal ? v.call.refusal : standin_error(status);
-}
 
 static int unw_reg_states_iterate(unw_cursor *cursor, unw_state_visitor visitor, void *token) {
     bks_procedure whole;

@@ -20,9 +20,22 @@ int standin_error(bks_status status) {
     }
 }
 
+/* Generated code that was registered without a table is one procedure. */
+static int describe_region(bks_target *target, uint64_t ip, unw_proc_info *info) {
+    bks_module module;
+    if (bks_target_find_module(target, ip, &module) != BKS_OK || !(module.flags & BKS_MODULE_JIT) ||
+        module.sections[BKS_SECTION_EH_FRAME].size)
+        return -UNW_ENOINFO;
+    *info = (unw_proc_info){
+        .start_ip = module.start, .end_ip = module.end, .format = UNW_INFO_FORMAT_DYNAMIC};
+    return 0;
+}
+
 int standin_describe(bks_target *target, uint64_t ip, unw_proc_info *info, bool need_table) {
     bks_procedure found = {.size = sizeof found};
     bks_status status = bks_target_find_procedure(target, ip, &found);
+    if (status == BKS_ERROR_NOT_FOUND && !need_table)
+        return describe_region(target, ip, info);
     if (status != BKS_OK)
         return standin_error(status);
     if (need_table && !found.entry)

@@ -26,6 +26,7 @@ int standin_init_local(unw_cursor *cursor, ucontext_t *context, int flags) {
     cursor->space = &standin_local_space;
     cursor->arg = context;
     cursor->signal_context = flags && is_from_kernel(context) ? (uintptr_t)context : 0;
+    cursor->redirected_from = 0;
     cursor->has_moved = false;
     return 0;
 }

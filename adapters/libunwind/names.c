@@ -1,41 +1,16 @@
 /* Procedure names. bks_symbolizer_find() allocates, and callers expect these in a signal handler.
  * They also expect libunwind's answer: the nearest function symbol, whatever its size. */
 #include <backstair/registry_format.h>
-#include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "files.h"
 #include "standin.h"
-
-typedef struct bytes {
-    const uint8_t *data;
-    uint64_t size;
-} bytes;
 
 typedef struct symbol {
     bytes name; /* up to the end of its string table; empty if there is no symbol */
     uint64_t start;
+    bool is_final; /* the file has a full symbol table, so no other can do better */
 } symbol;
-
-static bytes rest(bytes whole, uint64_t offset) {
-    return offset < whole.size ? (bytes){whole.data + offset, whole.size - offset} : (bytes){0};
-}
-
-static bytes part(bytes whole, uint64_t offset, uint64_t size) {
-    bytes tail = rest(whole, offset);
-    return size <= tail.size ? (bytes){tail.data, size} : (bytes){0};
-}
-
-static bool item_at(bytes array, uint64_t index, void *item, size_t size) {
-    if (!array.data || index >= array.size / size)
-        return false;
-    memcpy(item, array.data + index * size, size);
-    return true;
-}
 
 static bytes section_bytes(const bks_module *module, bks_section_kind kind) {
     const bks_section *section = &module->sections[kind];
@@ -63,26 +38,28 @@ static void search_table(elf_search *search, const Elf64_Shdr *table) {
             continue;
         uint64_t start = search->bias + home.sh_addr + entry.st_value;
         if (start <= search->ip && start > search->best.start)
-            search->best = (symbol){rest(names, entry.st_name), start};
+            search->best = (symbol){.name = rest(names, entry.st_name), .start = start};
     }
 }
 
 static symbol in_elf(bytes file, const bks_module *module, uint64_t ip) {
-    Elf64_Ehdr header;
-    if (!item_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-        header.e_ident[EI_CLASS] != ELFCLASS64)
-        return (symbol){0};
+    Elf64_Ehdr header = {0};
+    bytes sections = standin_sections(file, &header);
     elf_search search = {.file = file,
-                         .sections =
-                             part(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)),
+                         .sections = sections,
                          .is_object = header.e_type == ET_REL,
                          .bias = module->base,
                          .ip = ip};
+    bool has_full_table = false;
     Elf64_Shdr section;
-    for (uint64_t i = 0; item_at(search.sections, i, &section, sizeof section); i++)
+    for (uint64_t i = 0; item_at(sections, i, &section, sizeof section); i++) {
+        has_full_table |= section.sh_type == SHT_SYMTAB;
         if (section.sh_type == SHT_SYMTAB || section.sh_type == SHT_DYNSYM)
             search_table(&search, &section);
-    return search.best.start >= module->start ? search.best : (symbol){0};
+    }
+    symbol found = search.best.start >= module->start ? search.best : (symbol){0};
+    found.is_final = has_full_table;
+    return found;
 }
 
 static bytes record_item(bytes record, uint32_t kind) {
@@ -101,19 +78,18 @@ static symbol in_memory(const bks_module *module, uint64_t ip) {
     bks_registry_function function;
     for (uint64_t i = 0; item_at(functions, i, &function, sizeof function); i++)
         if (ip - module->start - function.offset < function.size)
-            return (symbol){rest(record_item(record, BKS_ITEM_STRINGS), function.name),
-                            module->start + function.offset};
+            return (symbol){.name = rest(record_item(record, BKS_ITEM_STRINGS), function.name),
+                            .start = module->start + function.offset};
     bytes object = section_bytes(module, BKS_SECTION_OBJECT);
     if (functions.size || object.size)
         return in_elf(object, module, ip);
-    return (symbol){record_item(record, BKS_ITEM_NAME), module->start};
+    return (symbol){.name = record_item(record, BKS_ITEM_NAME), .start = module->start};
 }
 
 static int report(symbol found, uint64_t ip, char *name, size_t capacity, uint64_t *offset) {
-    const uint8_t *end = found.name.size ? memchr(found.name.data, 0, found.name.size) : NULL;
-    if (!end || end == found.name.data)
+    size_t length = strlen(string_in(found.name));
+    if (!length)
         return -UNW_ENOINFO;
-    size_t length = (size_t)(end - found.name.data);
     if (offset)
         *offset = ip - found.start;
     if (capacity) {
@@ -124,24 +100,19 @@ static int report(symbol found, uint64_t ip, char *name, size_t capacity, uint64
     return length < capacity ? 0 : -UNW_ENOMEM;
 }
 
-static bytes map_file(const char *path) {
-    struct stat info;
-    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
-        return (bytes){0};
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return (bytes){0};
-    void *data = fstat(file, &info) == 0
-                     ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0)
-                     : MAP_FAILED;
-    close(file);
-    return data == MAP_FAILED ? (bytes){0} : (bytes){data, (uint64_t)info.st_size};
-}
-
-/* A library may have been replaced on disk since it was loaded. */
-static bool is_same_build(bytes file, const bks_module *module) {
-    return !module->build_id_size ||
-           memmem(file.data, file.size, module->build_id, module->build_id_size);
+static int name_from_files(const bks_module *module, uint64_t ip, char *name, size_t capacity,
+                           uint64_t *offset) {
+    bytes file = standin_map_module(module);
+    symbol best = in_elf(file, module, ip);
+    bytes extra = best.is_final ? (bytes){0} : standin_map_debug_link(file, module);
+    if (!best.is_final && !extra.size)
+        extra = standin_map_mini_debug_info(file);
+    /* MiniDebugInfo leaves out what .dynsym has, so both count. */
+    symbol other = in_elf(extra, module, ip);
+    int result = report(other.start > best.start ? other : best, ip, name, capacity, offset);
+    standin_unmap(extra);
+    standin_unmap(file);
+    return result;
 }
 
 int standin_name(bks_target *target, uint64_t ip, char *name, size_t capacity, uint64_t *offset) {
@@ -153,13 +124,7 @@ int standin_name(bks_target *target, uint64_t ip, char *name, size_t capacity, u
     if (!module.path)
         return report(in_memory(&module, ip), ip, name, capacity, offset);
     int saved_errno = errno;
-    int result = -UNW_ENOINFO;
-    bytes file = map_file(module.path);
-    if (file.size) {
-        if (is_same_build(file, &module))
-            result = report(in_elf(file, &module, ip), ip, name, capacity, offset);
-        munmap((void *)file.data, file.size);
-    }
+    int result = name_from_files(&module, ip, name, capacity, offset);
     errno = saved_errno;
     return result;
 }

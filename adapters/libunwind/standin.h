@@ -42,7 +42,8 @@ struct unw_cursor {
     bks_cursor walk;
     unw_space *space;
     void *arg;
-    uint64_t signal_context; /* the ucontext_t of the last signal frame passed, or 0 */
+    uint64_t signal_context;  /* the ucontext_t of the last signal frame passed, or 0 */
+    uint64_t redirected_from; /* the frame's lookup address before its IP was changed, or 0 */
     bool has_moved;
 };
 

@@ -16,6 +16,7 @@ endfunction()
 bks_libunwind_client(local unwind)
 bks_libunwind_client(dynamic unwind)
 bks_libunwind_client(remote unwind-ptrace unwind-x86_64 unwind)
+bks_libunwind_client(watched unwind -Wl,-z,now)
 bks_libunwind_client(workload)
 
 enable_language(CXX)

@@ -59,7 +59,7 @@ FRAME static void look(void) {
     CHECK(unw_step(&cursor) > 0);
     unw_proc_info_t procedure;
     CHECK(unw_get_proc_info(&cursor, &procedure) == 0);
-    int is_described = procedure.start_ip == info.start_ip;
+    int is_described = procedure.start_ip == info.start_ip && procedure.end_ip == info.end_ip;
     char names[2][32] = {"?", "?"};
     unw_word_t offset;
     if (unw_get_proc_name(&cursor, names[0], sizeof *names, &offset))
@@ -93,13 +93,22 @@ static void ip_offset(void) {
     register_and_cancel();
 }
 
+/* Without a table, only a frame pointer leads on: push %rbp; mov %rsp, %rbp; call *%rdi; leave; ret
+ */
+static void use_frame_pointer(void) {
+    static const uint8_t code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0xc9, 0xc3};
+    memcpy(made->code, code, sizeof code);
+}
+
 static void operations(void) {
+    use_frame_pointer();
     info.format = UNW_INFO_FORMAT_DYNAMIC;
     info.u.pi = (unw_dyn_proc_info_t){.name_ptr = info.u.rti.name_ptr};
     register_and_cancel();
 }
 
 static void unreadable(void) {
+    use_frame_pointer();
     info.u.rti.table_data = 4096;
     register_and_cancel();
 }

@@ -108,6 +108,62 @@ static void resume(void) {
     printf("blocked %d\n", sigismember(&blocked, SIGUSR1));
 }
 
+/* Calls `callee` with two words of arguments on the stack. Returns how far the SP is from where it
+ * should be: plus 100 at its landing pad, and plus 200 after the call. */
+long push_arguments(long (*callee)(void));
+extern char landing_pad[];
+__asm__(".pushsection .text\n.type push_arguments, @function\npush_arguments: .cfi_startproc\n"
+        "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
+        "mov %rsp, %rbp; .cfi_def_cfa_register %rbp\n"
+        "push $0; push $0; .cfi_escape 0x2e, 16\n"
+        "call *%rdi; add $16, %rsp; .cfi_escape 0x2e, 0\n"
+        "lea 200(%rsp), %rax; jmp 1f\n"
+        "landing_pad: lea 100(%rsp), %rax\n"
+        "1: sub %rbp, %rax; leave; .cfi_def_cfa %rsp, 8\n"
+        "ret; .cfi_endproc\n.popsection");
+
+FRAME static long resume_at_pad(void) {
+    START_HERE(cursor);
+    unw_proc_info_t info; /* libunwind learns of the arguments in that call */
+    CHECK(unw_step(&cursor) > 0 && unw_get_proc_info(&cursor, &info) == 0);
+    CHECK(unw_set_reg(&cursor, UNW_REG_IP, (uintptr_t)landing_pad) == 0);
+    return unw_resume(&cursor);
+}
+
+FRAME static long resume_after_call(void) {
+    START_HERE(cursor);
+    CHECK(unw_step(&cursor) > 0);
+    return unw_resume(&cursor);
+}
+
+static void pushed_arguments(void) {
+    printf("%ld %ld\n", push_arguments(resume_at_pad), push_arguments(resume_after_call));
+}
+
+/* No header declares these. */
+int __libunwind_Unwind_Backtrace(int (*visit)(void *frame, void *token), void *token);
+unw_word_t __libunwind_Unwind_GetRegionStart(void *frame), _Unwind_GetBSP(void *frame);
+unw_word_t _ReadULEB(const char **position), _ReadSLEB(const char **position);
+
+static int look_for_holder(void *frame, void *found) {
+    *(long *)found += __libunwind_Unwind_GetRegionStart(frame) == (uintptr_t)hold_rbx;
+    return (int)_Unwind_GetBSP(frame);
+}
+
+FRAME static long count_holders(void) {
+    long found = 0;
+    __libunwind_Unwind_Backtrace(look_for_holder, &found);
+    return found;
+}
+
+static void undeclared(void) {
+    const char *numbers = "\xb9\x64\xff\x7e\x02";
+    printf("%ld ", hold_rbx(count_holders));
+    printf("%lu ", _ReadULEB(&numbers));
+    printf("%ld ", (long)_ReadSLEB(&numbers));
+    printf("%ld\n", (long)_ReadSLEB(&numbers));
+}
+
 typedef struct states {
     unw_word_t ip;
     _Alignas(16) char at_ip[4096];
@@ -210,6 +266,8 @@ int main(int argc, char **argv) {
                                    {"frame_pointer", frame_pointer},
                                    {"set_register", set_register},
                                    {"resume", resume},
+                                   {"pushed_arguments", pushed_arguments},
+                                   {"undeclared", undeclared},
                                    {"register_states", register_states},
                                    {"answers", answers},
                                    {"unflagged", unflagged},

@@ -1,12 +1,16 @@
 """The same unmodified programs on libunwind and on the stand-in."""
 
+import collections
+import lzma
 import pathlib
 import re
+import shutil
 
 import pytest
 
 from support import perf
 from support.harness import BUILD, ROOT, backstair, built, missing, run, running, tool
+from support.signal_safe import ALLOWED, SIGNAL_SAFE, STACK_BUDGET
 
 # A sanitized library cannot be loaded into a program that was built without the sanitizer.
 unsanitized = pytest.mark.unsanitized
@@ -36,6 +40,7 @@ def switches(program):
     ("local", "frame_pointer", "more frames 1"), ("local", "set_register", "42"),
     ("local", "resume", "42\n42\nblocked 0"), ("local", "register_states", "0-1\n1-12\n12-13"),
     ("local", "answers", "RIP ???"), ("remote", "traced", "_start"), ("remote", "resume", "42"),
+    ("local", "pushed_arguments", "100 200"), ("local", "undeclared", "8 12857 -129 2"),
     ("remote", "caching", "1 1 1 0 1"), ("remote", "refusal", "-5 1")])
 def test_calls_answer_as_libunwind_does(name, scene, expected):
     switches(built(f"libunwind-{name}"))
@@ -49,15 +54,15 @@ def test_where_the_stand_in_does_more():
     assert client("local", "unflagged", OURS).startswith("unflagged+")
     assert client("local", "garbage", OURS) == "-8\n"
     assert client("remote", "whole_tables", OURS) == "0 1\n"
+    # Of a list of operations, libunwind uses the name alone. Our answer is in the next test.
+    assert client("dynamic", "operations", REAL).splitlines()[1] == "0 generated ?"
 
 
 @unsanitized
-@pytest.mark.parametrize("scene, registered", [
-    ("remote_table", "1 generated enter"), ("table", "1 generated enter"),
-    ("ip_offset", "1 generated enter"), ("operations", "0 generated ?"),
-    ("unreadable", "0 generated ?")])
-def test_code_is_known_while_it_is_registered(scene, registered):
-    assert client("dynamic", scene, OURS).splitlines() == ["0 ? ?", registered, "0 ? ?"]
+@pytest.mark.parametrize("scene",
+                         ["remote_table", "table", "ip_offset", "operations", "unreadable"])
+def test_code_is_known_while_it_is_registered(scene):
+    assert client("dynamic", scene, OURS).splitlines() == ["0 ? ?", "1 generated enter", "0 ? ?"]
 
 
 @unsanitized
@@ -72,12 +77,79 @@ def test_registered_code_is_visible_from_outside():
 @unsanitized
 @pytest.mark.parametrize("name", ["unwind.so.8", "unwind-x86_64.so.8", "unwind-ptrace.so.0"])
 def test_exports(name):
-    def exports(folder):
-        listing = run(tool("nm"), "-D", "--defined-only", "-j", folder / f"lib{name}").stdout
-        return set(listing.split())
+    def exports(path):
+        return set(run(tool("nm"), "-D", "--defined-only", "-j", path).stdout.split())
     switches(built("libunwind-remote"))
-    left_out = re.compile(r"(__libunwind)?_Unwind_.*|_Read[SU]LEB")
-    assert exports(COMPAT) == {s for s in exports(SYSTEM) if not left_out.fullmatch(s)}
+    ours, real = exports(COMPAT / f"lib{name}"), exports(SYSTEM / f"lib{name}")
+    needed = run(tool("readelf"), "-d", COMPAT / f"lib{name}").stdout
+    borrowed = exports(SYSTEM / "libgcc_s.so.1") if "[libgcc_s.so.1]" in needed else set()
+    assert ours == real - {symbol.partition("@")[0] for symbol in borrowed}
+
+
+@pytest.fixture
+def stripped(tmp_path):
+    """A client without symbols, and what it prints with them."""
+    run(tool("strip"), "-o", tmp_path / "client", built("libunwind-local"))
+    assert "hold_rbx" not in run(tmp_path / "client", "plain", env=OURS).stdout
+    return tmp_path / "client", client("local", "plain", REAL)
+
+
+@unsanitized
+@pytest.mark.parametrize("folder", [".", ".debug"])
+def test_names_from_a_debug_link(stripped, folder):
+    program, named = stripped
+    debug = program.parent / folder / "client.debug"
+    debug.parent.mkdir(exist_ok=True)
+    shutil.copy(built("libunwind-local"), debug)
+    run(tool("objcopy"), f"--add-gnu-debuglink={debug}", program)
+    assert [run(program, "plain", env=env).stdout for env in (REAL, OURS)] == [named, named]
+    run(tool("objcopy"), "--only-keep-debug", debug)  # libunwind finds no names in such a file
+    assert run(program, "plain", env=OURS).stdout == named
+    shutil.copy(built("libunwind-dynamic"), debug)  # another build
+    assert run(program, "plain", env=OURS).stdout.startswith("?+0")
+
+
+def add_mini_debug_info(program, packed, result):
+    result.with_suffix(".xz").write_bytes(packed)
+    run(tool("objcopy"), f"--add-section=.gnu_debugdata={result}.xz", program, result)
+    return result
+
+
+@unsanitized
+def test_names_from_mini_debug_info(stripped, tmp_path):
+    program, named = stripped
+    packed = lzma.compress(built("libunwind-local").read_bytes(), preset=1)
+    whole = add_mini_debug_info(program, packed, tmp_path / "whole")
+    assert [run(whole, "plain", env=env).stdout for env in (REAL, OURS)] == [named, named]
+    for broken in (packed[:-40], packed[:99] + bytes(9) + packed[108:], lzma.compress(b"no ELF")):
+        damaged = add_mini_debug_info(program, broken, tmp_path / "damaged")
+        assert run(damaged, "plain", env=OURS).stdout.startswith("?+0")
+
+
+@unsanitized
+def test_local_calls_import_only_signal_safe_functions():
+    built("libunwind-local")
+    parts = "constants context_x86_64 cursor describe files local names".split()
+    objects = [next((BUILD / "adapters/libunwind").rglob(f"{part}.[cS].o")) for part in parts]
+    needed, defined = (set(run(tool("nm"), "-j", option, *objects).stdout.split())
+                       for option in ("-u", "--defined-only"))
+    # The next test shows that a local cursor does not take these branches.
+    remote = {"standin_enter", "standin_leave", "standin_make_target", "standin_find_proc_info"}
+    system = {"open", "close", "stat", "fstat", "readlink", "mmap", "munmap", "memmem", "stpcpy",
+              "strcmp", "strcpy", "strrchr", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
+    unfortified = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in needed - defined}
+    assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote
+
+
+@unsanitized
+def test_local_calls_neither_lock_nor_allocate_and_fit_a_small_stack(tmp_path):
+    program = built("libunwind-watched")
+    run(tool("strip"), "-o", tmp_path / "bare", program)
+    packed = lzma.compress(program.read_bytes(), preset=1)
+    for subject in (program, add_mini_debug_info(tmp_path / "bare", packed, tmp_path / "mini")):
+        calls, stack = run(subject, env=OURS).stdout.split()
+        assert calls == "0" and int(stack) <= STACK_BUDGET
+    assert run(program, env=REAL).stdout.split()[0] != "0"
 
 
 def strace(env, folder, *arguments):
@@ -149,6 +221,33 @@ def test_gperftools(tmp_path):
     assert len(ours) == 3 and min(map(len, ours)) >= 4
 
 
+@unsanitized
+def test_gperftools_cpu_profiler(tmp_path):
+    library = SYSTEM / "libprofiler.so.0"
+
+    def stacks(name, env):
+        run(built("libunwind-workload"), 80,
+            env={"LD_PRELOAD": library, "CPUPROFILE": tmp_path / name, "CPUPROFILE_FREQUENCY": 1000,
+                 "TCMALLOC_STACKTRACE_METHOD": "libunwind", **env})
+        return busiest_stacks((tmp_path / name).read_bytes(), 3)
+    switches(library if library.exists() else missing(library))
+    ours = stacks("ours", OURS)
+    assert ours == stacks("real", REAL)
+    assert len(ours) == 3 and min(map(len, ours)) >= 3
+
+
+def busiest_stacks(profile, count):
+    """A CPU profile is words: a header of five, then a sample's weight, depth and PCs."""
+    words = memoryview(profile)[:len(profile) // 8 * 8].cast("Q")
+    weights = collections.Counter()
+    at = 5
+    while words[at]:
+        weight, depth = words[at:at + 2]
+        weights[tuple(pc % 4096 for pc in words[at + 3:at + 2 + depth])] += weight
+        at += 2 + depth
+    return {callers for callers, _ in weights.most_common(count)}
+
+
 def test_snapshot_example(tmp_path):
     example, file = built("example-snapshot"), tmp_path / "snapshot"
     live = run(example, "save", file).stdout
@@ -160,10 +259,22 @@ def test_snapshot_example(tmp_path):
 
 
 @unsanitized
-def test_pkg_config_chooses_the_stand_in(tmp_path):
+@pytest.mark.parametrize("installed", [False, True])
+def test_the_variable_and_pkg_config_choose_the_stand_in(tmp_path, installed):
     built("libunwind-remote")
+    root = BUILD
+    if installed:  # and then moved, as a package would be
+        run(tool("cmake"), "--install", BUILD, "--prefix", tmp_path / "first")
+        root = (tmp_path / "first").rename(tmp_path / "second")
+    compat = next(root.glob("lib*/**/backstair/compat"))
     flags = run(tool("pkg-config"), "--libs", "libunwind-ptrace",
-                env={"PKG_CONFIG_PATH": COMPAT / "pkgconfig"}).stdout.split()
+                env={"PKG_CONFIG_PATH": compat / "pkgconfig"}).stdout.split()
     source = ROOT / "tests/libunwind/remote.c"
     run(tool("cc"), "-D_GNU_SOURCE", source, "-o", tmp_path / "a", *flags)
-    assert run(tmp_path / "a", "whole_tables").stdout == "0 1\n"
+    for program, env in ((tmp_path / "a", {}),
+                         (built("libunwind-remote"), {"LD_LIBRARY_PATH": compat})):
+        assert run(program, "whole_tables", env=env).stdout == "0 1\n"
+        loaded = re.findall(r"lib(?:unwind|backstair)\S* => (\S+)",
+                            run("ldd", program, env=env).stdout)
+        assert len(loaded) == 4
+        assert all(pathlib.Path(path).resolve().is_relative_to(root.resolve()) for path in loaded)

@@ -8,18 +8,9 @@ import signal
 import pytest
 
 from support.harness import BUILD, ROOT, built, run, tool
+from support.signal_safe import ALLOWED, SIGNAL_SAFE, STACK_BUDGET
 
 HERE = pathlib.Path(__file__).parent
-SIGNAL_SAFE = [
-    "bks_backtrace", "bks_backtrace_from", "bks_target_self", "bks_target_read",
-    "bks_target_find_module", "bks_cursor_init", "bks_cursor_init_here", "bks_cursor_init_context",
-    "bks_cursor_step", "bks_cursor_get", "bks_cursor_set", "bks_cursor_location", "bks_cursor_stop",
-    "bks_stop_name", "bks_status_name", "bks_target_find_procedure",
-]
-ALLOWED = {"_dl_find_object", "getauxval", "getpid", "pthread_self", "syscall", "__errno_location",
-           "memchr", "memcmp", "bcmp", "memcpy", "memmove", "memset", "strchr", "strlen",
-           "__stack_chk_fail"}
-STACK_BUDGET = 4096
 
 
 def imports_of(functions, folder):
