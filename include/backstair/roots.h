@@ -62,10 +62,12 @@ BKS_API bks_status bks_cursor_init_saved(bks_cursor *cursor, const void *pc, con
  * outermost frame or, if `limit` is not NULL, at the frame that holds that address of the same
  * stack, such as the top of a fiber's.
  *
- * No root is ever skipped. It fails at a guessed frame, a walk that stops short, a root that cannot
- * be written, and a function with statepoints that is not at one. The frames before that have been
- * visited; a NULL `visit` only checks. It allocates only for a frame with over 128 roots.
- * Thread-safe. */
+ * It fails rather than skip a root: at a guessed frame, a walk that stops short, a root that cannot
+ * be written, a function with statepoints that is not at one, and an executable or library whose
+ * statepoints bks_stack_map_load() has not loaded. The frames before that have been visited; a NULL
+ * `visit` only checks. To tell that last case it reads an image's file when it first meets it, and
+ * takes one that it cannot open for native code. Otherwise it allocates only for a frame with over
+ * 128 roots. Thread-safe. */
 BKS_API bks_status bks_roots_scan(const bks_cursor *start, const void *limit,
                                   bks_root_visitor visit, void *context, bks_error *error);
 

@@ -74,8 +74,8 @@ BKS_API bks_status bks_stack_map_open_file(const char *path, bks_arch raw_arch, 
                                            bks_error *error);
 
 /* Makes the sites of the running executable or shared library that holds `address` live, as a JIT's
- * are. Until then its frames count as native. Destroy the map before the library is unloaded.
- * Thread-safe. */
+ * are. Until then bks_roots_scan() refuses its frames, if it has statepoints. Destroy the map
+ * before the library is unloaded. Thread-safe. */
 BKS_API bks_status bks_stack_map_load(const void *address, bks_stack_map **map, bks_error *error);
 
 /* Undoes the patches of a loaded map. Accepts NULL. Exclusive. */

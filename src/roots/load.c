@@ -7,6 +7,7 @@
 #include "registry/writer.h"
 #include "roots/file.h"
 #include "roots/stack_map.h"
+#include "roots/unloaded.h"
 
 static bool is_loaded(const bks_file_map *found, size_t from, size_t to) {
     uint8_t chunk[1024];
@@ -36,11 +37,8 @@ static bool matches(const bks_file_map *found, const bks_module *module) {
 }
 
 static bks_status link_in(bks_map_section *section, const bks_module *module, bks_error *error) {
-    for (const bks_map_section *other = bks_pointer(bks_live.modules); other;
-         other = bks_pointer(other->next))
-        if (other->record_count && other->records->view.address >= module->start &&
-            other->records->view.address < module->end)
-            return bks_fail(error, BKS_ERROR_OVERLAP, "its stack map is loaded already");
+    if (bks_image_is_loaded(bks_pointer(bks_live.modules), module))
+        return bks_fail(error, BKS_ERROR_OVERLAP, "its stack map is loaded already");
     BKS_TRY(bks_live_add(section, module, error));
     section->next = bks_live.modules;
     bks_atomic_store(&bks_live.modules, bks_address(section));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "jit/sites.h"
+#include "roots/unloaded.h"
 #include "roots/values.h"
 
 enum { INLINE_ROOTS = 128, POINTER = sizeof(void *) };
@@ -17,6 +18,7 @@ typedef struct scan {
     bks_pin pin;     /* NULL if no site was live at the start, and so none is on this stack */
     bks_root *roots; /* a frame's roots, and then its objects */
     size_t capacity;
+    bks_cleared_image cleared;
     bks_root inline_roots[INLINE_ROOTS];
 } scan;
 
@@ -225,11 +227,12 @@ static const bks_mapped_function *managed_at(const bks_map_section *section, uin
 }
 
 /* A frame with no statepoint is harmless only if its function has none at all. */
-BKS_NOINLINE static bks_status check_has_no_roots(const scan *s) {
+BKS_NOINLINE static bks_status check_has_no_roots(scan *s) {
     const bks_walker *walker = bks_const_walker_of(&s->cursor);
     uint64_t address = walker->frame.pc - walker->at_return_address;
     const bks_mapped_function *function = NULL;
-    bks_map_section *section = s->pin ? bks_pointer(bks_atomic_load(&bks_live.modules)) : NULL;
+    bks_map_section *loaded = s->pin ? bks_pointer(bks_atomic_load(&bks_live.modules)) : NULL;
+    bks_map_section *section = loaded;
     for (; section && !function; section = bks_pointer(bks_atomic_load(&section->next)))
         function = managed_at(section, address);
     bks_pin pin;
@@ -243,7 +246,7 @@ BKS_NOINLINE static bks_status check_has_no_roots(const scan *s) {
     if (status == BKS_OK)
         function = managed_at(section, address);
     if (!function)
-        return BKS_OK;
+        return region ? BKS_OK : bks_check_image_is_loaded(loaded, address, &s->cleared, s->error);
     return bks_fail(s->error, BKS_ERROR_UNAVAILABLE,
                     "%s has statepoints, but its frame at 0x%" PRIx64 " is not at one",
                     function->view.name ? function->view.name : "a function", walker->frame.pc);
@@ -302,6 +305,7 @@ bks_status bks_roots_scan(const bks_cursor *start, const void *limit, bks_root_v
     s.error = error;
     s.roots = s.inline_roots;
     s.capacity = INLINE_ROOTS;
+    s.cleared = (bks_cleared_image){0};
     bks_walker *walker = bks_walker_of(&s.cursor);
     if (!walker->target->is_self)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "roots are scanned in this process only");

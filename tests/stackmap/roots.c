@@ -252,6 +252,19 @@ static void errors(void) {
 #endif
 }
 
+static void refuse_image(void) {
+    EXPECT_ERROR(bks_cursor_capture(move_all, NULL), BKS_ERROR_UNAVAILABLE, "bks_stack_map_load");
+}
+
+static bks_stack_map *map;
+
+static void not_loaded(void) {
+    bks_stack_map_destroy(map);
+    (void)run_stack((frame_function *[]){pushing, NULL}, refuse_image);
+    EXPECT_OK(bks_stack_map_load(CODE(interior), &map, &error));
+    one_call();
+}
+
 int main(int count, char **arguments) {
     static const named_case cases[] = {{"this_thread", this_thread},
                                        {"without_moving", without_moving},
@@ -261,8 +274,8 @@ int main(int count, char **arguments) {
                                        {"ucontext_fiber", ucontext_fiber},
 #endif
                                        {"one_call", one_call},
+                                       {"not_loaded", not_loaded},
                                        {"errors", errors}};
-    bks_stack_map *map;
     (void)count;
     EXPECT_OK(bks_stack_map_load(CODE(interior), &map, &error));
     (void)run_cases(cases, BKS_COUNT(cases), arguments);

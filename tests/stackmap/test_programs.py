@@ -9,7 +9,8 @@ from support import harness
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 code")
 
-ROOTS = ["this_thread", "without_moving", "parked_thread", "own_fiber", "one_call", "errors"]
+ROOTS = ["this_thread", "without_moving", "parked_thread", "own_fiber", "one_call", "errors",
+         "not_loaded"]
 CASES = {
     "values": ["anyreg_values", "wide_vectors", "shadows", "patched_statepoint",
                "call_inside_patchpoint", "unloading"],
