@@ -9,7 +9,6 @@
 #include "os/file.h"
 #include "os/self.h"
 #include "symbol/elf_names.h"
-#include "symbol/module_name.h"
 #include "symbol/region_names.h"
 #include "unwind/target.h"
 
@@ -126,10 +125,8 @@ static void put_outermost(printer *p, const bks_module *module, uint64_t address
 
 static void put_module(printer *p, const bks_module *module) {
     if (module->name && module->name != p->held.function) {
-        bks_name_buffer buffer;
-        const char *name = bks_own_module_name(module->name, &buffer);
         put(p, " (");
-        put_escaped(p, name, strlen(name));
+        put_escaped(p, module->name, strlen(module->name));
         if (!(module->flags & BKS_MODULE_JIT))
             put_number(p, "+0x", p->pc - module->base, 16, 1);
         put(p, ")");

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "os/file.h"
-#include "symbol/module_name.h"
 #include "symbol/region_names.h"
 #include "symbol/symbolizer.h"
 #include "unwind/target.h"
@@ -218,10 +217,7 @@ static const bks_symbol *resolve(bks_symbolizer *symbolizer, const bks_module *m
     }
     q.lines.outer->function = q.function;
     q.lines.outer->start = q.start <= address ? q.start : 0;
-    bks_name_buffer buffer;
-    const char *module_name = bks_pool_string(
-        &symbolizer->pool,
-        symbolizer->target->is_self ? bks_own_module_name(module->name, &buffer) : module->name);
+    const char *module_name = bks_pool_string(&symbolizer->pool, module->name);
     for (bks_symbol *frame = q.lines.inner; frame; frame = (bks_symbol *)frame->outer) {
         frame->function = demangled(symbolizer, frame->function);
         frame->module = module_name;

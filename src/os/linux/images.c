@@ -50,8 +50,10 @@ static void find_eh_frame(const bks_loaded_image *image, bks_module *module) {
 static void describe(const bks_loaded_image *image, bks_module *module) {
     module->start = UINT64_MAX;
     module->base = image->bias;
-    module->name = image->name ? image->name : "/proc/self/exe";
-    module->path = strchr(module->name, '/') ? module->name : NULL;
+    module->name = image->name ? image->name : bks_executable_name();
+    module->path = !image->name               ? BKS_OWN_EXECUTABLE
+                   : strchr(image->name, '/') ? image->name
+                                              : NULL;
     for (size_t i = 0; i < image->segment_count; i++) {
         const bks_elf_segment *segment = &image->segments[i];
         uint64_t address = image->bias + segment->address;

@@ -18,6 +18,12 @@ bool bks_loader_find(uint64_t address, bks_loaded_image *image);
 
 bool bks_loader_never_unloads(const bks_loaded_image *image);
 
+/* Opens the executable even after its file is deleted or replaced. */
+#define BKS_OWN_EXECUTABLE "/proc/self/exe"
+
+/* Where the executable's file was when the library was loaded, or else BKS_OWN_EXECUTABLE. */
+const char *bks_executable_name(void);
+
 /* Where the executable's .eh_frame is, for a static one that has no .eh_frame_hdr. It reads the
  * file's section headers once. Returns false if that cannot be done. */
 bool bks_executable_eh_frame(uint64_t *link_address, uint64_t *size);
