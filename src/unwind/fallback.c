@@ -92,26 +92,32 @@ bool bks_stub_row(const bks_walker *walker, bks_row *row) {
     return true;
 }
 
-/* Whether `row` leads to an address that follows a call. Code that a dump left out gets the
- * benefit of the doubt. */
-static bool leads_to_call(const bks_walker *walker, const bks_row *row) {
-    const bks_cpu *cpu = walker->target->cpu;
-    bks_frame_state caller;
-    bks_fault ignored;
-    if (bks_evaluate_row(walker, row, &caller, &ignored) != BKS_OK)
-        return false;
-    uint64_t pc = bks_strip_signature(walker->target, caller.pc);
+bool bks_follows_call(bks_target *target, uint64_t pc) {
+    const bks_cpu *cpu = target->cpu;
     uint8_t code[8];
-    bks_status status = bks_target_read(walker->target, pc - sizeof code, code, sizeof code);
+    bks_status status = bks_target_read(target, pc - sizeof code, code, sizeof code);
     if (status != BKS_OK)
         return status == BKS_ERROR_NOT_IN_DUMP;
     if (cpu->ends_in_call(code))
         return true;
     /* A signal handler's or a fiber's return address was planted rather than pushed by a call. */
-    return match(walker->target, pc, true, cpu->stubs, cpu->stub_count) != NULL;
+    return match(target, pc, true, cpu->stubs, cpu->stub_count) != NULL;
 }
 
-bool bks_at_wild_call(const bks_walker *walker) {
+static bool leads_to_call(const bks_walker *walker, const bks_row *row) {
+    bks_frame_state caller;
+    bks_fault ignored;
+    return bks_evaluate_row(walker, row, &caller, &ignored) == BKS_OK &&
+           bks_follows_call(walker->target, bks_strip_signature(walker->target, caller.pc));
+}
+
+bool bks_at_wild_call(const bks_walker *walker, bool in_module) {
+    const bks_target *target = walker->target;
+    if (!walker->at_return_address && target->is_data &&
+        target->is_data(target->context, walker->frame.pc))
+        return true;
+    if (in_module)
+        return false;
     uint8_t byte;
     if (bks_target_read(walker->target, walker->frame.pc, &byte, 1) == BKS_ERROR_UNMAPPED)
         return true;

@@ -10,8 +10,12 @@ bool bks_stub_row(const bks_walker *walker, bks_row *row);
 /* Whether the PC is in Linux's signal trampoline, whose frame has a known layout. */
 bool bks_at_sigreturn(const bks_walker *walker);
 
-/* Whether the PC cannot be read, or is where a pointer that was just called points. */
-bool bks_at_wild_call(const bks_walker *walker);
+/* Whether nothing can have run at the PC. The frame pointer is then still the caller's, and
+ * following it would skip the very function that made the call. */
+bool bks_at_wild_call(const bks_walker *walker, bool in_module);
+
+/* Whether `pc` can be a return address. Code that a dump left out gets the benefit of the doubt. */
+bool bks_follows_call(bks_target *target, uint64_t pc);
 
 /* A call that went to an address where there is no code. */
 bool bks_wild_call_row(const bks_walker *walker, bks_row *row);

@@ -67,8 +67,11 @@ bks_status bks_target_create(const bks_accessors *accessors, void *context, bks_
     bks_remote *remote = calloc(1, sizeof *remote);
     if (!remote)
         return bks_fail_no_memory(error);
-    remote->target =
-        (bks_target){ours, context, cpu, {remote, read_memory, view_memory}, &services, false};
+    remote->target = (bks_target){.accessors = ours,
+                                  .context = context,
+                                  .cpu = cpu,
+                                  .memory = {remote, read_memory, view_memory},
+                                  .services = &services};
     *target = &remote->target;
     return BKS_OK;
 }

@@ -57,7 +57,7 @@ BKS_NOINLINE static bks_status choose_from_tables(bks_walker *walker, choice *ch
 static bool choose_guess(const bks_walker *walker, const surroundings *around, choice *chosen) {
     /* Win64 code uses its frame register in other ways, so there is no chain to follow. */
     bool has_chain = !walker->target->accessors.windows;
-    bool is_wild = !around->in_module && bks_at_wild_call(walker);
+    bool is_wild = bks_at_wild_call(walker, around->in_module);
     chosen->is_guess = true;
     chosen->method = BKS_METHOD_FRAME_POINTER;
     if (!is_wild && has_chain && bks_frame_pointer_row(walker, false, &chosen->row))

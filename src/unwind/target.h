@@ -24,6 +24,8 @@ struct bks_target {
     bks_memory memory;
     const bks_target_services *services;
     bool is_self;
+    /* Optional, for a target that knows its mappings: whether no code can run at `address`. */
+    bool (*is_data)(const void *context, uint64_t address);
 };
 
 /* Like bks_target_find_module(), but leaves the pin, which may be NULL, to the caller. */

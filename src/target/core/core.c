@@ -4,6 +4,7 @@
 
 #include "arch/cpu.h"
 #include "os/file.h"
+#include "target/options.h"
 
 const bks_core_segment *bks_core_segment_at(const bks_core *core, uint64_t address) {
     size_t below = bks_count_at_or_below(&core->segments, sizeof(bks_core_segment), address);
@@ -196,7 +197,7 @@ static bks_status open_bytes(bks_span file, bool take_file, const bks_open_optio
     accessors.read = bks_core_read;
     accessors.destroy = destroy;
     if (status == BKS_OK)
-        status = bks_target_create(&accessors, core, &core->space.target, error);
+        status = bks_userspace_make_target(&core->space, &accessors, error);
     if (status != BKS_OK) {
         destroy(core);
         return status;
@@ -230,6 +231,8 @@ static bks_status refuse_compressed(bks_span file, bks_error *error) {
 
 bks_status bks_target_open_core(const char *path, const bks_open_options *options,
                                 bks_target **target, bks_error *error) {
+    bks_open_options checked;
+    BKS_TRY(bks_open_options_import(&checked, options, error));
     if (!path || !target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the path and the target must not be NULL");
     bks_span file;

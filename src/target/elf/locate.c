@@ -219,9 +219,10 @@ static void report(const search *s) {
     if (strlen(id) > 2)
         memmove(id + 2, id + 3, strlen(id + 2));
     bks_userspace_warn(s->space,
-                       "no file for %s%s%s%s: %s; name its folder with --search or --sysroot",
+                       "no file for %s%s%s%s: %s; name %sits folder with --search or --sysroot",
                        s->image->name, id[0] ? " (build ID " : "", id, id[0] ? ")" : "",
-                       s->rejection.status ? s->rejection.message : "it was not found");
+                       s->rejection.status ? s->rejection.message : "it was not found",
+                       s->image->is_program ? "it with --exe, or " : "");
 }
 
 bks_status bks_image_locate(bks_userspace *space, bks_image *image) {

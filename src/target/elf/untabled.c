@@ -4,33 +4,9 @@
 #include "target/elf/image.h"
 #include "unwind/fallback.h"
 
-static void describe_leaf(const bks_cpu *cpu, bks_frame_layout *layout) {
-    layout->base = cpu->sp;
-    layout->sp_offset = cpu->call_push;
-    layout->kept = cpu->preserved;
-    if (cpu->call_push)
-        layout->saved = BKS_BIT(cpu->return_slot);
-    else
-        layout->kept |= BKS_BIT(cpu->return_slot);
-}
-
-/* Nothing can have run at a PC in data, so the frame pointer is still the caller's, and following
- * it would skip the very function that made the wild call. */
-static bool describe_wild_call(const bks_walker *walker, bks_frame_layout *layout) {
-    bks_row row;
-    describe_leaf(walker->target->cpu, layout);
-    layout->guessed = true;
-    return bks_wild_call_row(walker, &row);
-}
-
-static bool holds_return_address(const bks_walker *walker, uint64_t slot) {
-    /* The test for a wild call asks the same of the word at the SP. */
-    bks_walker at_slot = *walker;
-    bks_row row;
-    at_slot.at_return_address = false;
-    at_slot.frame.sp = slot;
-    bks_frame_set_value(&at_slot.frame, BKS_X86_RSP, slot);
-    return bks_wild_call_row(&at_slot, &row);
+static bool holds_return_address(bks_target *target, uint64_t slot) {
+    uint64_t pc;
+    return bks_target_read(target, slot, &pc, sizeof pc) == BKS_OK && bks_follows_call(target, pc);
 }
 
 /* So that a frame that does keep a frame pointer is reported as such. */
@@ -53,7 +29,7 @@ static bool describe_by_epilogue(const bks_cursor *cursor, bks_frame_layout *lay
     if (bks_cursor_get(cursor, BKS_REGISTER_FP, &place.fp) != BKS_OK)
         place.fp = 0;
     if (!bks_x86_follow_to_return(&walker->target->memory, &place, layout) ||
-        !holds_return_address(walker, place.sp + (uint64_t)layout->offsets[BKS_X86_RIP]))
+        !holds_return_address(walker->target, place.sp + (uint64_t)layout->offsets[BKS_X86_RIP]))
         return false;
     count_from_frame_pointer(&place, layout);
     return true;
@@ -62,14 +38,13 @@ static bool describe_by_epilogue(const bks_cursor *cursor, bks_frame_layout *lay
 static bool describe(const bks_userspace *space, const bks_cursor *cursor,
                      bks_frame_layout *layout) {
     const bks_walker *walker = bks_const_walker_of(cursor);
-    bool may_guess = walker->flags & BKS_WALK_GUESS;
-    if (!walker->at_return_address && space->is_data(space, walker->frame.pc))
-        return may_guess && describe_wild_call(walker, layout);
+    if (!(walker->flags & BKS_WALK_GUESS) || bks_at_wild_call(walker, true))
+        return false;
     /* A JIT's code need not keep to the ABI, and holds data among its instructions. */
     const bks_image *image = bks_image_holding(space, walker->frame.pc - walker->at_return_address);
     if (space->arch != BKS_ARCH_X86_64 || !image || image->module.file_status != BKS_OK)
         return false;
-    return may_guess && describe_by_epilogue(cursor, layout);
+    return describe_by_epilogue(cursor, layout);
 }
 
 bks_status bks_describe_untabled(void *context, uint64_t thread, const bks_cursor *cursor,

@@ -7,6 +7,7 @@
 #include "target/elf/untabled.h"
 #include "target/foreign/foreign.h"
 #include "target/options.h"
+#include "unwind/target.h"
 
 char *bks_copy_text(const char *text, size_t length) {
     char *copy = malloc(length + 1);
@@ -186,6 +187,18 @@ static bks_status stack_bounds(void *context, uint64_t handle, uint64_t sp, uint
 static const char *warning_at(void *context, size_t index) {
     const bks_writer *warnings = &((const bks_userspace *)context)->warnings;
     return index < BKS_ITEM_COUNT(*warnings, char *) ? BKS_ITEMS(*warnings, char *)[index] : NULL;
+}
+
+static bool is_data(const void *context, uint64_t address) {
+    const bks_userspace *space = context;
+    return space->is_data(space, address);
+}
+
+bks_status bks_userspace_make_target(bks_userspace *space, const bks_accessors *accessors,
+                                     bks_error *error) {
+    BKS_TRY(bks_target_create(accessors, space, &space->target, error));
+    space->target->is_data = is_data;
+    return BKS_OK;
 }
 
 bks_accessors bks_userspace_accessors(const bks_userspace *space, const char *kind) {

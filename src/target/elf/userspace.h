@@ -73,6 +73,10 @@ void bks_userspace_deinit(bks_userspace *space);
 /* The accessors for modules, threads and warnings, whose context is the space. */
 bks_accessors bks_userspace_accessors(const bks_userspace *space, const char *kind);
 
+/* Sets space->target, whose context is `space`. */
+bks_status bks_userspace_make_target(bks_userspace *space, const bks_accessors *accessors,
+                                     bks_error *error);
+
 /* Says each thing once. */
 void bks_userspace_warn(bks_userspace *space, const char *format, ...) BKS_PRINTF(2, 3);
 

@@ -225,7 +225,7 @@ bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options
     accessors.refresh = refresh;
     accessors.destroy = destroy;
     if (status == BKS_OK)
-        status = bks_target_create(&accessors, process, &process->space.target, error);
+        status = bks_userspace_make_target(&process->space, &accessors, error);
     if (status != BKS_OK) {
         destroy(process);
         return status;
