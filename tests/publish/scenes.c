@@ -133,19 +133,9 @@ static void reuse_descriptors(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } scenes[] = {{"backtrace", use_backtrace}, {"reuse", reuse_address}, {"many", wait_among_many},
-                  {"packed", wait_in_packed},   {"spin", spin_and_fork},  {"files", write_files},
-                  {"daemon", reuse_descriptors}};
-    for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++) {
-        if (!strcmp(argv[1], scenes[i].name)) {
-            jit = relay_jit(0, 0);
-            scenes[i].run();
-            bks_jit_destroy(jit);
-            return 0;
-        }
-    }
-    return 2;
+    static const relay_scene scenes[] = {{"backtrace", use_backtrace}, {"reuse", reuse_address},
+                                         {"many", wait_among_many},    {"packed", wait_in_packed},
+                                         {"spin", spin_and_fork},      {"files", write_files},
+                                         {"daemon", reuse_descriptors}};
+    return argc ? relay_play(scenes, sizeof scenes / sizeof *scenes, argv, &jit) : 2;
 }

@@ -154,19 +154,9 @@ static void follow_chain(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } scenes[] = {{"unwinders", name_unwinders},       {"churn", churn_alone},
-                  {"concurrent", churn_beside_throws}, {"interleaved", interleave},
-                  {"personality", use_personality},    {"chain", follow_chain}};
-    for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++) {
-        if (!strcmp(argv[1], scenes[i].name)) {
-            jit = relay_jit(0, 0);
-            scenes[i].run();
-            bks_jit_destroy(jit);
-            return 0;
-        }
-    }
-    return 2;
+    static const relay_scene scenes[] = {
+        {"unwinders", name_unwinders},       {"churn", churn_alone},
+        {"concurrent", churn_beside_throws}, {"interleaved", interleave},
+        {"personality", use_personality},    {"chain", follow_chain}};
+    return argc ? relay_play(scenes, sizeof scenes / sizeof *scenes, argv, &jit) : 2;
 }

@@ -67,4 +67,22 @@ static inline bks_region relay_add(bks_jit *jit, const char *name) {
 
 static inline void relay_run(void *const *list) { ((relay_code)list[0])(list + 1); }
 
+typedef struct relay_scene {
+    const char *name;
+    void (*run)(void);
+} relay_scene;
+
+/* For main(): runs the scene that the only argument names, with a new JIT in *jit. */
+static inline int relay_play(const relay_scene *scenes, size_t count, char **argv, bks_jit **jit) {
+    for (size_t i = 0; argv[1] && !argv[2] && i < count; i++) {
+        if (!strcmp(argv[1], scenes[i].name)) {
+            *jit = relay_jit(0, 0);
+            scenes[i].run();
+            bks_jit_destroy(*jit);
+            return 0;
+        }
+    }
+    return 2;
+}
+
 #endif
