@@ -1,5 +1,6 @@
 /* mingw leaves DWARF in a PE image's sections. libdw reads ELF alone, so it gets a table of ELF
- * sections whose data are those. */
+ * sections whose data are those. The few header fields that this takes are read here, because an
+ * adapter sees only the public headers, and the core's PE parser is not worth a place in them. */
 #include <stdlib.h>
 #include <string.h>
 
