@@ -11,6 +11,7 @@
 
 bool cli_json;
 static const cli_command *running;
+static cli_list given; /* the options' names */
 
 static void report(const char *prefix, const char *format, va_list arguments) CLI_PRINTF(2, 0);
 static void report(const char *prefix, const char *format, va_list arguments) {
@@ -95,7 +96,8 @@ static const cli_option *table_at(const cli_command *command, size_t index) {
         return command->flags & CLI_JSON ? json : none;
     if (index == 1)
         return command->options ? command->options : none;
-    return command->flags & CLI_OPENS ? open_options_at(index - 2) : NULL;
+    unsigned needed = index == 2 ? CLI_OPENS : CLI_EVERY_INPUT;
+    return command->flags & needed ? open_options_at(index - 2) : NULL;
 }
 
 static const cli_option *find_option(const cli_command *command, const char *name, size_t length) {
@@ -136,10 +138,19 @@ static int take_option(const cli_command *command, char ***at) {
         return cli_usage_error("%s takes no value", option->name);
     if (!value && option->value && !(value = *++*at))
         return cli_usage_error("%s needs a value: %s", option->name, option->value);
+    (void)cli_store_list(option->name, &given);
     const char *expected = option->store(value, option->destination);
     if (expected)
         return cli_usage_error("%s takes %s, not \"%s\"", option->name, expected, value);
     return EXIT_DONE;
+}
+
+const char *cli_first_given(const cli_option *table) {
+    for (size_t i = 0; i < given.count; i++)
+        for (const cli_option *option = table; option && option->name; option++)
+            if (option->name == given.items[i])
+                return option->name;
+    return NULL;
 }
 
 int cli_run(const cli_command *command, char **arguments) {

@@ -46,9 +46,10 @@ const char *cli_store_list(const char *text, void *destination);   /* cli_list *
 bool cli_parse_number(const char *text, uint64_t *value);
 
 enum {
-    CLI_JSON = 1,        /* takes --json, which sets cli_json */
-    CLI_OPENS = 2,       /* takes the options of open_target() */
-    CLI_RUNS_PROGRAM = 4 /* its first operand ends the options, and more may follow */
+    CLI_JSON = 1,         /* takes --json, which sets cli_json */
+    CLI_OPENS = 2,        /* takes the options of open_target() */
+    CLI_RUNS_PROGRAM = 4, /* its first operand ends the options, and more may follow */
+    CLI_EVERY_INPUT = 8   /* with CLI_OPENS: takes those of each input_kind too */
 };
 
 typedef struct cli_command {
@@ -66,6 +67,9 @@ extern bool cli_json;
 
 /* Parses the arguments that follow the command's name, and runs it. */
 int cli_run(const cli_command *command, char **arguments);
+
+/* The name of an option of `table` that was given, or NULL. */
+const char *cli_first_given(const cli_option *table);
 
 /* These print one escaped line to stderr. They return EXIT_BAD_INPUT and EXIT_USAGE. */
 int cli_fail(const char *format, ...) CLI_PRINTF(1, 2);

@@ -87,6 +87,17 @@ static void check_folder(const char *option, const char *path) {
         cli_warn("%s %s: there is no such folder", option, path);
 }
 
+/* An ignored filter would pass every thread off as a match. */
+static int check_options(const char *operand, const char *target_kind) {
+    for (const input_kind *const *kind = kinds; *kind; kind++) {
+        const char *name = cli_first_given((*kind)->options);
+        if (name && strcmp(target_kind, (*kind)->target_kind) != 0)
+            return cli_usage_error("%s is for %s dumps, and %s is a %s", name, (*kind)->target_kind,
+                                   operand, target_kind);
+    }
+    return EXIT_DONE;
+}
+
 int open_target(const char *operand, unsigned flags, bks_target **target) {
     check_folder("--sysroot", sysroot);
     for (size_t i = 0; i < search.count; i++)
@@ -94,6 +105,8 @@ int open_target(const char *operand, unsigned flags, bks_target **target) {
     bks_error error = {0};
     bks_status status;
     if (open_is_pid(operand)) {
+        if (check_options(operand, "process") != EXIT_DONE)
+            return EXIT_USAGE;
         status = open_process(operand, flags, target, &error);
     } else {
         input_file file;
@@ -101,7 +114,14 @@ int open_target(const char *operand, unsigned flags, bks_target **target) {
             return EXIT_BAD_INPUT;
         status = open_dump(&file, flags, target, &error);
     }
-    return status == BKS_OK ? EXIT_DONE : cli_fail("%s", error.message);
+    if (status != BKS_OK)
+        return cli_fail("%s", error.message);
+    int result = check_options(operand, bks_target_kind(*target));
+    if (result != EXIT_DONE) {
+        bks_target_destroy(*target);
+        *target = NULL;
+    }
+    return result;
 }
 
 void open_describe_json(const bks_target *target) {

@@ -14,7 +14,8 @@ typedef struct input_file {
 
 /* A kind of dump beyond plain cores and minidumps. Each is asked before those are tried. */
 typedef struct input_kind {
-    const cli_option *options; /* offered by every command that opens a target; or NULL */
+    const cli_option *options; /* offered under CLI_EVERY_INPUT; or NULL */
+    const char *target_kind;   /* the only bks_target_kind() that those options suit */
     bool (*claims)(const input_file *file);
     bks_status (*open)(const input_file *file, const bks_open_options *options, bks_target **target,
                        bks_error *error);
@@ -29,7 +30,7 @@ bks_open_options open_settings(void);
 /* An operand of digits alone is a pid; write ./123 for a file of that name. */
 bool open_is_pid(const char *operand);
 
-/* These return EXIT_DONE, or print why not. `flags` are BKS_OPEN_*. */
+/* These return EXIT_DONE, or print why not and return the exit status. `flags` are BKS_OPEN_*. */
 int open_peek(const char *path, input_file *file);
 int open_target(const char *operand, unsigned flags, bks_target **target);
 

@@ -144,4 +144,4 @@ static bks_status open_kernel(const input_file *file, const bks_open_options *co
     return status;
 }
 
-const input_kind kernel_input = {options, claims, open_kernel};
+const input_kind kernel_input = {options, "kernel", claims, open_kernel};

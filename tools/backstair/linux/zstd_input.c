@@ -163,4 +163,4 @@ static bool claims_zstd(const input_file *file) {
     return memcmp(file->head, "\x28\xb5\x2f\xfd", 4) == 0;
 }
 
-const input_kind zstd_input = {NULL, claims_zstd, open_zstd};
+const input_kind zstd_input = {NULL, NULL, claims_zstd, open_zstd};

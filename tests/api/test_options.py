@@ -1,0 +1,23 @@
+"""An option that would do nothing is refused."""
+
+import pytest
+
+from support import harness
+
+KERNEL_OPTIONS = [("--pid", "1"), ("--cpu", "0"), ("--state", "D"), ("--vmlinux", "vmlinux"),
+                  ("--registers", "registers.txt"), ("--low-ram", "1")]
+
+
+@pytest.fixture(scope="module")
+def child():
+    with harness.running("sh", "-c", "echo ready; read line") as process:
+        yield process.pid
+
+
+@pytest.mark.parametrize("option, value", KERNEL_OPTIONS)
+def test_kernel_options_are_for_the_stacks_of_kernels(child, option, value):
+    harness.built("libbackstair-kernel.so")
+    done = harness.backstair("stack", child, option, value, status=2)
+    assert f"{option} is for kernel dumps, and {child} is a process" in done.stderr
+    for command in ("regions", "stackmap"):
+        assert "has no option" in harness.backstair(command, child, option, value, status=2).stderr
