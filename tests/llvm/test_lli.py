@@ -1,5 +1,6 @@
 """backstair-lli as a command, the examples and the demo."""
 
+import platform
 import re
 import signal
 
@@ -34,9 +35,21 @@ def test_missing_files_are_named(tmp_path):
     assert "absent.so" in harness.run(command, "--load", tmp_path / "absent.so", status=1).stderr
 
 
-@pytest.mark.parametrize("arguments", [[], ["--engine", "v8", "a.ll"], ["--engine"], ["--what"]])
+@pytest.mark.parametrize("arguments", [[], ["--engine", "v8", "a.ll"], ["--engine"], ["--what"],
+                                       ["--eng=mcjit", "a.ll"]])
 def test_wrong_usage(arguments):
     assert "--help" in harness.run(harness.built("backstair-lli"), *arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("triple, runs", [
+    ("riscv64-linux-gnu", False), ("i686-linux-gnu", False), ("{}-pc-windows-msvc", False),
+    ("{}-apple-macosx14.0.0", False), ("{}-linux-gnu", True), ("{}", True)])
+def test_only_this_machines_triple_runs(triple, runs, tmp_path):
+    triple = triple.format(platform.machine())
+    path = tmp_path / "triple.ll"
+    path.write_text(f'target triple = "{triple}"\ndefine i32 @main() {{ ret i32 7 }}')
+    done = harness.run(harness.built("backstair-lli"), path, status=7 if runs else 1)
+    assert (f"its target triple is {triple}," in done.stderr) != runs
 
 
 def test_text_with_no_triple_runs(engine, release, tmp_path):

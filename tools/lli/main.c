@@ -5,6 +5,7 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Support.h>
+#include <llvm-c/TargetMachine.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +60,16 @@ typedef struct settings {
     bool add_tables;
 } settings;
 
+/* getopt_long() takes any unique prefix, which a later option could make ambiguous. */
+static int next_option(int argc, char **argv, const struct option *options) {
+    const char *word = argv[optind];
+    int index = -1;
+    int option = getopt_long(argc, argv, "+h", options, &index);
+    if (index >= 0 && strcspn(word, "=") != strlen("--") + strlen(options[index].name))
+        misused("options cannot be abbreviated");
+    return option;
+}
+
 static settings parse_options(int argc, char **argv) {
     static const struct option options[] = {{"engine", required_argument, NULL, 'e'},
                                             {"load", required_argument, NULL, 'l'},
@@ -68,7 +79,7 @@ static settings parse_options(int argc, char **argv) {
                                             {"llvm", required_argument, NULL, 'o'},
                                             {NULL, 0, NULL, 0}};
     settings chosen = {ENGINE_ORC_JITLINK, true};
-    for (int option; (option = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
+    for (int option; (option = next_option(argc, argv, options)) != -1;) {
         switch (option) {
         case 'e':
             if (!engine_kind_named(optarg, &chosen.kind))
@@ -98,10 +109,46 @@ static settings parse_options(int argc, char **argv) {
     return chosen;
 }
 
+static LLVMTargetRef cpu_of(const char *triple) {
+    LLVMTargetRef target = NULL;
+    char *why = NULL;
+    (void)LLVMGetTargetFromTriple(triple, &target, &why);
+    LLVMDisposeMessage(why);
+    return target;
+}
+
+/* A normalized triple is CPU-vendor-system-environment. One that names no system suits any. */
+static bool has_our_system(const char *triple) {
+    char system[64] = "unknown";
+    (void)sscanf(triple, "%*[^-]-%*[^-]-%63[^-]", system);
+    if (strstr(triple, "x32") || strstr(triple, "ilp32"))
+        return false;
+    return !strcmp(system, "linux") || !strcmp(system, "unknown") || !strcmp(system, "none");
+}
+
+/* ORC would compile it for this machine all the same, with the other's calling convention and type
+ * sizes already built into the IR. */
+static void refuse_foreign(LLVMModuleRef module) {
+    const char *given = LLVMGetTarget(module);
+    if (!*given)
+        return;
+    char *host = LLVMGetDefaultTargetTriple();
+    char *triple = LLVMNormalizeTargetTriple(given);
+    if (cpu_of(triple) != cpu_of(host) || !has_our_system(triple)) {
+        char message[256];
+        (void)snprintf(message, sizeof message, "its target triple is %.80s, and this is %.80s",
+                       given, host);
+        die(message);
+    }
+    LLVMDisposeMessage(triple);
+    LLVMDisposeMessage(host);
+}
+
 static void load(llvm_engine *engine, const settings *chosen) {
     LLVMModuleRef module = engine_read(engine, input);
     if (!module)
         die(engine->error.message);
+    refuse_foreign(module);
     LLVMValueRef entry = LLVMGetNamedFunction(module, "main");
     if (!entry || LLVMIsDeclaration(entry))
         die("it defines no main()");
