@@ -67,7 +67,8 @@ bks_status bks_patch_route(bks_patch *patch, uint64_t target, uint64_t *destinat
     return BKS_OK;
 }
 
-bks_status bks_patch_branch(bks_patch *patch, bks_form form, uint64_t target, bks_error *error) {
+static bks_status branch_locked(bks_patch *patch, bks_form form, uint64_t target,
+                                bks_error *error) {
     if (!target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the target is NULL");
     BKS_TRY(check_room(patch, BKS_BRANCH_SIZE, error));
@@ -87,7 +88,7 @@ bks_status bks_patch_branch(bks_patch *patch, bks_form form, uint64_t target, bk
 
 static bks_status branch(bks_patch *patch, bks_form form, const void *target, bks_error *error) {
     bks_os_lock_writers();
-    bks_status status = bks_patch_branch(patch, form, bks_address(target), error);
+    bks_status status = branch_locked(patch, form, bks_address(target), error);
     bks_os_unlock_writers();
     return status;
 }
@@ -106,7 +107,7 @@ bks_status bks_patch_set_hook(bks_patch *patch, void (*trampoline)(void), bks_ho
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the hook is NULL");
     bks_os_lock_writers();
     uint64_t address = (uint64_t)(uintptr_t)trampoline;
-    bks_status status = bks_patch_branch(patch, BKS_FORM_CALL, address, error);
+    bks_status status = branch_locked(patch, BKS_FORM_CALL, address, error);
     if (status == BKS_OK) {
         patch->hook = hook;
         patch->hook_context = context;

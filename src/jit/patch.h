@@ -41,8 +41,6 @@ struct bks_patch {
     uint8_t original[]; /* `size` bytes, and as many again to compose a change in */
 };
 
-bks_status bks_patch_branch(bks_patch *patch, bks_form form, uint64_t target, bks_error *error);
-
 /* Has the site call `trampoline`, and that `hook`. It takes the lock itself. */
 bks_status bks_patch_set_hook(bks_patch *patch, void (*trampoline)(void), bks_hook hook,
                               void *context, bks_error *error);

@@ -45,8 +45,9 @@ static bks_status fetch_info(const bks_win64_tables *tables, uint64_t address, v
                : bks_fault_set(fault, status, "the unwind info cannot be read", address);
 }
 
-bks_status bks_win64_resolve(const bks_win64_tables *tables, bks_win64_entry *entry,
-                             bks_fault *fault) {
+/* Replaces an indirect entry with the one that it refers to. */
+static bks_status resolve(const bks_win64_tables *tables, bks_win64_entry *entry,
+                          bks_fault *fault) {
     for (unsigned depth = 0; entry->info & BKS_WIN64_INDIRECT; depth++) {
         uint64_t address = tables->base + entry->info - BKS_WIN64_INDIRECT;
         if (depth == BKS_WIN64_MAX_CHAIN)
@@ -89,7 +90,7 @@ static bks_status refuse_version(const bks_win64_info *info, bks_fault *fault) {
 
 bks_status bks_win64_read_info(const bks_win64_tables *tables, bks_win64_entry entry,
                                bks_win64_info *info, bks_fault *fault) {
-    BKS_TRY(bks_win64_resolve(tables, &entry, fault));
+    BKS_TRY(resolve(tables, &entry, fault));
     info->address = tables->base + entry.info;
     bks_win64_header header;
     BKS_TRY(fetch_info(tables, info->address, &header, sizeof header, fault));

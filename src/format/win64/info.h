@@ -54,10 +54,6 @@ bks_status bks_win64_entry_at(const bks_win64_tables *tables, size_t index, bks_
 bks_status bks_win64_find_entry(const bks_win64_tables *tables, uint64_t address,
                                 bks_win64_entry *entry, bks_fault *fault);
 
-/* Replaces an indirect entry with the one that it refers to. */
-bks_status bks_win64_resolve(const bks_win64_tables *tables, bks_win64_entry *entry,
-                             bks_fault *fault);
-
 /* Reads the info of an entry, which may be indirect, and checks every code in it. */
 bks_status bks_win64_read_info(const bks_win64_tables *tables, bks_win64_entry entry,
                                bks_win64_info *info, bks_fault *fault);

@@ -54,7 +54,6 @@ enum {
     BKS_PT_DYNAMIC = 2,
     BKS_PT_INTERP = 3,
     BKS_PT_NOTE = 4,
-    BKS_PT_PHDR = 6,
     BKS_PT_GNU_EH_FRAME = 0x6474e550
 };
 enum {
@@ -80,17 +79,10 @@ enum { BKS_SHF_WRITE = 1, BKS_SHF_ALLOC = 2, BKS_SHF_EXECINSTR = 4, BKS_SHF_COMP
 enum {
     BKS_SHN_UNDEF = 0,
     BKS_SHN_LORESERVE = 0xff00,
-    BKS_SHN_ABS = 0xfff1,
     BKS_SHN_XINDEX = 0xffff,
     BKS_PN_XNUM = 0xffff
 };
-enum {
-    BKS_STT_NOTYPE = 0,
-    BKS_STT_OBJECT = 1,
-    BKS_STT_FUNC = 2,
-    BKS_STT_SECTION = 3,
-    BKS_STT_GNU_IFUNC = 10
-};
+enum { BKS_STT_NOTYPE = 0, BKS_STT_FUNC = 2, BKS_STT_SECTION = 3, BKS_STT_GNU_IFUNC = 10 };
 enum { BKS_STB_LOCAL = 0, BKS_STB_GLOBAL = 1, BKS_STB_WEAK = 2 };
 enum { BKS_NT_GNU_BUILD_ID = 3 };
 

@@ -54,9 +54,6 @@ enum {
     S_ENVBLOCK = 0x113d,
     S_LOCAL = 0x113e,
     S_DEFRANGE_REGISTER = 0x1141,
-    S_DEFRANGE_FRAMEPOINTER_REL = 0x1142,
-    S_DEFRANGE_SUBFIELD_REGISTER = 0x1143,
-    S_DEFRANGE_FRAMEPOINTER_REL_FULL_SCOPE = 0x1144,
     S_DEFRANGE_REGISTER_REL = 0x1145,
     S_LPROC32_ID = 0x1146,
     S_GPROC32_ID = 0x1147,
@@ -140,7 +137,7 @@ typedef struct bks_cv_public {
     uint32_t flags, offset;
     uint16_t section;
 } bks_cv_public;
-enum { BKS_CV_PUBLIC_CODE = 1, BKS_CV_PUBLIC_FUNCTION = 2 };
+enum { BKS_CV_PUBLIC_FUNCTION = 2 };
 
 typedef struct bks_cv_data {
     uint32_t type, offset;

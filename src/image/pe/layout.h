@@ -8,7 +8,6 @@ enum {
     BKS_PE_DOS_MAGIC = 0x5a4d,     /* "MZ" */
     BKS_PE_DOS_LINK_OFFSET = 0x3c, /* holds the offset of the signature */
     BKS_PE_SIGNATURE = 0x4550,     /* "PE\0\0"; the COFF header follows it */
-    BKS_PE_MAGIC_32 = 0x10b,
     BKS_PE_MAGIC_64 = 0x20b
 };
 
@@ -31,9 +30,7 @@ typedef struct bks_coff_big_header {
 
 enum {
     BKS_PE_DIRECTORY_EXPORT = 0,
-    BKS_PE_DIRECTORY_IMPORT = 1,
     BKS_PE_DIRECTORY_EXCEPTION = 3,
-    BKS_PE_DIRECTORY_RELOCATION = 5,
     BKS_PE_DIRECTORY_DEBUG = 6,
     BKS_PE_DIRECTORY_COUNT = 16
 };
@@ -65,10 +62,8 @@ typedef struct bks_coff_section {
 
 #define BKS_SCN_CODE 0x00000020U
 #define BKS_SCN_INITIALIZED 0x00000040U
-#define BKS_SCN_UNINITIALIZED 0x00000080U
 #define BKS_SCN_INFO 0x00000200U
 #define BKS_SCN_REMOVE 0x00000800U
-#define BKS_SCN_COMDAT 0x00001000U
 #define BKS_SCN_MANY_RELOCATIONS 0x01000000U
 #define BKS_SCN_DISCARDABLE 0x02000000U
 #define BKS_SCN_EXECUTE 0x20000000U
@@ -78,23 +73,14 @@ typedef struct bks_coff_section {
 /* These records are not aligned in a file, so they are read field by field. */
 enum { BKS_COFF_SYMBOL_SIZE = 18, BKS_COFF_BIG_SYMBOL_SIZE = 20, BKS_COFF_RELOCATION_SIZE = 10 };
 
-enum { BKS_COFF_UNDEFINED = 0, BKS_COFF_ABSOLUTE = -1, BKS_COFF_DEBUG = -2 }; /* section numbers */
+enum { BKS_COFF_UNDEFINED = 0 }; /* a section number */
 enum { BKS_COFF_TYPE_FUNCTION = 0x20 };
-enum {
-    BKS_COFF_CLASS_EXTERNAL = 2,
-    BKS_COFF_CLASS_STATIC = 3,
-    BKS_COFF_CLASS_LABEL = 6,
-    BKS_COFF_CLASS_FILE = 103,
-    BKS_COFF_CLASS_WEAK_EXTERNAL = 105
-};
+enum { BKS_COFF_CLASS_EXTERNAL = 2, BKS_COFF_CLASS_WEAK_EXTERNAL = 105 };
 
 enum {
-    BKS_REL_AMD64_ABSOLUTE = 0,
     BKS_REL_AMD64_ADDR64 = 1,
-    BKS_REL_AMD64_ADDR32 = 2,
     BKS_REL_AMD64_ADDR32NB = 3,
     BKS_REL_AMD64_REL32 = 4, /* the next five have 1 to 5 more bytes before the next instruction */
-    BKS_REL_AMD64_REL32_5 = 9,
     BKS_REL_AMD64_SECTION = 10,
     BKS_REL_AMD64_SECREL = 11
 };

@@ -90,11 +90,6 @@ static void allow_direct_loads(bks_walker *walker) {
     walker->window = bks_window_at(bks_os_stack_pointer());
 }
 
-void bks_walker_init_self(bks_walker *walker, uint32_t flags) {
-    bks_walker_init(walker, &self, flags);
-    allow_direct_loads(walker);
-}
-
 bks_status bks_cursor_init_captured(bks_cursor *cursor, uint32_t flags,
                                     const bks_registers *registers) {
     bks_status status = bks_cursor_init(cursor, &self, registers, flags | BKS_WALK_RETURN_ADDRESS);
@@ -116,7 +111,8 @@ static void leave_swapcontext(bks_walker *walker, const void *context) {
 
 bks_status bks_cursor_init_context(bks_cursor *cursor, const void *context, uint32_t flags) {
     bks_walker *walker = bks_walker_of(cursor);
-    bks_walker_init_self(walker, flags);
+    bks_walker_init(walker, &self, flags);
+    allow_direct_loads(walker);
     for (unsigned slot = 0; slot < BKS_SLOT_COUNT; slot++) {
         uint64_t address = bks_os_context_slot(context, slot);
         if (address)
