@@ -29,6 +29,8 @@ static bks_status thread_at(void *context, size_t index, bks_thread *thread) {
 
 static const char *warning_at(void *context, size_t index) {
     const kernel *self = context;
+    if (index == self->warnings.count && self->has_lost_warnings)
+        return "out of memory; some warnings are lost";
     return index < self->warnings.count ? self->warnings.items[index] : NULL;
 }
 

@@ -1,5 +1,6 @@
 /* vmlinux and the modules' debug files. A file counts only if its build ID is in the dump. */
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <fts.h>
 #include <gelf.h>
 #include <sys/mman.h>
@@ -35,7 +36,8 @@ static bks_status open_elf(const char *path, elf_file *file, bks_error *error) {
     int descriptor;
     uint64_t size;
     *file = (elf_file){0};
-    TRY(open_regular(path, &descriptor, &size, error));
+    errno = 0;
+    TRY(open_regular(path, false, &descriptor, &size, error));
     void *bytes =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
     close(descriptor);
@@ -47,6 +49,9 @@ static bks_status open_elf(const char *path, elf_file *file, bks_error *error) {
         return FAIL(error, BKS_ERROR_MALFORMED, "not a 64-bit ELF file (vmlinuz will not do)");
     return BKS_OK;
 }
+
+/* Only errno tells a check that lacked memory, here or in libelf, from one that failed. */
+static bool ran_out_since_opening(bks_status status) { return status != BKS_OK && errno == ENOMEM; }
 
 typedef struct symbol_walk {
     Elf *elf;
@@ -92,9 +97,11 @@ static bks_status list_candidates(debug_files *files, const char *folder) {
     if (!tree)
         return *folder ? BKS_ERROR_NO_MEMORY : BKS_OK;
     bks_status status = BKS_OK;
-    FTSENT *entry;
+    FTSENT *entry = NULL;
     for (int i = 0; status == BKS_OK && i < MAX_SEARCH_ENTRIES && (entry = fts_read(tree)); i++) {
         const char *name = entry->fts_name;
+        if (entry->fts_errno == ENOMEM)
+            status = BKS_ERROR_NO_MEMORY;
         if (entry->fts_level == MAX_SEARCH_DEPTH)
             fts_set(tree, entry, FTS_SKIP);
         if (strncmp(name, "vmlinux", strlen("vmlinux")) != 0 && !has_suffix(name, ".ko") &&
@@ -106,6 +113,8 @@ static bks_status list_candidates(debug_files *files, const char *folder) {
             status = BKS_ERROR_NO_MEMORY;
         }
     }
+    if (!entry && errno == ENOMEM)
+        status = BKS_ERROR_NO_MEMORY;
     fts_close(tree);
     return status;
 }
@@ -150,12 +159,15 @@ static bks_status try_vmlinux(kernel *self, const char *path, bks_error *error) 
     bks_status status = open_elf(path, &files->vmlinux, &problem);
     if (status == BKS_OK)
         status = check_vmlinux(self, files->vmlinux.elf, &slide, &problem);
-    if (status == BKS_OK && !(files->vmlinux_path = strdup(path)))
+    if (ran_out_since_opening(status) ||
+        (status == BKS_OK && !(files->vmlinux_path = strdup(path))))
         status = FAIL_NO_MEMORY(&problem);
     if (status != BKS_OK) {
         close_elf(&files->vmlinux);
         status = status == BKS_ERROR_NOT_FOUND ? BKS_ERROR_MISSING_FILE : status;
-        return FAIL(error, status, "%s: %s", path, problem.message);
+        describe_failure(error, status, "%s: %s", path, problem.message);
+        error->os_error = problem.os_error;
+        return status;
     }
     self->image.module.path = files->vmlinux_path;
     self->image.module.base = slide;
@@ -178,9 +190,10 @@ bks_status debug_files_open(kernel *self, bks_error *error) {
         if (strncmp(basename(path), "vmlinux", strlen("vmlinux")) != 0)
             continue;
         bks_status status = try_vmlinux(self, path, error);
-        if (status == BKS_OK || status == BKS_ERROR_NO_MEMORY)
+        if (status == BKS_OK || status == BKS_ERROR_NO_MEMORY || error->os_error == EMFILE ||
+            error->os_error == ENFILE)
             return status;
-        if (status == BKS_ERROR_MISMATCH)
+        if (status == BKS_ERROR_MISMATCH || status == BKS_ERROR_SYSTEM)
             mismatch = *error;
     }
     if (mismatch.status)
@@ -260,9 +273,11 @@ static bool has_dwarf(Elf *elf) {
 
 static bks_status try_module(kernel *self, code *unit, const char *path) {
     elf_file file;
-    bks_error ignored;
+    bks_error problem;
     const void *id;
-    bks_status status = open_elf(path, &file, &ignored);
+    bks_status status = open_elf(path, &file, &problem);
+    if (status == BKS_ERROR_SYSTEM)
+        kernel_warn(self, "%s: %s", path, problem.message);
     ssize_t size = status == BKS_OK ? dwelf_elf_gnu_build_id(file.elf, &id) : 0;
     if (status == BKS_OK)
         status = size > 0 && module_holds_build_id(self, unit, id, (size_t)size)
@@ -271,6 +286,8 @@ static bks_status try_module(kernel *self, code *unit, const char *path) {
     /* The same module without DWARF may lie beside its debug file. */
     if (status == BKS_OK && !has_dwarf(file.elf))
         status = BKS_ERROR_NOT_FOUND;
+    if (ran_out_since_opening(status))
+        status = BKS_ERROR_NO_MEMORY;
     if (status == BKS_OK) {
         place_sections(unit, &file);
         unit->module.sections[BKS_SECTION_OBJECT] = (bks_section){0, file.size, file.bytes};

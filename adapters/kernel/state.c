@@ -17,8 +17,10 @@ void kernel_warn(kernel *self, const char *format, ...) {
         vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     char *copy = strdup(text);
-    if (copy && !APPEND(self->warnings, copy))
+    if (!copy || !APPEND(self->warnings, copy)) {
         free(copy);
+        self->has_lost_warnings = true;
+    }
 }
 
 static bks_status choose_arch(kernel *self, bks_error *error) {

@@ -76,6 +76,7 @@ typedef struct kernel {
     ARRAY(const task *) listed;
     ARRAY(char *) warnings;
     size_t lasting_warnings;
+    bool has_lost_warnings;
     unsigned broken_lists;
     bool lacks_contexts;
 } kernel;

@@ -1,10 +1,9 @@
 #include "support.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
+
+#include "../../src/os/linux/regular_file.h"
 
 void describe_failure(bks_error *error, bks_status status, const char *format, ...) {
     *error = (bks_error){.status = status};
@@ -40,20 +39,20 @@ size_t count_up_to(const void *items, size_t count, size_t item_size, uint64_t k
     return low;
 }
 
-bks_status open_regular(const char *path, int *descriptor, uint64_t *size, bks_error *error) {
+bks_status open_regular(const char *path, bool is_dump, int *descriptor, uint64_t *size,
+                        bks_error *error) {
     struct stat about;
-    *descriptor = -1;
-    if (stat(path, &about) == 0) {
-        if (!S_ISREG(about.st_mode))
-            return FAIL(error, BKS_ERROR_UNSUPPORTED, "not a regular file");
+    *descriptor = bks_open_regular(path, is_dump, &about);
+    if (*descriptor >= 0) {
         *size = (uint64_t)about.st_size;
-        *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-        if (*descriptor >= 0)
-            return BKS_OK;
+        return BKS_OK;
     }
+    if (errno == BKS_NOT_REGULAR)
+        return FAIL(error, BKS_ERROR_UNSUPPORTED, "not a regular file");
     int number = errno;
     char text[128];
     bks_status status = number == ENOENT   ? BKS_ERROR_NOT_FOUND
+                        : number == ENOMEM ? BKS_ERROR_NO_MEMORY
                         : number == EACCES ? BKS_ERROR_PERMISSION
                                            : BKS_ERROR_SYSTEM;
     describe_failure(error, status, "%s", strerror_r(number, text, sizeof text));

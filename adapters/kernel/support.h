@@ -70,7 +70,9 @@ size_t count_up_to(const void *items, size_t count, size_t item_size, uint64_t k
     ((array).count ? qsort((array).items, (array).count, sizeof((array).items[0]), comparison)     \
                    : (void)0)
 
-/* Opens a regular file read-only, and never waits on a FIFO or wakes a device. */
-bks_status open_regular(const char *path, int *descriptor, uint64_t *size, bks_error *error);
+/* Opens a regular file read-only, and never waits on a FIFO or wakes a device. Only the dump
+ * itself may be a file of /proc. */
+bks_status open_regular(const char *path, bool is_dump, int *descriptor, uint64_t *size,
+                        bks_error *error);
 
 #endif

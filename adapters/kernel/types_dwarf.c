@@ -1,5 +1,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <errno.h>
+#include <setjmp.h>
 
 #include "types.h"
 
@@ -66,15 +68,36 @@ static void offer_structs(Dwarf_Die *unit, struct_index *index) {
     } while (dwarf_siblingof(&entry, &entry) == 0);
 }
 
-bks_status fields_from_dwarf(Elf *vmlinux, fields *found) {
-    Dwarf *dwarf = dwarf_begin_elf(vmlinux, DWARF_C_READ, NULL);
-    if (!dwarf)
-        return BKS_ERROR_MALFORMED;
+static _Thread_local jmp_buf *way_out;
+
+/* libdw's own handler would end the process. */
+__attribute__((noreturn)) static void leave_libdw(void) { _longjmp(*way_out, 1); }
+
+static void read_fields(Dwarf *dwarf, fields *found) {
     struct_index index = {0};
     Dwarf_Die entry;
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &entry, NULL) == 0;)
         offer_structs(&entry, &index);
     fields_resolve(&index, &(type_source){dwarf, member, size_of}, found);
+}
+
+bks_status fields_from_dwarf(Elf *vmlinux, fields *found) {
+    /* Only errno tells libdw's failures to allocate from things that are absent. */
+    errno = 0;
+    Dwarf *dwarf = dwarf_begin_elf(vmlinux, DWARF_C_READ, NULL);
+    if (!dwarf)
+        return errno == ENOMEM ? BKS_ERROR_NO_MEMORY : BKS_ERROR_MALFORMED;
+    /* libdw would otherwise open whatever .gnu_debugaltlink names. No vmlinux needs that. */
+    dwarf_setalt(dwarf, dwarf);
+    dwarf_new_oom_handler(dwarf, leave_libdw);
+    jmp_buf here;
+    way_out = &here;
+    if (_setjmp(here))
+        errno = ENOMEM;
+    else
+        read_fields(dwarf, found);
+    way_out = NULL;
+    bks_status status = errno == ENOMEM ? BKS_ERROR_NO_MEMORY : BKS_OK;
     dwarf_end(dwarf);
-    return BKS_OK;
+    return status;
 }

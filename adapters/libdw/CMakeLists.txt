@@ -27,7 +27,8 @@ add_library(backstair_libdw SHARED ${sources})
 add_library(backstair::libdw ALIAS backstair_libdw)
 set_target_properties(backstair_libdw PROPERTIES OUTPUT_NAME backstair-libdw EXPORT_NAME libdw
                       C_VISIBILITY_PRESET hidden)
-target_link_libraries(backstair_libdw PUBLIC backstair::backstair PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(backstair_libdw PUBLIC backstair::backstair PRIVATE ${CMAKE_DL_LIBS}
+                      Threads::Threads)
 # Lazy binding would run the dynamic linker in a crash handler that demangles.
 target_link_options(backstair_libdw PRIVATE LINKER:-z,now LINKER:--exclude-libs,ALL)
 bks_set_warnings(backstair_libdw)

@@ -1,10 +1,13 @@
 #include "demangle.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_MANGLED = 1024, MAX_DEMANGLED = 16384 };
+/* libiberty works on the stack, and vouches for names up to SHORT_NAME on an ordinary one. */
+enum { SHORT_NAME = 1024, MAX_MANGLED = 1 << 16, MAX_DEMANGLED = 1 << 18 };
 
 #ifdef HAVE_IBERTY
 
@@ -35,7 +38,11 @@ static bool attempt(demangler run, const char *name, char *buffer, size_t capaci
     output out = {.at = buffer, .left = capacity};
     if (_setjmp(out.full))
         return false;
-    return run(name, DMGL_PARAMS | DMGL_ANSI, append, &out) && out.at != buffer;
+    /* The limit stays for Rust, where it is all that ends a cycle of back references. */
+    bool is_long_cxx = run == cplus_demangle_v3_callback && strlen(name) > SHORT_NAME;
+    return run(name, DMGL_PARAMS | DMGL_ANSI | (is_long_cxx ? DMGL_NO_RECURSE_LIMIT : 0), append,
+               &out) &&
+           out.at != buffer;
 }
 
 /* A version 0 Rust name marks a Unicode identifier by "u" and its length, and libiberty decodes
@@ -48,8 +55,7 @@ static bool may_allocate(const char *name) {
 }
 
 static bool demangle(const char *name, char *buffer, size_t capacity, bool has_heap) {
-    if (!looks_mangled(name) || strnlen(name, MAX_MANGLED + 1) > MAX_MANGLED ||
-        (!has_heap && may_allocate(name)))
+    if (!looks_mangled(name) || (!has_heap && may_allocate(name)))
         return false;
     /* Rust's older names are valid C++ names too. */
     return attempt(rust_demangle_callback, name, buffer, capacity) ||
@@ -66,10 +72,55 @@ static bool demangle(const char *name, char *buffer, size_t capacity, bool has_h
 #endif
 
 bool bks_libdw_demangle(const char *name, char *buffer, size_t capacity) {
-    return demangle(name, buffer, capacity, false);
+    return strnlen(name, SHORT_NAME + 1) <= SHORT_NAME && demangle(name, buffer, capacity, false);
+}
+
+typedef struct job {
+    const char *name;
+    char *text; /* of MAX_DEMANGLED bytes */
+    bool is_done;
+} job;
+
+static void *run_job(void *context) {
+    job *j = context;
+    j->is_done = demangle(j->name, j->text, MAX_DEMANGLED, true);
+    return NULL;
+}
+
+/* The parser may recurse at each byte. The printer keeps a table of every template ("I") for every
+ * reference ("R" or "O"), and may count each of them twice. Little of this is ever touched. */
+static size_t stack_for(const char *name) {
+    enum { BASE = 1 << 20, PER_BYTE = 1024, PER_PAIR = 64 };
+    size_t templates = 1, references = 1;
+    for (const char *at = name; *at; at++) {
+        templates += *at == 'I';
+        references += *at == 'R' || *at == 'O';
+    }
+    return BASE + strlen(name) * PER_BYTE + templates * references * PER_PAIR;
+}
+
+static void run_on_large_stack(job *j) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (pthread_attr_init(&attributes) != 0)
+        return;
+    if (pthread_attr_setstacksize(&attributes, stack_for(j->name)) == 0 &&
+        pthread_create(&thread, &attributes, run_job, j) == 0)
+        pthread_join(thread, NULL);
+    else
+        errno = ENOMEM;
+    pthread_attr_destroy(&attributes);
 }
 
 char *demangle_to_heap(const char *name) {
-    char text[MAX_DEMANGLED];
-    return demangle(name, text, sizeof text, true) ? strdup(text) : NULL;
+    size_t length = looks_mangled(name) ? strnlen(name, MAX_MANGLED + 1) : 0;
+    job j = {name, length && length <= MAX_MANGLED ? malloc(MAX_DEMANGLED) : NULL, false};
+    if (j.text && length <= SHORT_NAME)
+        run_job(&j);
+    else if (j.text)
+        run_on_large_stack(&j);
+    if (j.is_done)
+        return j.text;
+    free(j.text);
+    return NULL;
 }

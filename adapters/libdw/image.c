@@ -1,14 +1,13 @@
 #include "image.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "../../src/os/linux/regular_file.h"
 #include "inflate.h"
 
 /* No real section packs nearly this well, and a forged one could otherwise fill memory. */
@@ -21,6 +20,12 @@ void warn(bks_symbol_sink *sink, const char *format, ...) {
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     sink->warn(sink, message);
+}
+
+void warn_of_shortage(bks_symbol_sink *sink) {
+    if (errno == ENOMEM)
+        warn(sink, "out of memory; some names and lines are left out");
+    errno = 0;
 }
 
 static image *create(const char *name) {
@@ -41,15 +46,22 @@ static image *finish(image *file) {
     return NULL;
 }
 
-image *image_open_file(const char *path) {
-    /* Merely opening a device can act on it. The second check covers a swap in between. */
+image *image_open_file(bks_symbol_sink *sink, const char *path) {
+    warn_of_shortage(sink);
     struct stat about;
-    image *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? create(path) : NULL;
-    if (!file)
+    int descriptor = bks_open_regular(path, false, &about);
+    if (descriptor < 0) {
+        if (errno == EMFILE || errno == ENFILE || errno == EIO)
+            warn(sink, "%s: %s", path, strerror(errno));
         return NULL;
-    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (file->descriptor >= 0 && fstat(file->descriptor, &about) == 0 && S_ISREG(about.st_mode))
-        file->elf = elf_begin(file->descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
+    }
+    image *file = create(path);
+    if (!file) {
+        close(descriptor);
+        return NULL;
+    }
+    file->descriptor = descriptor;
+    file->elf = elf_begin(descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
     return finish(file);
 }
 
@@ -185,7 +197,8 @@ bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
         GElf_Shdr header;
         const char *name = describe(file, section, &header), *problem = NULL;
         bool is_dwarf = strncmp(name, ".debug_", 7) == 0 || strncmp(name, ".zdebug_", 8) == 0;
-        if (!is_dwarf && strcmp(name, ".gnu_debugaltlink") != 0)
+        /* libdw knows the link by several prefixes and suffixes. */
+        if (!is_dwarf && !strstr(name, "gnu_debugaltlink"))
             continue;
         if (is_dwarf && is_needed(name) && !(header.sh_flags & SHF_GROUP))
             problem = prepare(sink, file, section, &header);
@@ -198,6 +211,7 @@ bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
             return false;
         }
     }
+    warn_of_shortage(sink);
     file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     if (!file->dwarf)
         warn(sink, "%s: cannot use its DWARF: %s", file->name, dwarf_errmsg(-1));

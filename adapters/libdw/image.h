@@ -25,7 +25,7 @@ typedef struct image {
 } image;
 
 /* These return NULL on failure. A file need not be ELF, but it must be a regular file. */
-image *image_open_file(const char *path);
+image *image_open_file(bks_symbol_sink *sink, const char *path);
 image *image_copy_object(byte_span object, const char *name);
 
 /* Accepts NULL. */
@@ -54,5 +54,9 @@ bool image_begin_dwarf(bks_symbol_sink *sink, image *file);
 bool image_adopt_pe(image *file, uint64_t *image_base);
 
 void warn(bks_symbol_sink *sink, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* To their callers, libelf's and libdw's failures to allocate look like things that are absent.
+ * Only errno tells, so call this before anything that changes it. It clears errno. */
+void warn_of_shortage(bks_symbol_sink *sink);
 
 #endif

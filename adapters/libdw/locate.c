@@ -56,7 +56,8 @@ __attribute__((format(printf, 2, 3))) static void try_path(search *s, const char
     va_start(arguments, format);
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    image *file = !s->found && length > 0 && length < PATH_MAX ? image_open_file(path) : NULL;
+    image *file =
+        !s->found && length > 0 && length < PATH_MAX ? image_open_file(s->sink, path) : NULL;
     /* A link may well lead back to the stripped file, which has neither. */
     if (file && (image_has_dwarf(file) || image_section(file, ".debug_str").size ||
                  image_section(file, ".symtab").size)) {
@@ -108,6 +109,7 @@ static void try_debug_link(search *s, const bks_module *module, const image *pro
     s->has_checksum = true;
     try_search_folders(s, link, "");
     char real[PATH_MAX];
+    warn_of_shortage(s->sink);
     const char *path = realpath(program->name, real) ? real : program->name;
     try_beside(s, "", path, link);
     const char *name = module->name && *module->name == '/' ? module->name : path;
@@ -150,6 +152,7 @@ image *locate_shared_file(bks_symbol_sink *sink, const bks_module *module, const
     char real[PATH_MAX];
     for (size_t i = 0; *link == '/' && i < s.root_count; i++)
         try_path(&s, "%s%s", s.roots[i], link);
+    warn_of_shortage(sink);
     if (*link != '/' && realpath(debug->name, real))
         try_path(&s, "%.*s%s", folder_length(real), real, link);
     try_fetching(&s);

@@ -3,11 +3,12 @@
 #include <dwarf.h>
 #include <limits.h>
 #include <search.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "../../src/os/linux/regular_file.h"
 #include "demangle.h"
 
 enum { MAX_DEPTH = 256 };
@@ -35,7 +36,8 @@ struct lookup {
     uint64_t bias;
     extents units; /* filled only if .debug_aranges fails to answer */
     bool has_units;
-    void *opened; /* a search tree of units */
+    bool is_spoilt; /* libdw was left in the middle of its work */
+    void *opened;   /* a search tree of units */
 };
 
 /* The inlined calls at an address, outermost first. */
@@ -45,6 +47,11 @@ typedef struct call_path {
     size_t count;
 } call_path;
 
+static _Thread_local jmp_buf *way_out;
+
+/* libdw's own handler for a lack of memory would end the process. */
+__attribute__((noreturn)) static void leave_libdw(void) { _longjmp(*way_out, 1); }
+
 static void add_extents(extents *list, Dwarf_Die *die) {
     Dwarf_Addr base, low, high;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &high)) > 0;) {
@@ -53,7 +60,8 @@ static void add_extents(extents *list, Dwarf_Die *die) {
             continue;
         if (list->count == list->capacity) {
             extent *items = reallocarray(list->items, 2 * list->capacity + 16, sizeof *items);
-            if ((list->failed |= !items))
+            list->failed |= !items;
+            if (!items)
                 return;
             list->items = items;
             list->capacity = 2 * list->capacity + 16;
@@ -127,8 +135,12 @@ static const char *string_of(Dwarf_Die *die, unsigned name) {
 static bool is_special_file(const char *first, const char *second, const char *third) {
     char path[PATH_MAX];
     struct stat about;
-    return snprintf(path, sizeof path, "%s%s%s", first, second, third) >= PATH_MAX ||
-           (stat(path, &about) == 0 && !S_ISREG(about.st_mode));
+    if (snprintf(path, sizeof path, "%s%s%s", first, second, third) >= PATH_MAX)
+        return true;
+    int file = bks_open_regular(path, false, &about);
+    if (file >= 0)
+        close(file);
+    return file < 0 && errno != ENOENT && errno != ENOTDIR && errno != EACCES;
 }
 
 /* libdw opens these paths unchecked, and would hang on a FIFO. */
@@ -154,12 +166,17 @@ static void find_split_unit(bks_symbol_sink *sink, const lookup *index, unit *u)
         return;
     const char *folder = dwarf_formstring(dwarf_attr(&u->die, DW_AT_comp_dir, &attribute));
     Dwarf_Die split = {0};
-    if (is_safe_to_seek(index->file, folder, name) &&
-        dwarf_cu_info(u->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.addr)
-        u->tree = split;
-    else
+    warn_of_shortage(sink);
+    if (!is_safe_to_seek(index->file, folder, name) ||
+        dwarf_cu_info(u->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) != 0 || !split.addr) {
         warn(sink, "%s needs %s, which is missing or does not match; inlined calls are left out",
              index->file->name, name);
+        return;
+    }
+    u->tree = split;
+    dwarf_new_oom_handler(dwarf_cu_getdwarf(split.cu), leave_libdw);
+    /* No real .dwo has a .gnu_debugaltlink, and libdw would follow a forged one unchecked. */
+    dwarf_setalt(dwarf_cu_getdwarf(split.cu), dwarf_cu_getdwarf(split.cu));
 }
 
 static bool find_unit_die(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address,
@@ -268,7 +285,7 @@ static uint32_t find_line(unit *u, Dwarf_Addr address, const char **file) {
     return (uint32_t)line;
 }
 
-void lookup_find(bks_symbol_sink *sink, lookup *index, uint64_t address) {
+static void add_frames(bks_symbol_sink *sink, lookup *index, uint64_t address) {
     call_path path;
     path.address = address - index->bias;
     path.count = 0;
@@ -289,7 +306,24 @@ void lookup_find(bks_symbol_sink *sink, lookup *index, uint64_t address) {
                     function ? function->low + index->bias : 0, file, line);
 }
 
+void lookup_find(bks_symbol_sink *sink, lookup *index, uint64_t address) {
+    jmp_buf here;
+    way_out = &here;
+    if (_setjmp(here)) {
+        index->is_spoilt = true;
+        errno = ENOMEM;
+        /* An inlined call that is already added must not pass for the function itself. */
+        sink->add_frame(sink, NULL, 0, NULL, 0);
+    } else if (!index->is_spoilt) {
+        add_frames(sink, index, address);
+    }
+    way_out = NULL;
+}
+
 lookup *lookup_create(const image *file, uint64_t bias) {
+    dwarf_new_oom_handler(file->dwarf, leave_libdw);
+    if (dwarf_getalt(file->dwarf))
+        dwarf_new_oom_handler(dwarf_getalt(file->dwarf), leave_libdw);
     lookup *index = malloc(sizeof *index);
     if (index)
         *index = (lookup){.file = file, .bias = bias};

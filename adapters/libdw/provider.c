@@ -1,4 +1,5 @@
 /* Gathers what describes one module: its own DWARF, or a debug file, or else MiniDebugInfo. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,11 +30,11 @@ static bool has_build_id(const image *file, const bks_module *module) {
            (id.size == module->build_id_size && memcmp(id.data, module->build_id, id.size) == 0);
 }
 
-static image *open_own(const bks_module *module, uint64_t *bias) {
+static image *open_own(bks_symbol_sink *sink, const bks_module *module, uint64_t *bias) {
     const bks_section *object = &module->sections[BKS_SECTION_OBJECT];
     if (object->data && object->size >= SELFMAG && memcmp(object->data, ELFMAG, SELFMAG) == 0)
         return image_copy_object((byte_span){object->data, object->size}, module->name);
-    image *file = module->path ? image_open_file(module->path) : NULL;
+    image *file = module->path ? image_open_file(sink, module->path) : NULL;
     uint64_t image_base;
     if (file && image_adopt_pe(file, &image_base)) {
         *bias -= image_base;
@@ -87,14 +88,14 @@ static void begin_lookup(bks_symbol_sink *sink, module_state *state, const bks_m
     state->index = lookup_create(file, bias);
 }
 
-static void *open_module(bks_symbol_sink *sink, const bks_module *module) {
+static module_state *gather(bks_symbol_sink *sink, const bks_module *module) {
     bool wants_lines = !(sink->options->flags & BKS_SYMBOLS_NAMES_ONLY);
     module_state *state =
         wants_lines || !(module->flags & BKS_MODULE_JIT) ? calloc(1, sizeof *state) : NULL;
     if (!state)
         return NULL;
     uint64_t bias = module->base;
-    const image *own = state->own = open_own(module, &bias);
+    const image *own = state->own = open_own(sink, module, &bias);
     bool has_symbols = own && image_section(own, ".symtab").size;
     bool is_enough = wants_lines ? own && image_has_dwarf(own) : has_symbols;
     bool is_foreign = module->flags & (BKS_MODULE_JIT | BKS_MODULE_WIN64);
@@ -108,10 +109,19 @@ static void *open_module(bks_symbol_sink *sink, const bks_module *module) {
     return state;
 }
 
+static void *open_module(bks_symbol_sink *sink, const bks_module *module) {
+    errno = 0;
+    module_state *state = gather(sink, module);
+    warn_of_shortage(sink);
+    return state;
+}
+
 static void find(bks_symbol_sink *sink, void *context, uint64_t address) {
     const module_state *state = context;
+    errno = 0;
     if (state->index)
         lookup_find(sink, state->index, address);
+    warn_of_shortage(sink);
 }
 
 const bks_symbol_provider *bks_libdw_provider(void) {

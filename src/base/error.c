@@ -46,6 +46,7 @@ static bks_status status_of_errno(int number) {
     case ENOMEM:
         return BKS_ERROR_NO_MEMORY;
     case ENOENT:
+    case ENOTDIR:
     case ESRCH:
         return BKS_ERROR_NOT_FOUND;
     case EPERM:

@@ -9,6 +9,9 @@
 #include "base/arithmetic.h"
 #include "base/compiler.h"
 
+/* Of a function or source file. A longer one is cut, since many entries may share it. */
+enum { BKS_LONGEST_NAME = 1 << 18 };
+
 typedef struct bks_span {
     const uint8_t *data;
     size_t size;

@@ -9,7 +9,20 @@
  * message begins with the path. */
 bks_status bks_os_map_file(const char *path, bks_span *bytes, bks_error *error);
 
-/* Accepts an empty span. */
+/* The same for a file that its writer may truncate, which would make a mapping fault. Gives
+ * BKS_ERROR_LIMIT if it has over `largest` bytes. */
+bks_status bks_os_copy_file(const char *path, uint64_t largest, bks_span *bytes, bks_error *error);
+
+/* Releases what either gave. Accepts an empty span. */
 void bks_os_unmap_file(bks_span bytes);
+
+/* Whether either failed through this host's fault, such as for want of memory or descriptors. The
+ * file may then be the right one, so to pass over it in silence would mislead. */
+static inline bool bks_is_host_failure(const bks_error *error) {
+    return error->status == BKS_ERROR_NO_MEMORY || error->status == BKS_ERROR_SYSTEM;
+}
+
+/* A key that all the paths of one file share. Only for a path that has just been mapped. */
+uint64_t bks_os_file_key(const char *path);
 
 #endif

@@ -15,6 +15,10 @@ const char *bks_windows_basename(const char *path) {
     return name;
 }
 
+bool bks_is_network_path(const char *path) {
+    return BKS_HOST_IS_WINDOWS && strspn(path, "/\\") > 1;
+}
+
 typedef struct descent {
     const char *rest;
     unsigned depth;

@@ -10,6 +10,9 @@ typedef bool bks_path_visitor(void *context, const char *path);
 /* What follows the last slash, backslash or colon. */
 const char *bks_windows_basename(const char *path);
 
+/* Whether this host would ask another machine for `path`, and so hand it the user's credentials. */
+bool bks_is_network_path(const char *path);
+
 /* Visits each entry of `folder` that has this name in some ASCII letter case, the exact spelling
  * first. Each host defines it. */
 bool bks_os_each_spelling(const char *folder, const char *name, bks_path_visitor *visit,

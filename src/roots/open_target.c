@@ -38,12 +38,13 @@ static bks_status parse_section(const gathering *g, const bks_section *bytes,
 /* Gives BKS_END if the file is unreadable or has no stack map. */
 static bks_status gather_from_file(const gathering *g, const bks_module *module) {
     bks_span file;
-    if (bks_os_map_file(module->path, &file, NULL) != BKS_OK)
-        return BKS_END;
-    bks_file_map found = {.arch = g->map->arch};
     bks_error cause;
+    if (bks_os_map_file(module->path, &file, &cause) != BKS_OK)
+        return bks_is_host_failure(&cause) ? (*g->error = cause).status : BKS_END;
+    bks_file_map found = {.arch = g->map->arch};
     bks_status status = bks_file_map_read(file, &found, &cause);
-    if (!found.is_linked || !found.bytes.size || found.arch != g->map->arch) {
+    if (status != BKS_ERROR_NO_MEMORY &&
+        (!found.is_linked || !found.bytes.size || found.arch != g->map->arch)) {
         status = BKS_END;
     } else if (status == BKS_OK) {
         bks_file_map_place(&found, module);

@@ -12,27 +12,25 @@ bks_stack_map *bks_stack_map_create(bks_arch arch) {
     return map;
 }
 
-/* Names are cut, since a hostile file can give one huge name to many functions. */
-static size_t name_length(const char *name) {
-    enum { LONGEST_NAME = 4095 };
-    size_t length = 0;
-    while (length < LONGEST_NAME && name[length])
-        length++;
-    return length;
+/* A hostile file can give one huge name to many functions, so they share a budget. */
+static size_t name_length(const bks_map_section *section, const char *name) {
+    enum { ALL_NAMES = 1 << 28, ALWAYS_KEPT = 4095 };
+    size_t share = bks_max(ALL_NAMES / section->function_count, ALWAYS_KEPT);
+    return strnlen(name, bks_min(share, BKS_LONGEST_NAME));
 }
 
 static char *copy_names(bks_map_section *section) {
     size_t size = 1;
     for (size_t i = 0; i < section->function_count; i++)
         if (section->functions[i].view.name)
-            size += name_length(section->functions[i].view.name) + 1;
+            size += name_length(section, section->functions[i].view.name) + 1;
     char *names = calloc(size, 1);
     char *next = names;
     for (size_t i = 0; names && i < section->function_count; i++) {
         bks_site_function *function = &section->functions[i].view;
         if (!function->name)
             continue;
-        size_t length = name_length(function->name);
+        size_t length = name_length(section, function->name);
         function->name = memcpy(next, function->name, length);
         next += length + 1;
     }

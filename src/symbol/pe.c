@@ -22,6 +22,17 @@ typedef struct source {
     char label[LONGEST_NAME]; /* of the PDB, for warnings */
 } source;
 
+static void warn_of_shortage(bks_symbol_sink *sink) {
+    bks_sink_warn(sink, "out of memory; some names and lines are left out");
+}
+
+static void *allocate(bks_symbol_sink *sink, size_t size) {
+    void *memory = calloc(1, size);
+    if (!memory)
+        warn_of_shortage(sink);
+    return memory;
+}
+
 static void close_source(void *state) {
     source *self = state;
     bks_pdb_close(self->pdb);
@@ -58,7 +69,7 @@ static void link_object(bks_symbol_sink *sink, source *self, const bks_module *m
 static bool map_image(bks_symbol_sink *sink, source *self, const bks_module *module) {
     bks_pe pe;
     bks_pe_codeview codeview;
-    if (!module->path || bks_os_map_file(module->path, &self->image_file, NULL) != BKS_OK ||
+    if (!module->path || !bks_sink_map_file(sink, module->path, &self->image_file) ||
         bks_pe_parse(self->image_file, BKS_PE_FILE, &pe, NULL) != BKS_OK)
         return false;
     if (module->build_id_size == BKS_PE_ID_SIZE &&
@@ -76,7 +87,7 @@ static void copy_image(bks_symbol_sink *sink, source *self, const bks_module *mo
     size_t size = bks_align_down(bks_min(module->end - module->base, LARGEST_COPY), PAGE);
     uint8_t first[PAGE];
     if (!size || bks_target_read(bks_sink_target(sink), module->base, first, PAGE) != BKS_OK ||
-        !bks_is_pe((bks_span){first, PAGE}) || !(self->image_copy = calloc(1, size)))
+        !bks_is_pe((bks_span){first, PAGE}) || !(self->image_copy = allocate(sink, size)))
         return;
     for (size_t at = 0; at < size; at += PAGE)
         (void)bks_target_read(bks_sink_target(sink), module->base + at, self->image_copy + at,
@@ -87,6 +98,7 @@ static void copy_image(bks_symbol_sink *sink, source *self, const bks_module *mo
 }
 
 typedef struct pdb_search {
+    bks_symbol_sink *sink;
     source *self;
     bks_pe_codeview wanted;
     bks_error refusal; /* of the first file that was there but would not do */
@@ -97,7 +109,7 @@ static bool try_pdb(void *context, const char *path) {
     bks_span file;
     bks_pdb *pdb = NULL;
     bks_error error;
-    if (bks_os_map_file(path, &file, NULL) != BKS_OK)
+    if (!bks_sink_map_file(search->sink, path, &file))
         return false;
     bks_status status = bks_pdb_open(file, &pdb, &error);
     if (status == BKS_OK && !bks_pdb_matches(pdb, search->wanted.id, search->wanted.age))
@@ -136,7 +148,7 @@ static bool seek_pdb(const bks_symbolizer_options *options, const bks_module *mo
 }
 
 static void open_pdb(bks_symbol_sink *sink, source *self, const bks_module *module) {
-    pdb_search search = {.self = self};
+    pdb_search search = {.sink = sink, .self = self};
     char guess[LONGEST_NAME];
     if (!self->names.pe.header.magic || !bks_pe_find_codeview(&self->names.pe, &search.wanted)) {
         /* A dump may know the signature of an image that is missing. */
@@ -155,7 +167,7 @@ static void *open_source(bks_symbol_sink *sink, const bks_module *module) {
     bks_span object = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);
     bool is_image = bks_sink_target(sink)->accessors.windows && module->start == module->base &&
                     !module->sections[BKS_SECTION_REGION].size;
-    source *self = is_image || bks_is_coff(object) ? calloc(1, sizeof *self) : NULL;
+    source *self = is_image || bks_is_coff(object) ? allocate(sink, sizeof *self) : NULL;
     if (!self)
         return NULL;
     self->base = module->base;
@@ -169,7 +181,7 @@ static void *open_source(bks_symbol_sink *sink, const bks_module *module) {
     return self;
 }
 
-static const char *display_name(const bks_symbol_sink *sink, source *self, const char *scope,
+static const char *display_name(bks_symbol_sink *sink, source *self, const char *scope,
                                 const char *name) {
     self->text.size = 0;
     if (name && scope) {
@@ -177,9 +189,11 @@ static const char *display_name(const bks_symbol_sink *sink, source *self, const
         bks_write_bytes(&self->text, "::", 2);
         bks_write_string(&self->text, name);
     } else if (!name || (sink->options->flags & BKS_SYMBOLS_MANGLED) ||
-               !bks_undecorate(name, &self->text)) {
+               (!bks_undecorate(name, &self->text) && !self->text.failed)) {
         return name;
     }
+    if (self->text.failed)
+        warn_of_shortage(sink);
     return self->text.failed ? name : (const char *)self->text.data;
 }
 
@@ -216,6 +230,8 @@ static void find(bks_symbol_sink *sink, void *state, uint64_t address) {
     if (self->pdb && ask_pdb(sink, self, rva))
         return;
     const char *name = bks_pe_names_find(&self->names, rva, &start);
+    if (self->names.texts.failed)
+        warn_of_shortage(sink);
     if (name)
         sink->add_frame(sink, display_name(sink, self, NULL, name), self->base + start, NULL, 0);
 }

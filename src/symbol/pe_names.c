@@ -74,7 +74,7 @@ static void index_names(bks_pe_names *names) {
     for (size_t i = 0; bks_pe_export_at(pe, &exports, i, &found); i++)
         add_name(names, found.rva, (bks_coff_name){found.name, (int)strlen(found.name)},
                  RANK_EXPORT);
-    (void)bks_ranges_sort(&names->starts);
+    names->texts.failed |= !bks_ranges_sort(&names->starts);
     names->is_indexed = true;
 }
 
@@ -85,6 +85,8 @@ const char *bks_pe_names_find(bks_pe_names *names, uint32_t rva, uint32_t *start
         return NULL;
     if (!names->is_indexed)
         index_names(names);
+    if (names->texts.failed) /* the nearest that is left may be another function's */
+        return NULL;
     uint32_t lowest;
     bool is_framed = bks_pe_function_start(&names->pe, rva, &lowest);
     size_t rank = bks_ranges_rank(&names->starts, is_framed ? lowest : rva);

@@ -1,4 +1,5 @@
 /* Asks the sources about an address, and merges what they say. */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "os/file.h"
@@ -23,6 +24,16 @@ typedef struct query {
     uint64_t start;
 } query;
 
+/* `text` may be NULL, and need not end within `length` bytes. */
+static const char *keep_name(bks_symbolizer *symbolizer, const char *text, size_t length) {
+    length = text ? strnlen(text, bks_min(length, BKS_LONGEST_NAME + 1)) : 0;
+    if (length > BKS_LONGEST_NAME)
+        bks_sink_warn(&symbolizer->sink, "names are cut at the limit of %d bytes",
+                      BKS_LONGEST_NAME);
+    return length ? bks_pool_text(&symbolizer->pool, text, bks_min(length, BKS_LONGEST_NAME))
+                  : NULL;
+}
+
 void bks_sink_add_frame(bks_symbol_sink *sink, const char *function, uint64_t start,
                         const char *file, uint32_t line) {
     bks_symbolizer *symbolizer = (bks_symbolizer *)sink;
@@ -34,10 +45,13 @@ void bks_sink_add_frame(bks_symbol_sink *sink, const char *function, uint64_t st
     if (!frame)
         return;
     *frame = (bks_symbol){.start = start, .line = line};
-    frame->function = function && *function ? bks_pool_string(pool, function) : NULL;
-    frame->file = file && *file ? bks_pool_string(pool, file) : NULL;
-    if (is_full)
+    frame->function = keep_name(symbolizer, function, SIZE_MAX);
+    frame->file = keep_name(symbolizer, file, SIZE_MAX);
+    if (is_full) {
+        bks_sink_warn(sink, "inlined calls past the limit of %d at one address are left out",
+                      MAX_INLINE_DEPTH - 1);
         return;
+    }
     if (list->count++)
         list->outer->outer = frame;
     else
@@ -95,9 +109,19 @@ void bks_module_state_destroy(void *state) {
     free(module);
 }
 
+/* A file may be loaded many times, or be named by every module of a forged dump. It is read once.
+ */
+static uint64_t key_of_contents(const bks_module *module) {
+    if (lends_bytes(module) || !module->build_id_size)
+        return key_of(module);
+    uint64_t parts[] = {bks_hash_bytes(module->build_id, module->build_id_size),
+                        module->path ? bks_hash_bytes(module->path, strlen(module->path)) : 0};
+    return bks_hash_bytes(parts, sizeof parts);
+}
+
 static bks_module_state *state_of(bks_symbolizer *symbolizer, const bks_module *module) {
     bks_map *map = lends_bytes(module) ? &symbolizer->objects : &symbolizer->files;
-    uint64_t key = key_of(module);
+    uint64_t key = key_of_contents(module);
     bks_module_state *state = bks_map_get(map, key);
     if (state)
         return state;
@@ -113,14 +137,19 @@ static void open_provider(query *q, bks_module_state *state, bks_provider_state 
     if (slot->provider || !provider->open)
         return;
     q->symbolizer->opening = state;
-    *slot = (bks_provider_state){provider, provider->open(&q->symbolizer->sink, q->module)};
+    *slot = (bks_provider_state){provider, provider->open(&q->symbolizer->sink, q->module),
+                                 q->module->base};
     q->symbolizer->opening = NULL;
 }
 
 static void ask_provider(query *q, const bks_provider_state *slot) {
     if (!slot->state)
         return;
-    slot->provider->find(&q->symbolizer->sink, slot->state, q->address);
+    uint64_t shift = q->module->base - slot->base;
+    slot->provider->find(&q->symbolizer->sink, slot->state, q->address - shift);
+    bks_symbol *outer = q->symbolizer->frames.outer;
+    if (outer && outer->start)
+        outer->start += shift;
     merge_frames(q);
 }
 
@@ -129,7 +158,8 @@ static void read_own_symbols(query *q, bks_module_state *state) {
     bks_span bytes = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);
     bks_elf elf;
     state->has_read_file = true;
-    if (!bytes.size && module->path && bks_os_map_file(module->path, &state->file, NULL) == BKS_OK)
+    if (!bytes.size && module->path &&
+        bks_sink_map_file(&q->symbolizer->sink, module->path, &state->file))
         bytes = state->file;
     if (bks_elf_parse(bytes, &elf, NULL) != BKS_OK)
         return;
@@ -152,7 +182,7 @@ static bks_status ask_symbol_tables(query *q, bks_module_state *state) {
     if (status != BKS_OK)
         return status == BKS_ERROR_NOT_FOUND ? BKS_OK : status;
     if (!q->function || !memchr(name.text, '.', name.length))
-        q->function = bks_pool_text(&q->symbolizer->pool, name.text, name.length);
+        q->function = keep_name(q->symbolizer, name.text, name.length);
     q->start = name.start + q->module->base;
     return BKS_OK;
 }
@@ -183,9 +213,12 @@ static void ask_target(query *q) {
     const bks_target *target = q->symbolizer->target;
     const char *name = NULL;
     uint64_t start = 0;
-    if (target->accessors.find_symbol &&
-        target->accessors.find_symbol(target->context, q->address, &name, &start) == BKS_OK) {
-        q->function = bks_pool_string(&q->symbolizer->pool, name);
+    if (!target->accessors.find_symbol)
+        return;
+    bks_status status = target->accessors.find_symbol(target->context, q->address, &name, &start);
+    q->symbolizer->pool.failed |= status == BKS_ERROR_NO_MEMORY;
+    if (status == BKS_OK) {
+        q->function = keep_name(q->symbolizer, name, SIZE_MAX);
         q->start = start;
     }
 }
@@ -193,7 +226,10 @@ static void ask_target(query *q) {
 static const char *demangled(bks_symbolizer *symbolizer, const char *name) {
     if (!name || !symbolizer->provider.demangle || symbolizer->options.flags & BKS_SYMBOLS_MANGLED)
         return name;
+    errno = 0;
     char *text = symbolizer->provider.demangle(name);
+    if (!text && errno == ENOMEM)
+        bks_sink_warn(&symbolizer->sink, "out of memory; some names stay mangled");
     if (text)
         name = bks_pool_string(&symbolizer->pool, text);
     free(text);

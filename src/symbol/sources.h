@@ -10,6 +10,7 @@
 #include <backstair/symbol.h>
 
 #include "base/error.h"
+#include "base/reader.h"
 
 /* PDBs, COFF symbols and exports. It is offered every module. */
 extern const bks_symbol_provider bks_pe_symbols;
@@ -18,5 +19,8 @@ extern const bks_symbol_provider bks_pe_symbols;
 bks_target *bks_sink_target(bks_symbol_sink *sink);
 
 void bks_sink_warn(bks_symbol_sink *sink, const char *format, ...) BKS_PRINTF(2, 3);
+
+/* Warns if it fails through this host's fault, and not merely because there is no such file. */
+bool bks_sink_map_file(bks_symbol_sink *sink, const char *path, bks_span *bytes);
 
 #endif

@@ -5,16 +5,19 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
+#include "os/file.h"
 
 enum { MAX_WARNINGS = 256 };
 
 bks_target *bks_sink_target(bks_symbol_sink *sink) { return ((bks_symbolizer *)sink)->target; }
 
 const char *bks_symbolizer_warning(const bks_symbolizer *symbolizer, size_t index) {
+    const bks_writer *warnings = &symbolizer->warnings;
     const char *text = NULL;
-    if (index < MAX_WARNINGS)
-        (void)bks_span_copy(bks_writer_span(&symbolizer->warnings), index * sizeof text, &text,
-                            sizeof text);
+    if (index < warnings->size / sizeof text)
+        memcpy(&text, warnings->data + index * sizeof text, sizeof text);
+    else if (index == warnings->size / sizeof text && warnings->failed)
+        text = BKS_LOST_WARNINGS;
     return text;
 }
 
@@ -25,8 +28,12 @@ static void warn(bks_symbol_sink *sink, const char *message) {
     for (; (text = bks_symbolizer_warning(symbolizer, count)); count++)
         if (strcmp(text, message) == 0)
             return;
-    if (count < MAX_WARNINGS && (text = bks_pool_string(&symbolizer->lasting, message)))
-        bks_write_bytes(&symbolizer->warnings, &text, sizeof text);
+    if (count > MAX_WARNINGS)
+        return;
+    text = count < MAX_WARNINGS ? bks_pool_string(&symbolizer->lasting, message)
+                                : BKS_FURTHER_WARNINGS;
+    symbolizer->warnings.failed |= !text;
+    bks_write_bytes(&symbolizer->warnings, &text, sizeof text);
 }
 
 void bks_sink_warn(bks_symbol_sink *sink, const char *format, ...) {
@@ -36,6 +43,15 @@ void bks_sink_warn(bks_symbol_sink *sink, const char *format, ...) {
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     warn(sink, message);
+}
+
+bool bks_sink_map_file(bks_symbol_sink *sink, const char *path, bks_span *bytes) {
+    bks_error error;
+    if (bks_os_map_file(path, bytes, &error) == BKS_OK)
+        return true;
+    if (bks_is_host_failure(&error))
+        warn(sink, error.message);
+    return false;
 }
 
 static void add_symbols(bks_symbol_sink *sink, const void *data, size_t size) {

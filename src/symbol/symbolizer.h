@@ -10,6 +10,7 @@
 typedef struct bks_provider_state {
     const bks_symbol_provider *provider; /* NULL until it has been offered the module */
     void *state;
+    uint64_t base; /* of the module that it was offered; copies of that share the state */
 } bks_provider_state;
 
 /* What has been read for one module. Each part is read when an answer first needs it. */
@@ -31,8 +32,8 @@ struct bks_symbolizer {
     bks_target *target;
     bks_symbolizer_options options;
     bks_symbol_provider provider;
-    bks_pool lasting; /* the options' strings, and warnings */
-    bks_writer warnings;
+    bks_pool lasting;    /* the options' strings, and warnings */
+    bks_writer warnings; /* `failed` if one was lost */
     bks_map files;
 
     /* These go on a retarget. */

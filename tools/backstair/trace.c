@@ -5,6 +5,10 @@
 
 #include "progress.h"
 
+/* The threads of a small forged dump can all share one deep or endless stack. So what a thread has
+ * beyond its own frames comes from a common stock, which grows with --max-frames. */
+enum { OWN_FRAMES = 256, COMMON_FRAMES = 1 << 23, DEEPEST_THREADS = 8 };
+
 static bool is_wanted(const trace_request *request, const bks_thread *thread) {
     for (size_t i = 0; i < request->threads.count; i++) {
         const char *word = request->threads.items[i];
@@ -16,7 +20,7 @@ static bool is_wanted(const trace_request *request, const bks_thread *thread) {
     return request->threads.count == 0;
 }
 
-static void walk(bks_target *target, const trace_request *request, trace *t) {
+static void walk(bks_target *target, const trace_request *request, uint64_t *stock, trace *t) {
     bks_cursor cursor;
     bks_cursor_init_thread(&cursor, target, &t->thread, request->walk_flags);
     bool more = bks_cursor_stop(&cursor, NULL, NULL) != BKS_STOP_NO_REGISTERS;
@@ -25,8 +29,14 @@ static void walk(bks_target *target, const trace_request *request, trace *t) {
             t->stop = BKS_STOP_FRAME_LIMIT;
             return;
         }
+        if (t->frame_count >= OWN_FRAMES && !*stock) {
+            t->stop = BKS_STOP_FRAME_LIMIT;
+            t->stop_detail = "the limit on the frames of all threads together is reached";
+            return;
+        }
+        *stock -= t->frame_count >= OWN_FRAMES;
         if (t->frame_count == capacity) {
-            capacity = 2 * capacity + 32;
+            capacity = capacity ? 2 * capacity : 16;
             t->frames = cli_resize(t->frames, capacity, sizeof *t->frames);
         }
         t->frames[t->frame_count++] =
@@ -40,6 +50,10 @@ static void walk(bks_target *target, const trace_request *request, trace *t) {
 trace_set trace_collect(bks_target *target, const trace_request *request) {
     trace_set set = {.target = target};
     size_t capacity = 0, crashed = 0;
+    uint64_t stock = request->max_frames < UINT64_MAX / DEEPEST_THREADS
+                         ? request->max_frames * DEEPEST_THREADS
+                         : UINT64_MAX;
+    stock = stock > COMMON_FRAMES ? stock : COMMON_FRAMES;
     bks_thread thread = {.size = sizeof thread};
     bks_status status;
     for (size_t i = 0; (status = bks_target_thread(target, i, &thread)) == BKS_OK; i++) {
@@ -53,7 +67,7 @@ trace_set trace_collect(bks_target *target, const trace_request *request) {
         trace *t = &set.traces[place];
         memmove(t + 1, t, (set.count++ - place) * sizeof *t);
         *t = (trace){.thread = thread};
-        walk(target, request, t);
+        walk(target, request, &stock, t);
         progress_report(NULL, "walking threads", i, 0);
     }
     if (status != BKS_END)

@@ -189,10 +189,10 @@ static void print_ending(const trace *t) {
         return;
     paint(YELLOW);
     printf("  the trace stops here: %s", bks_stop_name(t->stop));
-    if (t->stop == BKS_STOP_FRAME_LIMIT)
-        fputs(": raise --max-frames to see more", stdout);
     if (t->stop_detail)
         printf(": %s", t->stop_detail);
+    if (t->stop == BKS_STOP_FRAME_LIMIT)
+        fputs(": raise --max-frames to see more", stdout);
     if (t->stop_detail && t->stop_address)
         printf(" (0x%" PRIx64 ")", t->stop_address);
     paint(PLAIN);

@@ -59,7 +59,7 @@ static bks_status index_writes(dump_file *file, bks_error *error) {
 bks_status file_open(dump_file *file, const char *path, bks_error *error) {
     static const char signature[] = "makedumpfile";
     *file = (dump_file){0};
-    TRY(open_regular(path, &file->descriptor, &file->size, error));
+    TRY(open_regular(path, true, &file->descriptor, &file->size, error));
     uint8_t head[sizeof signature];
     file->is_flattened = read_at(file->descriptor, 0, head, sizeof head) == BKS_OK &&
                          !memcmp(head, signature, sizeof head);

@@ -36,6 +36,7 @@ typedef struct page_descriptor {
 } page_descriptor;
 
 struct kdump {
+    codec_memory *codecs;
     uint64_t block_size, bitmap_offset, descriptors_offset;
     size_t group_count;
     uint64_t *pages_before; /* each group of the bitmap, and its end */
@@ -127,7 +128,7 @@ bks_status kdump_open(dump *to, bks_error *error) {
         TRY(dump_add_notes(to, more.notes_offset, more.notes_size, error));
 
     kdump *pages = to->compressed = calloc(1, sizeof *pages);
-    if (!pages)
+    if (!pages || !(pages->codecs = codec_memory_create()))
         return FAIL_NO_MEMORY(error);
     pages->block_size = header.block_size;
     uint64_t bitmap_size = header.bitmap_blocks * pages->block_size / 2;
@@ -142,8 +143,10 @@ bks_status kdump_open(dump *to, bks_error *error) {
 }
 
 void kdump_close(kdump *pages) {
-    if (pages)
-        free(pages->pages_before);
+    if (!pages)
+        return;
+    codec_memory_destroy(pages->codecs);
+    free(pages->pages_before);
     free(pages);
 }
 
@@ -172,7 +175,8 @@ static bks_status expand_page(const dump *from, const page_descriptor *descripto
     if (!used->expand || descriptor->size > pages->block_size)
         return BKS_ERROR_NOT_IN_DUMP;
     TRY(file_read(&from->file, descriptor->offset, pages->packed, descriptor->size));
-    return used->expand(pages->packed, descriptor->size, pages->page, pages->block_size)
+    return used->expand(pages->codecs, pages->packed, descriptor->size, pages->page,
+                        pages->block_size)
                ? BKS_OK
                : BKS_ERROR_NOT_IN_DUMP;
 }

@@ -1,41 +1,74 @@
 #include "os/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-static bks_status check_regular(int result, const struct stat *info, const char *path,
-                                bks_error *error) {
-    if (result != 0)
-        return bks_fail_errno(error, errno, "%s", path);
-    if (!S_ISREG(info->st_mode))
+#include "base/map.h"
+#include "os/linux/regular_file.h"
+
+static bks_status open_file(const char *path, int *file, size_t *size, bks_error *error) {
+    struct stat about;
+    *file = bks_open_regular(path, false, &about);
+    if (*file < 0 && errno == BKS_NOT_REGULAR)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s: not a regular file", path);
+    if (*file < 0)
+        return bks_fail_errno(error, errno, "%s", path);
+    *size = (size_t)about.st_size;
     return BKS_OK;
 }
 
 bks_status bks_os_map_file(const char *path, bks_span *bytes, bks_error *error) {
-    /* Merely opening a device can act on it. The second check covers a swap in between. */
-    struct stat info;
-    BKS_TRY(check_regular(stat(path, &info), &info, path, error));
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (file < 0)
-        return bks_fail_errno(error, errno, "%s", path);
-    *bytes = (bks_span){NULL, 0};
-    bks_status status = check_regular(fstat(file, &info), &info, path, error);
-    if (status == BKS_OK && info.st_size > 0) {
-        void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-        if (data == MAP_FAILED)
-            status = bks_fail_errno(error, errno, "%s", path);
-        else
-            *bytes = (bks_span){data, (size_t)info.st_size};
-    }
+    int file;
+    size_t size = 0;
+    BKS_TRY(open_file(path, &file, &size, error));
+    void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
+    bks_status status = data == MAP_FAILED ? bks_fail_errno(error, errno, "%s", path) : BKS_OK;
+    *bytes = status == BKS_OK ? (bks_span){data, size} : (bks_span){NULL, 0};
     close(file);
     return status;
+}
+
+/* Returns 0 or an errno value. A file that shrinks meanwhile gives what was left of it. */
+static int read_copy(int file, size_t size, bks_span *bytes) {
+    uint8_t *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return errno;
+    size_t done = 0;
+    int cause = 0;
+    for (ssize_t count; !cause && done < size && (count = read(file, copy + done, size - done));) {
+        if (count > 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            cause = errno;
+    }
+    size_t kept = cause ? 0 : bks_align_up(done, (size_t)sysconf(_SC_PAGESIZE));
+    if (kept < size)
+        munmap(copy + kept, size - kept);
+    if (kept)
+        *bytes = (bks_span){copy, done};
+    return cause;
+}
+
+bks_status bks_os_copy_file(const char *path, uint64_t largest, bks_span *bytes, bks_error *error) {
+    int file;
+    size_t size = 0;
+    BKS_TRY(open_file(path, &file, &size, error));
+    *bytes = (bks_span){NULL, 0};
+    int cause = size && size <= largest ? read_copy(file, size, bytes) : 0;
+    close(file);
+    if (size > largest)
+        return bks_fail(error, BKS_ERROR_LIMIT, "%s: too large", path);
+    return cause ? bks_fail_errno(error, cause, "%s", path) : BKS_OK;
 }
 
 void bks_os_unmap_file(bks_span bytes) {
     if (bytes.size)
         munmap(bks_pointer(bks_address(bytes.data)), bytes.size);
+}
+
+uint64_t bks_os_file_key(const char *path) {
+    struct stat about;
+    if (stat(path, &about) != 0)
+        return 0;
+    const uint64_t identity[] = {about.st_dev, about.st_ino};
+    return bks_hash_bytes(identity, sizeof identity);
 }

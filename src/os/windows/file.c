@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/map.h"
 #include "os/windows/win32.h"
 
 static bks_status refuse(const char *path, bks_error *error) {
@@ -10,25 +11,26 @@ static bks_status refuse(const char *path, bks_error *error) {
 
 /* Resolving a name touches nothing, and turns "CON" and the like into "\\.\CON". Pipes and devices
  * have that prefix or "\\?\", which only a drive letter may follow. */
-static bool names_device(const wchar_t *path) {
+static bks_status check_name(const char *path, const wchar_t *wide, bks_error *error) {
     enum { LONGEST_PATH = 1 << 15, PREFIX = 4 };
     wchar_t *full = calloc(LONGEST_PATH, sizeof *full);
+    if (!full)
+        return bks_fail(error, BKS_ERROR_NO_MEMORY, "%s: out of memory", path);
     bool is_device = true;
-    if (full && GetFullPathNameW(path, LONGEST_PATH, full, NULL) < LONGEST_PATH) {
+    if (GetFullPathNameW(wide, LONGEST_PATH, full, NULL) < LONGEST_PATH) {
         bool is_raw = !wcsncmp(full, L"\\\\.\\", PREFIX) || !wcsncmp(full, L"\\\\?\\", PREFIX);
         const wchar_t *share = wcsncmp(full, L"\\\\", 2) ? NULL : wcschr(full + 2, L'\\');
-        is_device = !wcsncmp(path, L"\\??\\", PREFIX) ||
+        is_device = !wcsncmp(wide, L"\\??\\", PREFIX) ||
                     (is_raw && wcsncmp(full + PREFIX + 1, L":\\", 2) != 0) ||
                     (share && !_wcsnicmp(share, L"\\pipe\\", wcslen(L"\\pipe\\")));
     }
     free(full);
-    return is_device;
+    return is_device ? refuse(path, error) : BKS_OK;
 }
 
 static bks_status open_regular(const char *path, const wchar_t *wide, HANDLE *file,
                                bks_error *error) {
-    if (names_device(wide))
-        return refuse(path, error);
+    BKS_TRY(check_name(path, wide, error));
     DWORD attributes = GetFileAttributesW(wide);
     if (attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY))
         return refuse(path, error);
@@ -69,6 +71,29 @@ bks_status bks_os_map_file(const char *path, bks_span *bytes, bks_error *error) 
     status = map_whole(file, path, bytes, error);
     CloseHandle(file);
     return status;
+}
+
+/* Windows lets nobody truncate a file that is mapped. */
+bks_status bks_os_copy_file(const char *path, uint64_t largest, bks_span *bytes, bks_error *error) {
+    BKS_TRY(bks_os_map_file(path, bytes, error));
+    if (bytes->size <= largest)
+        return BKS_OK;
+    bks_os_unmap_file(*bytes);
+    return bks_fail(error, BKS_ERROR_LIMIT, "%s: too large", path);
+}
+
+uint64_t bks_os_file_key(const char *path) {
+    wchar_t *wide = bks_windows_widen(path);
+    HANDLE file = INVALID_HANDLE_VALUE;
+    BY_HANDLE_FILE_INFORMATION about = {0};
+    if (wide && open_regular(path, wide, &file, NULL) == BKS_OK) {
+        (void)GetFileInformationByHandle(file, &about);
+        CloseHandle(file);
+    }
+    free(wide);
+    const DWORD identity[] = {about.dwVolumeSerialNumber, about.nFileIndexHigh,
+                              about.nFileIndexLow};
+    return bks_hash_bytes(identity, sizeof identity);
 }
 
 void bks_os_unmap_file(bks_span bytes) {

@@ -95,13 +95,17 @@ static bks_status begin(const bks_perf_file *file, const char *path, bks_error *
     return cause ? bks_fail_errno(error, cause, "cannot write %s", path) : BKS_OK;
 }
 
+static bks_status refuse(const char *path, bks_error *error) {
+    return bks_fail(error, BKS_ERROR_PERMISSION,
+                    "%s is not a plain file of this user with one name", path);
+}
+
 /* The folder is usually /tmp, where anybody may have planted something under our name. */
 static bks_status adopt(bks_perf_file *file, const char *path, bks_error *error) {
     struct stat status;
     if (fstat(file->descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
         status.st_uid != geteuid() || status.st_nlink != 1)
-        return bks_fail(error, BKS_ERROR_PERMISSION,
-                        "%s is not a plain file of this user with one name", path);
+        return refuse(path, error);
     file->device = status.st_dev;
     file->inode = status.st_ino;
     lock(file->descriptor, LOCK_EX);
@@ -139,6 +143,10 @@ static bks_status ensure_open(bks_perf_file *file, bks_error *error) {
 
     char path[PATH_MAX + NAME_MAX];
     (void)snprintf(path, sizeof path, "%s/%s%d%s", file->folder, file->prefix, self, file->suffix);
+    /* The folder is usually /tmp. Opening a FIFO there would wake whoever waits on it. */
+    struct stat planted;
+    if (lstat(path, &planted) == 0 && !S_ISREG(planted.st_mode) && !S_ISLNK(planted.st_mode))
+        return refuse(path, error);
     int descriptor =
         open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
              S_IRUSR | S_IWUSR);

@@ -32,9 +32,12 @@ static void read_thread(bks_core *core, bks_reader *note) {
     bks_reader_seek(note, PRSTATUS_ID);
     found.thread.id = bks_read_u32(note);
     bks_reader_seek(note, PRSTATUS_REGISTERS);
+    if (thread_count(core) == MAX_THREADS) {
+        bks_userspace_warn(&core->space, "threads past the limit of %d are left out", MAX_THREADS);
+        return;
+    }
     if (!bks_take_register_set(core->space.arch, bks_read_span(note, bks_reader_left(note)),
-                               &found) ||
-        thread_count(core) == MAX_THREADS) {
+                               &found)) {
         bks_userspace_warn(&core->space, "a thread is left out, since its note is damaged");
         return;
     }

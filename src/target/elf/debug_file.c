@@ -2,9 +2,11 @@
 #include <stdarg.h>
 
 #include "os/file.h"
+#include "os/search.h"
 #include "target/elf/image.h"
 
 typedef struct search {
+    bks_userspace *space;
     bks_image *image;
     const char *link; /* the name in .gnu_debuglink, or NULL */
     uint32_t checksum;
@@ -40,9 +42,14 @@ BKS_PRINTF(2, 3) static void try_path(search *s, const char *format, ...) {
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
     bks_span file;
-    if (s->is_over || length <= 0 || (size_t)length >= sizeof path ||
-        bks_os_map_file(path, &file, NULL) != BKS_OK)
+    bks_error error;
+    if (s->is_over || length <= 0 || (size_t)length >= sizeof path)
         return;
+    if (bks_os_map_file(path, &file, &error) != BKS_OK) {
+        if (bks_is_host_failure(&error))
+            bks_userspace_warn(s->space, "%s", error.message);
+        return;
+    }
     bks_elf elf;
     bks_elf_section section;
     /* A link may name a file just like the stripped one, which has the same build ID. */
@@ -67,6 +74,8 @@ static void read_link(search *s) {
     const char *name = bks_read_string(&reader);
     bks_reader_align(&reader, sizeof s->checksum);
     s->checksum = bks_read_u32(&reader);
+    /* It is joined to a folder that may be empty, and must not become a path of its own. */
+    name += reader.failed ? 0 : strspn(name, "/\\");
     s->link = reader.failed || !*name ? NULL : name;
 }
 
@@ -86,11 +95,13 @@ static void try_root(search *s, const char *root, const char *id) {
         try_path(s, "%s/usr/lib/debug/.build-id/%s.debug", root, id);
     if (!s->link)
         return;
-    try_beside(s, root, name);
+    if (*root || !bks_is_network_path(name))
+        try_beside(s, root, name);
     try_path(s, "%s/usr/lib/debug%.*s%s", root, folder_length(name), name, s->link);
 }
 
-static void try_everywhere(search *s, const bks_userspace *space) {
+static void try_everywhere(search *s) {
+    const bks_userspace *space = s->space;
     char id[2 * BKS_MAX_BUILD_ID + 2];
     bks_image_build_id_path(s->image, id);
     read_link(s);
@@ -115,9 +126,9 @@ static void try_everywhere(search *s, const bks_userspace *space) {
 }
 
 bks_span bks_image_debug_frame(bks_userspace *space, bks_image *image) {
-    search s = {.image = image};
+    search s = {.space = space, .image = image};
     if (!take_frames(&s, &image->elf))
-        try_everywhere(&s, space);
+        try_everywhere(&s);
     if (s.is_compressed)
         bks_userspace_warn(space,
                            "the .debug_frame of %s is compressed and is not used; if traces stop "

@@ -86,6 +86,8 @@ bks_status bks_image_find_export(bks_userspace *space, bks_image *image, uint64_
     if (!image->has_exports)
         read_exports(space, image);
     image->has_exports = true;
+    if (image->exports.failed || image->export_names.failed)
+        bks_userspace_warn(space, "out of memory; some names in %s are left out", image->name);
     size_t below = bks_count_at_or_below(&image->exports, sizeof(exported), address);
     const exported *found = below ? &BKS_ITEMS(image->exports, exported)[below - 1] : NULL;
     if (!found || address - found->start >= found->size)

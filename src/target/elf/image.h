@@ -6,7 +6,7 @@
 #include "image/elf/elf.h"
 #include "target/elf/userspace.h"
 
-enum { BKS_MAX_IMAGES = 16384, BKS_MAX_IMAGE_SEGMENTS = 256, BKS_MAX_BUILD_ID = 64 };
+enum { BKS_MAX_IMAGES = 65536, BKS_MAX_IMAGE_SEGMENTS = 256, BKS_MAX_BUILD_ID = 64 };
 
 struct bks_image {
     bks_module module;

@@ -41,7 +41,7 @@ bks_image *bks_image_holding(const bks_userspace *space, uint64_t address) {
 bks_status bks_images_add(bks_userspace *space, bks_image *image) {
     size_t count = bks_image_count(space);
     if (count == BKS_MAX_IMAGES)
-        bks_userspace_warn(space, "only the first %d modules are read", BKS_MAX_IMAGES);
+        bks_userspace_warn(space, "modules past the limit of %d are left out", BKS_MAX_IMAGES);
     size_t place = count_at_or_below(&space->images, image->module.start);
     if (count == BKS_MAX_IMAGES || image->module.start >= image->module.end ||
         !bks_write_zeros(&space->images, sizeof(bks_image *))) {
@@ -193,6 +193,7 @@ static bks_status scan(bks_userspace *space, const bks_writer *earlier, bool in_
 bks_status bks_images_scan(bks_userspace *space, bool in_haste) {
     bks_writer earlier = space->images;
     space->images = (bks_writer){0};
+    bks_map_deinit(&space->file_uses, NULL);
     bks_status status = scan(space, &earlier, in_haste);
     bks_images_deinit(&earlier);
     return status;

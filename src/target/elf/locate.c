@@ -3,7 +3,9 @@
 
 #include "arch/cpu.h"
 #include "os/file.h"
+#include "os/search.h"
 #include "target/elf/image.h"
+#include "target/file_uses.h"
 
 typedef enum verdict { DIFFERENT, LIKELY, SAME } verdict;
 
@@ -137,6 +139,11 @@ static verdict judge(const search *s, const char *path, const bks_elf *elf, cons
 
 static void take(search *s, const char *path, const bks_elf *elf, verdict found) {
     bks_image *image = s->image;
+    if (bks_count_file_use(&s->space->file_uses, path, &s->rejection) != BKS_OK) {
+        if (s->rejection.status == BKS_ERROR_NO_MEMORY)
+            s->status = BKS_ERROR_NO_MEMORY;
+        return;
+    }
     image->module.path = image->path = bks_copy_text(path, strlen(path));
     s->status = image->path ? BKS_OK : BKS_ERROR_NO_MEMORY;
     if (image->path)
@@ -161,7 +168,7 @@ BKS_PRINTF(2, 3) static void try_path(search *s, const char *format, ...) {
     bks_error error;
     bks_status status = bks_os_map_file(path, &file, &error);
     if (status != BKS_OK) {
-        if (status != BKS_ERROR_NOT_FOUND && !s->rejection.status)
+        if (bks_is_host_failure(&error) || (status != BKS_ERROR_NOT_FOUND && !s->rejection.status))
             s->rejection = error;
         return;
     }
@@ -176,6 +183,11 @@ BKS_PRINTF(2, 3) static void try_path(search *s, const char *format, ...) {
                              path, why);
     if (s->status != BKS_OK)
         bks_os_unmap_file(file);
+}
+
+static void try_own_path(search *s) {
+    if (!bks_is_network_path(s->image->name))
+        try_path(s, "%s", s->image->name);
 }
 
 static void try_named_program(search *s) {
@@ -235,14 +247,14 @@ bks_status bks_image_locate(bks_userspace *space, bks_image *image) {
     if (space->sysroot)
         try_path(&s, "%s/%s", space->sysroot, image->name + (image->name[0] == '/'));
     if (is_provable)
-        try_path(&s, "%s", image->name);
+        try_own_path(&s);
     if (space->proc[0])
         try_proc(&s);
     for (size_t i = 0; i < BKS_ITEM_COUNT(space->search, char *); i++)
         try_folder(&s, BKS_ITEMS(space->search, char *)[i]);
     /* Without proof, what the user points to goes before this machine's own files. */
     if (!is_provable && (!space->sysroot || image->is_program))
-        try_path(&s, "%s", image->name);
+        try_own_path(&s);
     if (s.status == BKS_ERROR_NO_MEMORY)
         return s.status;
     if (s.status != BKS_OK)

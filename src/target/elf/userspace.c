@@ -59,6 +59,7 @@ void bks_userspace_deinit(bks_userspace *space) {
     free_texts(&space->search);
     free_texts(&space->warnings);
     bks_images_deinit(&space->images);
+    bks_map_deinit(&space->file_uses, NULL);
     bks_writer_deinit(&space->mappings);
     bks_writer_deinit(&space->threads);
 }
@@ -73,9 +74,9 @@ void bks_userspace_warn(bks_userspace *space, const char *format, ...) {
     for (size_t i = 0; i < count; i++)
         if (!strcmp(BKS_ITEMS(space->warnings, char *)[i], text))
             return;
-    if (count <= BKS_MAX_WARNINGS)
-        (void)append_text(&space->warnings,
-                          count < BKS_MAX_WARNINGS ? text : "further warnings are left out");
+    if (count <= BKS_MAX_WARNINGS &&
+        !append_text(&space->warnings, count < BKS_MAX_WARNINGS ? text : BKS_FURTHER_WARNINGS))
+        space->warnings.failed = true;
 }
 
 void bks_userspace_drop_warnings(bks_userspace *space, size_t keep) {
@@ -186,7 +187,10 @@ static bks_status stack_bounds(void *context, uint64_t handle, uint64_t sp, uint
 
 static const char *warning_at(void *context, size_t index) {
     const bks_writer *warnings = &((const bks_userspace *)context)->warnings;
-    return index < BKS_ITEM_COUNT(*warnings, char *) ? BKS_ITEMS(*warnings, char *)[index] : NULL;
+    size_t count = BKS_ITEM_COUNT(*warnings, char *);
+    if (index == count && warnings->failed)
+        return BKS_LOST_WARNINGS;
+    return index < count ? BKS_ITEMS(*warnings, char *)[index] : NULL;
 }
 
 static bool is_data(const void *context, uint64_t address) {

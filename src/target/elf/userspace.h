@@ -6,6 +6,7 @@
 #include <backstair/open.h>
 
 #include "base/error.h"
+#include "base/map.h"
 #include "base/writer.h"
 
 #define BKS_VDSO_NAME "[vdso]"
@@ -57,6 +58,7 @@ struct bks_userspace {
     bks_writer images;          /* bks_image *, by address */
     bks_writer threads;         /* bks_user_thread */
     bks_writer warnings;        /* char * */
+    bks_map file_uses;          /* see target/file_uses.h */
 
     struct bks_foreign *foreign; /* see target/foreign/foreign.h */
 };

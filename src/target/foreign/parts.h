@@ -21,6 +21,7 @@ void bks_gdb_code_forget(bks_gdb_code *code);
 
 typedef struct bks_perf_files {
     bool is_read;
+    uint64_t bytes_read;
     bks_writer files, entries;
     bks_ranges ranges;
     bks_map records; /* by entry, once it has been asked for */

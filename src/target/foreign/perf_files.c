@@ -5,10 +5,11 @@
 #include "format/perf/perf.h"
 #include "jit/describe.h"
 #include "os/file.h"
+#include "os/search.h"
 #include "registry/record.h"
 #include "target/foreign/parts.h"
 
-enum { MAX_FILES = 16, MAX_NAME = 4096 };
+enum { MAX_FILES = 16, MAX_GIBIBYTES = 4 };
 
 typedef struct perf_file {
     char *path;
@@ -49,6 +50,26 @@ static bool vet(bks_userspace *space, const char *path) {
     return !reason;
 }
 
+/* A JIT may truncate its file at any moment. Gives BKS_ERROR_NOT_FOUND for any failure. */
+static bks_status copy_file(bks_perf_files *perf, bks_userspace *space, const char *path,
+                            bks_span *bytes) {
+    bks_error error;
+    bool has_room = BKS_ITEM_COUNT(perf->files, perf_file) < MAX_FILES;
+    uint64_t room = has_room ? ((uint64_t)MAX_GIBIBYTES << 30) - perf->bytes_read : 0;
+    bks_status status = bks_os_copy_file(path, room, bytes, &error);
+    if (status == BKS_OK && has_room) {
+        perf->bytes_read += bytes->size;
+        return BKS_OK;
+    }
+    if (status == BKS_ERROR_LIMIT)
+        bks_userspace_warn(
+            space, "%s is not used: the limit on perf maps and jitdumps is %d files and %d GiB",
+            path, MAX_FILES, MAX_GIBIBYTES);
+    else if (status != BKS_OK && status != BKS_ERROR_NOT_FOUND)
+        bks_userspace_warn(space, "%s", error.message);
+    return BKS_ERROR_NOT_FOUND;
+}
+
 /* Gives BKS_ERROR_NOT_FOUND if there is no such file. `is_chosen` says that the user named its
  * folder. */
 static bks_status try_file(bks_perf_files *perf, bks_userspace *space, const file_kind *kind,
@@ -56,14 +77,10 @@ static bks_status try_file(bks_perf_files *perf, bks_userspace *space, const fil
     char path[BKS_LONGEST_PATH];
     perf_file file = {0};
     bks_error error;
-    if (BKS_ITEM_COUNT(perf->files, perf_file) == MAX_FILES ||
+    if ((!*folder && bks_is_network_path(rest)) ||
         snprintf(path, sizeof path, "%s%s", folder, rest) >= (int)sizeof path)
         return BKS_ERROR_NOT_FOUND;
-    if (bks_os_map_file(path, &file.bytes, &error) != BKS_OK) {
-        if (error.status != BKS_ERROR_NOT_FOUND)
-            bks_userspace_warn(space, "%s", error.message);
-        return BKS_ERROR_NOT_FOUND;
-    }
+    BKS_TRY(copy_file(perf, space, path, &file.bytes));
     bool is_fit = is_chosen || !kind->needs_vetting || vet(space, path);
     if (is_fit && (file.path = bks_copy_text(path, strlen(path))))
         bks_write_bytes(&perf->files, &file, sizeof file);
@@ -146,7 +163,7 @@ static bks_registry_region *make_record(const bks_perf_code *code, const char *s
     bks_writer record = {0}, strings = {0}, lines = {0};
     bks_registry_region header = {.start = code->start, .code_size = (uint32_t)code->size};
     bks_registry_function function = {.size = header.code_size};
-    bks_write_bytes(&strings, code->name.data, bks_min(code->name.size, MAX_NAME));
+    bks_write_bytes(&strings, code->name.data, bks_min(code->name.size, BKS_LONGEST_NAME + 1));
     bks_write_u8(&strings, 0);
     write_lines(code, &strings, &lines);
 
@@ -199,5 +216,6 @@ void bks_perf_files_forget(bks_perf_files *perf) {
     bks_writer_deinit(&perf->entries);
     bks_ranges_deinit(&perf->ranges);
     bks_map_deinit(&perf->records, free);
+    perf->bytes_read = 0;
     perf->is_read = false;
 }

@@ -18,8 +18,10 @@ char *bks_dump_copy_text(const char *text) {
 
 static void keep_text(bks_writer *texts, const char *text) {
     char **slot = bks_write_zeros(texts, sizeof *slot);
-    if (slot && !(*slot = bks_dump_copy_text(text)) && text)
+    if (slot && !(*slot = bks_dump_copy_text(text)) && text) {
+        texts->size -= sizeof *slot;
         texts->failed = true;
+    }
 }
 
 static void free_texts(bks_writer *texts) {
@@ -34,8 +36,9 @@ void bks_dump_warn(bks_dump *dump, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (COUNT_OF(dump->warnings, char *) < MAX_WARNINGS)
-        keep_text(&dump->warnings, text);
+    size_t count = COUNT_OF(dump->warnings, char *);
+    if (count <= MAX_WARNINGS)
+        keep_text(&dump->warnings, count < MAX_WARNINGS ? text : BKS_FURTHER_WARNINGS);
 }
 
 static const bks_minidump_module *module_holding(const bks_dump *dump, uint64_t address) {
@@ -137,7 +140,9 @@ static bks_status stack_bounds(void *context, uint64_t thread, uint64_t sp, uint
 }
 
 static const char *warning_at(void *context, size_t index) {
-    return bks_dump_text(&((const bks_dump *)context)->warnings, index);
+    const bks_writer *warnings = &((const bks_dump *)context)->warnings;
+    bool is_lost = warnings->failed && index == COUNT_OF(*warnings, char *);
+    return is_lost ? BKS_LOST_WARNINGS : bks_dump_text(warnings, index);
 }
 
 static void destroy(void *context) {
@@ -149,6 +154,7 @@ static void destroy(void *context) {
     }
     for (size_t i = 0; dump->tables && i < COUNT_OF(contents->tables, bks_minidump_table); i++)
         bks_writer_deinit(&dump->tables[i]);
+    bks_map_deinit(&dump->file_uses, NULL);
     free(dump->images);
     free(dump->tables);
     free_texts(&dump->texts);

@@ -4,6 +4,7 @@
 
 #include <backstair/open.h>
 
+#include "base/map.h"
 #include "image/minidump/minidump.h"
 #include "image/pe/pe.h"
 
@@ -24,6 +25,7 @@ typedef struct bks_dump {
     bks_writer *tables;     /* for each function table, a sorted copy if it was out of order */
     bks_writer texts;       /* char *: the options' strings, in the order below */
     bks_writer warnings;    /* char * */
+    bks_map file_uses;      /* see target/file_uses.h */
 } bks_dump;
 
 enum { BKS_DUMP_PATH, BKS_DUMP_EXECUTABLE, BKS_DUMP_SYSROOT, BKS_DUMP_FIRST_FOLDER };

@@ -4,9 +4,11 @@
 #include "image/pe/dll_writer.h"
 #include "os/file.h"
 #include "os/search.h"
+#include "target/file_uses.h"
 #include "target/minidump/dump.h"
 
 typedef struct search {
+    bks_dump *dump;
     const bks_minidump_module *module;
     bks_dump_image *image;
     bks_pe_codeview codeview; /* `id` is NULL if the dump does not have it */
@@ -56,12 +58,22 @@ static bool try_file(void *context, const char *path) {
     bks_span file;
     bks_pe pe;
     bks_error error;
-    if (bks_os_map_file(path, &file, NULL) != BKS_OK)
+    if (bks_os_map_file(path, &file, &error) != BKS_OK) {
+        if (bks_is_host_failure(&error))
+            bks_dump_warn(s->dump, "%s", error.message);
         return false;
+    }
     bool matches = check(s, file, &pe, &error) == BKS_OK;
+    if (matches && bks_count_file_use(&s->dump->file_uses, path, &error) != BKS_OK) {
+        bks_dump_warn(s->dump, "%s is not used: %s", path, error.message);
+        bks_os_unmap_file(file);
+        return false;
+    }
     if (matches || (!image->path && !s->is_speculative)) {
         free(image->path);
         image->path = bks_dump_copy_text(path);
+        if (!image->path)
+            bks_dump_warn(s->dump, "out of memory; the names in %s are left out", path);
         image->file_status = matches ? BKS_OK : BKS_ERROR_MISMATCH;
     }
     if (matches) {
@@ -108,7 +120,7 @@ bks_dump_image *bks_dump_image_of(bks_dump *dump, const bks_minidump_module *mod
         return image;
     image->is_sought = true;
     image->file_status = BKS_ERROR_MISSING_FILE;
-    search s = {.module = module, .image = image};
+    search s = {.dump = dump, .module = module, .image = image};
     bool is_loaded = bks_dump_loaded_image(dump, module, &image->in_dump);
     if (!bks_pe_parse_codeview(module->codeview, &s.codeview) &&
         !(is_loaded && bks_pe_find_codeview(&image->in_dump, &s.codeview)))

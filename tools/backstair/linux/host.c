@@ -8,7 +8,24 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../cli.h"
+
+/* Dumps and modules are mapped, and too large to copy. */
+static void report_lost_page(int number, siginfo_t *info, void *context) {
+    static const char message[] =
+        "backstair: a file was truncated, or its disk failed, while it was being read\n";
+    (void)context;
+    if (info->si_code == BUS_ADRERR && write(STDERR_FILENO, message, sizeof message - 1) > 0)
+        _exit(EXIT_BAD_INPUT);
+    raise(number);
+}
+
 char **host_start(char **arguments) {
+    struct sigaction action = {.sa_sigaction = report_lost_page,
+                               .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND)};
+    /* A program that we start inherits a signal that is ignored, but not one that is caught. */
+    if (signal(SIGBUS, SIG_IGN) != SIG_IGN)
+        sigaction(SIGBUS, &action, NULL);
     /* One thread prints, in many small pieces. */
     __fsetlocking(stdout, FSETLOCKING_BYCALLER);
     return arguments;

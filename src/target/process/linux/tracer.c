@@ -93,7 +93,12 @@ static bks_status describe_fresh_threads(tracer *t) {
         if (!thread)
             return bks_fail_no_memory(t->error);
         thread->thread.id = (uint64_t)id;
-        thread->thread.state = state_name(bks_proc_thread_state(t->process, id, thread->name));
+        errno = 0;
+        char state = bks_proc_thread_state(t->process, id, thread->name);
+        if (state == '?' && errno)
+            bks_userspace_warn(&t->process->space, "some threads' names and states are unknown: %s",
+                               strerror(errno));
+        thread->thread.state = state_name(state);
     }
     return BKS_OK;
 }
