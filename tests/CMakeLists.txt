@@ -26,4 +26,21 @@ function(bks_unit_test name)
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
+# The one fault injector; see support/faults.h.
+set(wrapped malloc calloc realloc)
+if(WIN32)
+    set(imports VirtualAlloc VirtualProtect CreateFileMappingW MapViewOfFile LoadLibraryW
+        CreateFileW WriteFile)
+    list(TRANSFORM imports PREPEND __imp_)
+    list(APPEND wrapped ${imports})
+else()
+    list(APPEND wrapped reallocarray strdup pthread_create mprotect mmap memfd_create mremap open
+         openat fopen pwrite ftruncate write)
+endif()
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+add_library(test_faults OBJECT support/faults.c)
+target_include_directories(test_faults PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(test_faults PRIVATE -Wall -Wextra $<$<BOOL:${BKS_WERROR}>:-Werror>)
+target_link_options(test_faults INTERFACE ${wrapped})
+
 bks_add_each_subdirectory(.)

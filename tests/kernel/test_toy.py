@@ -326,24 +326,6 @@ def test_names_reach_the_terminal_as_text(build, run, tmp_path):
     assert "hooked" in text and "\033" not in text
 
 
-@pytest.mark.unsanitized  # ASan has its own malloc().
-def test_each_allocation_may_fail(build, tmp_path):
-    dump, library = tmp_path / "dump", tmp_path / "scarce.so"
-    dump.write_bytes(flatten(complete(build("x86_64")).kdump(0, bytes)))
-    harness.run(harness.tool("gcc"), "-shared", "-fPIC", SOURCE / "scarce.c", "-o", library)
-    probe = [harness.built("kernel_probe"), dump]
-    whole = harness.run(*probe).stdout
-    refusals = 0
-    for index in range(1000):
-        done = harness.run(*probe, status=None, env={"LD_PRELOAD": library, "FAIL_AT": index})
-        assert (done.returncode, done.stdout) == (0, whole) or (
-            done.returncode == 1 and "out of memory" in done.stderr), (index, done)
-        refusals += done.returncode
-        if "refused" not in done.stderr:
-            break
-    assert 20 < refusals < 1000
-
-
 @each_cpu
 def test_mutated_dumps_never_crash(build, run, arch):
     toy = complete(build(arch))

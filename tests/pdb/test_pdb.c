@@ -5,6 +5,7 @@
 #include "image/pdb/reader.h"
 #include "pdb/made_up.h"
 #include "pdb/offline.h"
+#include "support/faults.h"
 #include "support/unit.h"
 #include "symbol/pe_names.h"
 
@@ -52,20 +53,6 @@ TEST(every_byte_of_a_description_reads_back) {
     }
 }
 
-static long allocations_left = -1;
-
-/* The linker's --wrap sends the library's allocations here. Exactly one of them fails. */
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *old, size_t size);
-void *__wrap_malloc(size_t size) { return allocations_left-- ? __real_malloc(size) : NULL; }
-void *__wrap_calloc(size_t count, size_t size) {
-    return allocations_left-- ? __real_calloc(count, size) : NULL;
-}
-void *__wrap_realloc(void *old, size_t size) {
-    return allocations_left-- ? __real_realloc(old, size) : NULL;
-}
-
 static void assert_same(const bks_writer *a, const bks_writer *b) {
     assert_true(a->size == b->size && !memcmp(a->data, b->data, a->size));
 }
@@ -83,10 +70,10 @@ TEST(a_failed_allocation_never_changes_a_file_or_an_answer) {
     char expected[MADE_UP_TEXT_SIZE];
     char text[MADE_UP_TEXT_SIZE] = "";
     made_up_frames(&program, 20, expected);
-    for (long round = 0; !round || allocations_left < 0; round++) {
+    for (long round = 0; !round || faults_struck(); round++) {
         bks_dll_files files = {0};
         bks_pdb *pdb = NULL;
-        allocations_left = round;
+        faults_arm(FAULT_MEMORY, round, false);
         bks_status status = bks_dll_build(&image.request, &files, NULL);
         if (status == BKS_OK) {
             assert_same(&files.dll, &whole.dll);
@@ -101,7 +88,7 @@ TEST(a_failed_allocation_never_changes_a_file_or_an_answer) {
         bks_pdb_close(pdb);
         bks_dll_files_deinit(&files);
     }
-    allocations_left = -1;
+    faults_disarm();
     assert_string_equal(text, expected);
     bks_dll_files_deinit(&whole);
     offline_deinit(&image);

@@ -1,6 +1,6 @@
 bks_unit_test(test_stackmap_parse test_parse.c)
 if(TARGET test_stackmap_parse)
-    target_link_options(test_stackmap_parse PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
+    target_link_libraries(test_stackmap_parse PRIVATE test_faults)
 endif()
 if(NOT WIN32)
     bks_test_program(stackmap_mutate mutate.c)

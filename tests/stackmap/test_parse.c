@@ -6,6 +6,7 @@
 
 #include "builder.h"
 #include "os/self.h"
+#include "support/faults.h"
 #include "support/unit.h"
 
 enum { FIRST_RECORD = 48, FIRST_LOCATION = 64, FIRST_LIVE_OUT = 132, SAMPLE_SIZE = 160 };
@@ -245,16 +246,6 @@ TEST(a_reader_never_misses_while_the_table_is_rebuilt) {
     bks_jit_destroy(jit);
 }
 
-static _Thread_local int allocations_left = -1;
-
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-static bool refuse(void) { return allocations_left < 0 ? false : allocations_left-- == 0; }
-void *__wrap_malloc(size_t size) { return refuse() ? NULL : __real_malloc(size); }
-void *__wrap_calloc(size_t count, size_t size) {
-    return refuse() ? NULL : __real_calloc(count, size);
-}
-
 TEST(a_commit_without_memory_leaves_no_site) {
     built_record records[REGION_SIZE];
     for (uint32_t i = 0; i < REGION_SIZE; i++)
@@ -268,9 +259,9 @@ TEST(a_commit_without_memory_leaves_no_site) {
         build_table(&w, bks_address(code), records, REGION_SIZE);
         assert_ok(bks_jit_create(NULL, &jit, NULL));
         assert_ok(bks_jit_adopt(jit, code, REGION_SIZE, &region, NULL));
-        allocations_left = attempt;
+        faults_arm(FAULT_MEMORY, attempt, false);
         status = commit(jit, &region, &w, NULL);
-        allocations_left = -1;
+        faults_disarm();
         assert_true(status == BKS_OK || status == BKS_ERROR_NO_MEMORY);
         assert_int_equal(bks_jit_find_site(jit, 0, NULL) != NULL, status == BKS_OK);
         assert_int_equal(count_at(bks_address(code)), status == BKS_OK);

@@ -45,3 +45,21 @@ class Minidump:
         struct.pack_into("<II", self.data, 8, len(self.streams), self.append(directory)[1])
         path.write_bytes(self.data)
         return path
+
+
+def forge(path, modules, threads, stack, image_size=0x10000, timestamp=0):
+    """Writes a minidump from nothing. A module is a base, a path and a CodeView record. A thread is
+    a PC and an SP, and all threads share `stack`, which lies at the first one's SP."""
+    path.write_bytes(struct.pack("<4sIIIIIQ", b"MDMP", 0xA793, 0, 0, 0, 0, 0))
+    dump = Minidump(path)
+    dump.set_stream(SYSTEM, struct.pack("<H18xI32x", 9, 2))
+    dump.set_stream(MODULES, struct.pack("<I", len(modules)) + b"".join(
+        struct.pack("<Q4I52x2I24x", base, image_size, 0, timestamp, dump.append_text(name),
+                    *dump.append(codeview)) for base, name, codeview in modules))
+    memory = struct.pack("<Q2I", threads[0][1], *dump.append(stack))
+    contexts = {(pc, sp): dump.append(struct.pack("<48xI100xQ88xQ976x", 0x100003, sp, pc))
+                for pc, sp in set(threads)}
+    dump.set_stream(THREADS, struct.pack("<I", len(threads)) + b"".join(
+        struct.pack("<I20x", number) + memory + struct.pack("<2I", *contexts[thread])
+        for number, thread in enumerate(threads, 1)))
+    return dump.save(path)

@@ -8,8 +8,7 @@ endif()
 bks_unit_test(test_symbolizer test_symbolizer.c)
 bks_unit_test(test_perf_formats test_perf_formats.c)
 if(TARGET test_symbolizer)
-    target_link_options(test_symbolizer PRIVATE
-                        LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
+    target_link_libraries(test_symbolizer PRIVATE test_faults)
 endif()
 
 if(TARGET backstair::libdw)

@@ -4,23 +4,11 @@
 #include "base/ranges.h"
 #include "os/file.h"
 #include "registry/record.h"
+#include "support/faults.h"
 #include "support/unit.h"
 #include "symbol/elf_names.h"
 #include "symbol/region_names.h"
 #include "thunk.h"
-
-/* The allocation with this number fails, counting from 1. */
-static size_t doomed;
-
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
-
-static bool fails(void) { return doomed ? doomed-- == 1 : false; }
-
-void *__wrap_malloc(size_t size) { return fails() ? NULL : __real_malloc(size); }
-void *__wrap_calloc(size_t n, size_t size) { return fails() ? NULL : __real_calloc(n, size); }
-void *__wrap_realloc(void *old, size_t size) { return fails() ? NULL : __real_realloc(old, size); }
 
 /* Aliases, a label without a size, and code that no symbol covers. */
 __asm__(".text\n"
@@ -95,12 +83,11 @@ TEST(each_allocation_may_fail) {
     for (bool has_failed = true; has_failed; failures += has_failed) {
         bks_symbolizer *symbolizer = NULL;
         const bks_symbol *symbol = NULL;
-        doomed = failures + 1;
+        faults_arm(FAULT_MEMORY, (long)failures, false);
         bks_status status = bks_symbolizer_create(bks_target_self(), NULL, &symbolizer, NULL);
         if (status == BKS_OK)
             status = bks_symbolizer_find(symbolizer, bks_address(unsized_label), &symbol);
-        has_failed = !doomed;
-        doomed = 0;
+        has_failed = faults_disarm();
         assert_status(status, has_failed ? BKS_ERROR_NO_MEMORY : BKS_OK);
         if (symbol)
             assert_string_equal(symbol->function, "unsized_label");

@@ -6,27 +6,9 @@
 #include <stdlib.h>
 
 #include "os/file.h"
+#include "support/faults.h"
 #include "support/random.h"
 #include "target/core/core.h"
-
-static long allocations_left = -1;
-
-static bool may_allocate(void) {
-    if (allocations_left < 0)
-        return true;
-    return allocations_left-- != 0;
-}
-
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *block, size_t size);
-void *__wrap_malloc(size_t size) { return may_allocate() ? __real_malloc(size) : NULL; }
-void *__wrap_calloc(size_t count, size_t size) {
-    return may_allocate() ? __real_calloc(count, size) : NULL;
-}
-void *__wrap_realloc(void *block, size_t size) {
-    return may_allocate() ? __real_realloc(block, size) : NULL;
-}
 
 static bks_status ignore(void *context, const bks_module *module) {
     (void)context;
@@ -108,7 +90,7 @@ static int starve(const char *operand) {
     for (long allowed = 0;; allowed++) {
         bks_target *target;
         bks_error error;
-        allocations_left = allowed;
+        faults_arm(FAULT_MEMORY, allowed, false);
         bks_status status = *end ? bks_target_open_core(operand, NULL, &target, &error)
                                  : bks_target_open_process(pid, NULL, &target, &error);
         if (status != BKS_OK && status != BKS_ERROR_NO_MEMORY) {
@@ -117,7 +99,7 @@ static int starve(const char *operand) {
         }
         refused += status != BKS_OK;
         unsigned whole = status == BKS_OK ? use(target) : 0;
-        if (allocations_left >= 0) {
+        if (!faults_disarm()) {
             printf("%u %u\n", refused, whole);
             return 0;
         }
