@@ -1,23 +1,25 @@
 cmake_minimum_required(VERSION 3.21)
-project(backstair VERSION 1.0.0 LANGUAGES C ASM
+include(cmake/Version.cmake)
+project(backstair VERSION ${BKS_VERSION} LANGUAGES C ASM
         DESCRIPTION "Stack traces through JIT code and kernel dumps")
 
-option(BKS_BUILD_ADAPTERS "Build the adapters whose libraries are found" ${PROJECT_IS_TOP_LEVEL})
+set(BKS_BUILD_ADAPTERS ${PROJECT_IS_TOP_LEVEL} CACHE STRING
+    "ON for each adapter whose libraries are found, OFF, or a list of those that are required")
 option(BKS_BUILD_TOOLS "Build the commands" ${PROJECT_IS_TOP_LEVEL})
 option(BKS_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(BKS_BUILD_TESTS "Build the tests" OFF)
 option(BKS_BUILD_BENCH "Build the benchmarks" OFF)
 option(BKS_BUILD_FUZZERS "Build the libFuzzer targets" OFF)
+option(BKS_INSTALL "Add the rules that install backstair" ${PROJECT_IS_TOP_LEVEL})
 option(BKS_WERROR "Treat warnings as errors" OFF)
 set(BKS_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
 include(cmake/Project.cmake)
+include(cmake/Libraries.cmake)
 
 add_subdirectory(src)
-if(BKS_BUILD_ADAPTERS)
-    bks_add_each_subdirectory(adapters)
-endif()
+bks_add_adapters()
 if(BKS_BUILD_TOOLS)
     bks_add_each_subdirectory(tools)
 endif()
@@ -35,8 +37,11 @@ if(BKS_BUILD_BENCH)
     bks_add_each_subdirectory(bench)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(BKS_INSTALL)
     include(cmake/Install.cmake)
+endif()
+if(BKS_INSTALL AND PROJECT_IS_TOP_LEVEL)
+    include(cmake/Package.cmake)
 endif()
 
 bks_print_parts()

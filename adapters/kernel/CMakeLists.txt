@@ -44,10 +44,9 @@ endforeach()
 
 bks_host_sources(sources)
 add_library(backstair_kernel SHARED ${sources})
-add_library(backstair::kernel ALIAS backstair_kernel)
-set_target_properties(backstair_kernel PROPERTIES OUTPUT_NAME backstair-kernel EXPORT_NAME kernel
-                      C_VISIBILITY_PRESET hidden)
+set_target_properties(backstair_kernel PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(backstair_kernel PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(backstair_kernel PUBLIC backstair::backstair
                       PRIVATE ${libraries} Threads::Threads)
 bks_set_warnings(backstair_kernel)
+bks_finish_adapter(kernel)

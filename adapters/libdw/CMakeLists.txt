@@ -24,9 +24,7 @@ bks_report_part("DWARF lines and inlined calls" ON libdw-dev)
 
 bks_host_sources(sources)
 add_library(backstair_libdw SHARED ${sources})
-add_library(backstair::libdw ALIAS backstair_libdw)
-set_target_properties(backstair_libdw PROPERTIES OUTPUT_NAME backstair-libdw EXPORT_NAME libdw
-                      C_VISIBILITY_PRESET hidden)
+set_target_properties(backstair_libdw PROPERTIES C_VISIBILITY_PRESET hidden)
 target_link_libraries(backstair_libdw PUBLIC backstair::backstair PRIVATE ${CMAKE_DL_LIBS}
                       Threads::Threads)
 # Lazy binding would run the dynamic linker in a crash handler that demangles.
@@ -55,3 +53,4 @@ bks_libdw_option(iberty libiberty/demangle.h "demangling" libiberty-dev)
 bks_libdw_option(lzma lzma.h "MiniDebugInfo" liblzma-dev)
 bks_libdw_option(zstd zstd.h "zstd debug sections" libzstd-dev)
 bks_libdw_option(deflate libdeflate.h "fast zlib debug sections" libdeflate-dev)
+bks_finish_adapter(libdw)

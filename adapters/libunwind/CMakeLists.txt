@@ -44,8 +44,10 @@ function(bks_standin name soversion package requires)
     target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,now
                         LINKER:-Bsymbolic-functions)
     configure_file(standin.pc.in ${built}/pkgconfig/${package}.pc @ONLY)
-    install(TARGETS ${target} LIBRARY DESTINATION ${installed})
-    install(FILES ${built}/pkgconfig/${package}.pc DESTINATION ${installed}/pkgconfig)
+    if(BKS_INSTALL)
+        install(TARGETS ${target} LIBRARY DESTINATION ${installed})
+        install(FILES ${built}/pkgconfig/${package}.pc DESTINATION ${installed}/pkgconfig)
+    endif()
 endfunction()
 
 bks_standin(unwind 8 libunwind "" dynamic.c exceptions_x86_64.S
@@ -58,6 +60,8 @@ target_link_libraries(standin_unwind PRIVATE -Wl,--no-as-needed gcc_s)
 target_link_libraries(standin_unwind-x86_64 PRIVATE -Wl,--no-as-needed standin_unwind)
 
 file(CREATE_LINK libunwind-x86_64.so ${built}/libunwind-generic.so SYMBOLIC)
-install(FILES ${built}/libunwind-generic.so DESTINATION ${installed})
+if(BKS_INSTALL)
+    install(FILES ${built}/libunwind-generic.so DESTINATION ${installed})
+endif()
 
 add_custom_target(standin DEPENDS standin_unwind standin_unwind-x86_64 standin_unwind-ptrace)

@@ -28,16 +28,14 @@ enable_language(CXX)
 bks_llvm_add_adapter(backstair_llvm ${config})
 get_target_property(version backstair_llvm_headers BKS_LLVM_VERSION)
 bks_report_part("LLVM adapter (LLVM ${version})" ON "")
-set_target_properties(backstair_llvm PROPERTIES OUTPUT_NAME backstair-llvm)
-add_library(backstair::llvm ALIAS backstair_llvm)
+bks_name_library(backstair_llvm backstair-llvm llvm)
 
 # For a program that links LLVM statically, and so brings LLVM's libraries itself.
 add_library(backstair_llvm_static STATIC $<TARGET_OBJECTS:backstair_llvm_engine>
             $<TARGET_OBJECTS:backstair_llvm_link>)
-set_target_properties(backstair_llvm_static PROPERTIES OUTPUT_NAME backstair-llvm
-                      LINKER_LANGUAGE CXX)
+set_target_properties(backstair_llvm_static PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(backstair_llvm_static PUBLIC backstair::static)
-add_library(backstair::llvm_static ALIAS backstair_llvm_static)
+bks_name_library(backstair_llvm_static backstair-llvm$<$<BOOL:${MSVC}>:-static> llvm_static)
 
 # The tests run on several releases. Each is backstair::llvm-N, and BKS_LLVM_RELEASES lists them.
 add_library(backstair::llvm-${version} ALIAS backstair_llvm)

@@ -26,6 +26,22 @@ function(bks_llvm_find variable)
     endforeach()
 endfunction()
 
+# Debian's llvm-config names a link in the development package. A run path to that folder would make
+# the adapter depend on it, so each library is taken from the folder that really holds it.
+function(bks_llvm_skip_links variable)
+    set(result "")
+    foreach(library ${${variable}})
+        get_filename_component(name ${library} NAME)
+        get_filename_component(real ${library} REALPATH)
+        get_filename_component(folder ${real} DIRECTORY)
+        if(IS_SYMLINK ${library} AND EXISTS ${folder}/${name})
+            set(library ${folder}/${name})
+        endif()
+        list(APPEND result ${library})
+    endforeach()
+    set(${variable} ${result} PARENT_SCOPE)
+endfunction()
+
 # Adds the shared library `name`, which brings LLVM's headers and libraries to what links it, and
 # its parts: `name`_headers and `name`_engine.
 function(bks_llvm_add_adapter name config)
@@ -41,6 +57,7 @@ function(bks_llvm_add_adapter name config)
     bks_llvm_ask(libraries ${config} --libfiles mcjit orcjit native irreader debuginfodwarf)
     bks_llvm_ask(system_libraries ${config} --system-libs)
     separate_arguments(libraries NATIVE_COMMAND "${libraries} ${system_libraries}")
+    bks_llvm_skip_links(libraries)
 
     add_library(${name}_headers INTERFACE)
     target_include_directories(${name}_headers SYSTEM INTERFACE ${headers})
@@ -68,6 +85,9 @@ function(bks_llvm_add_adapter name config)
     add_library(${name} SHARED $<TARGET_OBJECTS:${name}_engine>
                 $<TARGET_OBJECTS:backstair_llvm_link>)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
-    target_link_libraries(${name} PUBLIC backstair::backstair ${libraries}
-                          $<BUILD_INTERFACE:${name}_headers>)
+    target_link_libraries(${name} PUBLIC backstair::backstair ${libraries} ${name}_headers)
+    if(BKS_HOST_OS STREQUAL "linux")
+        # The C++ library's templates are exported whatever the default visibility.
+        target_link_options(${name} PRIVATE LINKER:--version-script=${home}/exports.map)
+    endif()
 endfunction()

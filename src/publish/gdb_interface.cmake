@@ -5,8 +5,9 @@ if(BKS_HOST_OS STREQUAL "linux")
     list(FILTER object_sources EXCLUDE REGEX "/gdb_(no_)?symbols\\.c$")
     set_target_properties(backstair_objects PROPERTIES SOURCES "${object_sources}")
 
-    add_library(backstair_gdb MODULE ${symbols})
-    set_target_properties(backstair_gdb PROPERTIES OUTPUT_NAME backstair-gdb)
+    add_library(backstair_gdb SHARED ${symbols})
+    set_target_properties(backstair_gdb PROPERTIES OUTPUT_NAME backstair-gdb
+                          VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
     target_include_directories(backstair_gdb PRIVATE ${PROJECT_SOURCE_DIR}/include .)
     bks_set_warnings(backstair_gdb)
     add_dependencies(backstair_shared backstair_gdb)

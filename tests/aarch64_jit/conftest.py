@@ -16,7 +16,7 @@ def arm_programs(tmp_path_factory):
     command = aarch64.PLAIN.built("backstair")
     library = aarch64.SIGNED.built("libbackstair.so")
     for path in [command, *library.parent.glob("libbackstair.so*"),
-                 aarch64.SIGNED.built("libbackstair-gdb.so"),
+                 library.with_name("libbackstair-gdb.so.1"),
                  ROOT / "examples/expression/demo.expr", ROOT / "tests/publish/stack.expr"]:
         shutil.copy(path, folder)
     example = ROOT / "examples/expression"

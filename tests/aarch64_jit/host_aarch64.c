@@ -112,7 +112,7 @@ static void save_objects(void) {
         const char *bytes;
         uint64_t size;
     };
-    void *helper = dlopen("libbackstair-gdb.so", RTLD_NOW);
+    void *helper = dlopen("libbackstair-gdb.so.1", RTLD_NOW);
     const struct {
         uint32_t version, action;
         const struct entry *relevant, *first;

@@ -138,8 +138,8 @@ def test_a_stripped_shared_library(debugger, tmp_path):
     program = tmp_path / "scenes"
     compile_with_ours(program, HERE / "scenes.c", f"-L{tmp_path}", "-lbackstair",
                       f"-Wl,-rpath,{tmp_path}")
-    assert "libbackstair-gdb.so" in run(program, "packed", env=ON, status=1).stderr
-    run(tool("strip"), built("libbackstair-gdb.so"), "-o", tmp_path / "libbackstair-gdb.so")
+    assert "libbackstair-gdb.so.1" in run(program, "packed", env=ON, status=1).stderr
+    run(tool("strip"), built("libbackstair-gdb.so.1"), "-o", tmp_path / "libbackstair-gdb.so.1")
     with running(program, "packed", env=ON) as process:
         core = gcore(process.pid, tmp_path)
     frames = debuggers.stack(debugger, program=program, core=core)

@@ -71,6 +71,14 @@ class CrossBuild:
             self._fresh[name] = self.folder / paths[0]
         return self._fresh[name]
 
+    def pack(self, folder):
+        """Has CPack write its package in `folder`."""
+        self.built("backstair.exe")
+        with _locked(self.toolchain):
+            harness.run(harness.tool("ninja"), "-C", self.folder, "backstair_static", timeout=550)
+            harness.run(harness.tool("cpack"), "--config", self.folder / "CPackConfig.cmake",
+                        "-B", folder)
+
 
 GCC = CrossBuild("mingw")
 CLANG = CrossBuild("mingw-clang", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1")

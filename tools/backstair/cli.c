@@ -109,18 +109,21 @@ static const cli_option *find_option(const cli_command *command, const char *nam
     return NULL;
 }
 
+/* The scripts in tools/completion read this. Two spaces end an option's spelling, and a value that
+ * lists lower-case words between bars offers them as choices. */
 static int print_help(const cli_command *command) {
-    enum { HELP_COLUMN = 24 };
+    enum { HELP_COLUMN = 22 };
     printf("Usage: backstair %s [OPTION]... %s\n\n%s.\n\nOptions:\n", command->name,
            command->operands, command->summary);
     const cli_option *option;
     for (size_t i = 0; (option = table_at(command, i)); i++) {
         for (; option->name; option++) {
-            int width = printf("  %s %s", option->name, option->value ? option->value : "");
-            printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", option->help);
+            int width = printf("  %s%s%s", option->name, option->value ? " " : "",
+                               option->value ? option->value : "");
+            printf("%*s  %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", option->help);
         }
     }
-    printf("%-*s print this help\n", HELP_COLUMN, "  --help");
+    printf("%-*s  print this help\n", HELP_COLUMN, "  --help");
     if (command->examples)
         printf("\nExamples:\n%s", command->examples);
     return EXIT_DONE;

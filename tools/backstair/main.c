@@ -16,11 +16,22 @@ static void print_overview(FILE *stream) {
           stream);
     for (const cli_command *const *command = commands; *command; command++)
         fprintf(stream, "  %-10s %s\n", (*command)->name, (*command)->summary);
-    fputs("\n'backstair COMMAND --help' lists a command's options, with examples.\n"
+    fputs("\nExamples:\n"
+          "  backstair stack 4242\n"
+          "  backstair stack core.4242 --json\n"
+          "  backstair stackmap 4242 --id 7\n"
+          "\n'backstair COMMAND --help' lists a command's options, with examples.\n"
           "'backstair --version' prints the version.\n\n"
           "Exit status: 0 done, 1 the input cannot be used, 2 wrong usage,\n"
           "3 verify found a wrong frame.\n",
           stream);
+}
+
+static int run_command(const char *name, char **arguments) {
+    for (const cli_command *const *command = commands; *command; command++)
+        if (strcmp(name, (*command)->name) == 0)
+            return cli_run(*command, arguments);
+    return cli_usage_error("there is no command \"%s\"", name);
 }
 
 static int dispatch(char **arguments) {
@@ -29,6 +40,8 @@ static int dispatch(char **arguments) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
+    if (strcmp(word, "help") == 0 && arguments[1] && arguments[1][0] != '-')
+        return run_command(arguments[1], (char *[]){"--help", NULL});
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_overview(stdout);
         return EXIT_DONE;
@@ -37,10 +50,7 @@ static int dispatch(char **arguments) {
         puts("backstair " BKS_VERSION);
         return EXIT_DONE;
     }
-    for (const cli_command *const *command = commands; *command; command++)
-        if (strcmp(word, (*command)->name) == 0)
-            return cli_run(*command, arguments + 1);
-    return cli_usage_error("there is no command \"%s\"", word);
+    return run_command(word, arguments + 1);
 }
 
 int main(int count, char **arguments) {

@@ -209,7 +209,8 @@ static const char *store_arch(const char *text, void *destination) {
 
 static const cli_option options[] = {
     {"--id", "N", "show only the records with this ID", cli_store_number, &only_id},
-    {"--arch", "CPU", "the CPU of a raw section, if not this machine's", store_arch, &raw_arch},
+    {"--arch", "x86_64|aarch64", "the CPU of a raw section, if not this machine's", store_arch,
+     &raw_arch},
     {0},
 };
 

@@ -19,17 +19,24 @@
 
 enum { EXIT_BAD_INPUT = 1, EXIT_USAGE = 2 };
 
+/* Laid out as backstair's help is, for the scripts in tools/completion. */
 static const char usage[] =
-    "usage: backstair-lli [OPTION]... FILE.ll|FILE.bc [ARG]...\n"
+    "Usage: backstair-lli [OPTION]... FILE.ll|FILE.bc [ARG]...\n"
+    "\n"
     "Runs the file's main() in this process and exits with its status. Undefined symbols come\n"
     "from this process, the bks_* functions too. A crash prints a trace to stderr.\n"
     "\n"
-    "  --engine NAME  mcjit, orc-rtdyld or orc-jitlink (the default)\n"
+    "Options:\n"
+    "  --engine mcjit|orc-rtdyld|orc-jitlink  the JIT to use (orc-jitlink)\n"
     "  --load FILE    load a shared library first; may be repeated\n"
     "  --llvm OPTION  give LLVM one of its own options; may be repeated\n"
     "  --no-uwtable   do not give every function an unwind table\n"
-    "  --help\n"
-    "  --version\n"
+    "  --help         print this help\n"
+    "  --version      print the version, and LLVM's\n"
+    "\n"
+    "Examples:\n"
+    "  backstair-lli program.ll input.txt\n"
+    "  backstair-lli --engine mcjit --load ./libruntime.so program.bc\n"
     "\n"
     "Debuggers see the code unless BACKSTAIR_GDB=0. For perf, set BACKSTAIR_JITDUMP=1 or\n"
     "BACKSTAIR_PERF_MAP=1.\n";

@@ -15,7 +15,8 @@
 #include "os/lock.h"
 #include "publish/debug_image.h"
 
-#define HELPER_NAME "libbackstair-gdb.so"
+#define HELPER_NAME "libbackstair-gdb.so.1"
+_Static_assert(BKS_VERSION_MAJOR == 1, "HELPER_NAME ends in the major version");
 
 enum { ACTION_REGISTER = 1, ACTION_UNREGISTER = 2 };
 

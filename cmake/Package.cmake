@@ -1,0 +1,45 @@
+# What `cpack` makes: a .deb on Linux and a zip on Windows.
+set(CPACK_PACKAGE_VENDOR "The backstair project")
+set(CPACK_PACKAGE_CONTACT "The backstair project" CACHE STRING "The .deb's Maintainer field")
+set(CPACK_PACKAGE_DESCRIPTION
+    "A C library and command that walk stacks through code with no file behind it:
+JIT output, and kernel modules in a memory dump. This package also holds the
+headers and the static libraries.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/Staged.cmake)
+set(CPACK_BKS_STRIP ${CMAKE_STRIP})
+set(CPACK_PACKAGE_FILE_NAME backstair-${PROJECT_VERSION}-${BKS_HOST_OS}-${BKS_HOST_CPU})
+set(CPACK_SOURCE_IGNORE_FILES "^${PROJECT_SOURCE_DIR}/(build|\\.git)" /__pycache__/)
+
+if(BKS_HOST_OS STREQUAL "windows")
+    set(CPACK_GENERATOR ZIP)
+else()
+    set(CPACK_GENERATOR DEB)
+    set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+    set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+    set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+    string(REPLACE x86_64 amd64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${BKS_HOST_CPU})
+    string(REPLACE aarch64 arm64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE
+           ${CPACK_DEBIAN_PACKAGE_ARCHITECTURE})
+    if(TARGET backstair_llvm)
+        set(CPACK_DEBIAN_PACKAGE_SUGGESTS llvm-${llvm_version}-dev)
+    endif()
+
+    # CPack's own shlibs file would claim libunwind for the stand-in.
+    set(shlibs "")
+    foreach(suffix "" -kernel -libdw -llvm)
+        string(REPLACE - _ target "backstair${suffix}")
+        if(NOT suffix OR TARGET ${target})
+            string(APPEND shlibs "libbackstair${suffix} ${PROJECT_VERSION_MAJOR} "
+                                 "backstair (>= ${PROJECT_VERSION})\n")
+        endif()
+    endforeach()
+    file(WRITE ${generated}/shlibs "${shlibs}")
+    file(WRITE ${generated}/triggers "activate-noawait ldconfig\n")
+    set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${generated}/shlibs ${generated}/triggers)
+    set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+    set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+        GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+endif()
+include(CPack)
