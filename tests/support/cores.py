@@ -74,6 +74,13 @@ class Core:
                 self.notes.append((body[12:12 + name_size], note, body[start:start + size]))
                 body = body[start + -(-size // 4) * 4:]
 
+    @classmethod
+    def empty(cls):
+        """An x86-64 core with no notes or memory."""
+        core = cls.__new__(cls)
+        core.ident, core.machine, core.segments, core.notes = b"\177ELF\2\1\1", 62, [], []
+        return core
+
     def drop_notes(self, kind):
         self.notes = [note for note in self.notes if note[1] != kind]
 

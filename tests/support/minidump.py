@@ -14,6 +14,12 @@ class Minidump:
         entries = struct.iter_unpack("<III", self.data[directory:directory + 12 * count])
         self.streams = {kind: (size, offset) for kind, size, offset in entries if kind}
 
+    @classmethod
+    def empty(cls):
+        dump = cls.__new__(cls)
+        dump.data, dump.streams = bytearray(struct.pack("<4sI24x", b"MDMP", 0xA793)), {}
+        return dump
+
     def append(self, data):
         """Returns the size and offset of the new bytes."""
         self.data += bytes(-len(self.data) % 8) + data

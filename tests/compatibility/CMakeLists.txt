@@ -1,0 +1,5 @@
+if(BKS_HOST_CPU STREQUAL "x86_64")
+    bks_test_program(registry_scene scene_x86_64.c)
+    target_link_libraries(registry_scene PRIVATE ${CMAKE_DL_LIBS})
+    add_dependencies(registry_scene backstair_shared)
+endif()
