@@ -21,3 +21,10 @@ def test_kernel_options_are_for_the_stacks_of_kernels(child, option, value):
     assert f"{option} is for kernel dumps, and {child} is a process" in done.stderr
     for command in ("regions", "stackmap"):
         assert "has no option" in harness.backstair(command, child, option, value, status=2).stderr
+
+
+def test_a_filter_of_tasks_is_refused_on_a_process_core(child, tmp_path):
+    harness.built("libbackstair-kernel.so")
+    core = harness.gcore(child, tmp_path)
+    done = harness.backstair("stack", core, "--pid", child, status=2)
+    assert not done.stdout and f"{core} is a core" in done.stderr

@@ -2,6 +2,7 @@
 #include <backstair/stackmap.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
+#include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -249,6 +250,7 @@ TEST(what_cannot_be_attached_to_is_refused) {
     LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
     assert_status(bks_llvm_attach_lljit(jit, NULL, BKS_LLVM_RUNTIME_DYLD, &error),
                   BKS_ERROR_ARGUMENT);
+    assert_status(bks_llvm_attach_lljit(jit, builder, 99, &error), BKS_ERROR_UNSUPPORTED);
     assert_ok(bks_llvm_attach_lljit(jit, builder, BKS_LLVM_JITLINK, &error));
     assert_status(bks_llvm_attach_lljit(jit, builder, BKS_LLVM_JITLINK, &error),
                   BKS_ERROR_ARGUMENT);
@@ -265,6 +267,20 @@ TEST(what_cannot_be_attached_to_is_refused) {
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
+TEST(no_jit_stands_for_the_shared_one) {
+    LLVMExecutionEngineRef mcjit;
+    assert_int_equal(bks_llvm_version(), LLVM_VERSION_MAJOR);
+    LLVMModuleRef module =
+        parse("declare void @llvm.experimental.stackmap(i64, i32, ...)\n"
+              "define void @f() {\n"
+              "  call void (i64, i32, ...) @llvm.experimental.stackmap(i64 7, i32 0)\n"
+              "  ret void\n}");
+    assert_ok(bks_llvm_create_mcjit(NULL, module, NULL, &mcjit, NULL));
+    uint64_t address = LLVMGetFunctionAddress(mcjit, "f");
+    assert_int_equal(bks_jit_find_site(bks_llvm_shared_jit(), 7, NULL)->function->address, address);
+    LLVMDisposeExecutionEngine(mcjit);
+}
+
 int main(void) {
     const struct CMUnitTest every_engine[] = {
         CASE(each_module_keeps_its_own_stack_map),
@@ -275,7 +291,8 @@ int main(void) {
         CASE(an_object_with_a_broken_stack_map_is_an_error),
         CASE(removing_a_module_retires_it_and_frees_its_space),
         CASE(engines_on_several_threads_share_a_jit)};
-    const struct CMUnitTest mcjit[] = {CASE(what_cannot_be_attached_to_is_refused)};
+    const struct CMUnitTest mcjit[] = {CASE(what_cannot_be_attached_to_is_refused),
+                                       CASE(no_jit_stands_for_the_shared_one)};
     const struct CMUnitTest orc[] = {CASE(transforms_stay_and_a_precompiled_object_is_described)};
     int failures = 0;
     for (kind = ENGINE_MCJIT; kind <= ENGINE_ORC_JITLINK; kind++) {

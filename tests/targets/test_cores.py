@@ -137,7 +137,7 @@ def moved(program, tmp_path):
 def test_moved_core(moved, tmp_path):
     threads, warnings = stack(moved.core)
     assert (len(pcs(threads[moved.pid])), threads[moved.pid]["stop"]) == (1, "missing_image")
-    assert re.search(rf"no file for {moved.origin}/scenes \(build ID [0-9a-f]+\).*--search",
+    assert re.search(rf"no file for {moved.origin}/scenes \(build ID [0-9a-f]+\).*--exe.*--search",
                      warnings)
 
     threads, warnings = stack(moved.core, "--exe", moved.elsewhere / "scenes")
