@@ -4,6 +4,8 @@
 #include "vmcoreinfo.h"
 
 enum { TOKEN_COUNT = 256, MAX_NAME = 512, MAX_SYMBOLS = 1 << 23, SHORT_TOKEN = 16 };
+/* Two bytes can stand for a name of 511. */
+enum { MAX_NAMES_SIZE = 64 << 20 };
 
 typedef enum address_form {
     FORM_ABSOLUTE,        /* kallsyms_addresses, 8 bytes each */
@@ -115,6 +117,8 @@ static bks_status decode(decoder *state, const char *info, landmarks *marks,
         char name[2 * MAX_NAME + 1];
         size_t length;
         TRY(next_name(state, name, &length));
+        if (table->names.count > MAX_NAMES_SIZE)
+            return BKS_ERROR_MALFORMED;
         uint64_t address = address_at(state, i);
         landmarks_offer(marks, name + 1, length - 1, address);
         bool is_code = name[0] == 't' || name[0] == 'T' || name[0] == 'w' || name[0] == 'W';

@@ -48,10 +48,9 @@ const char *functions_find(const function_table *table, uint64_t address, uint64
     size_t count = COUNT_UP_TO(table->functions, address);
     if (!count)
         return NULL;
-    const function *found = &table->functions.items[count - 1];
-    while (found > table->functions.items && found[-1].start == found->start)
-        found--;
-    *start = found->start;
+    *start = table->functions.items[count - 1].start;
+    const function *found =
+        &table->functions.items[*start ? COUNT_UP_TO(table->functions, *start - 1) : 0];
     return table->names.items + found->name;
 }
 

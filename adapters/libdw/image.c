@@ -147,13 +147,17 @@ bool image_has_dwarf(const image *file) {
     return image_section(file, ".debug_info").size || image_section(file, ".zdebug_info").size;
 }
 
-/* libdw would decompress the others for nothing, and follow .gnu_debugaltlink unchecked. */
-static bool is_needed(const char *name) {
+/* libdw would decompress the others for nothing, and follow .gnu_debugaltlink unchecked. Of the
+ * sections with one name it reads the first, and `taken` has a bit for each name so far. */
+static bool take_if_needed(const char *name, unsigned *taken) {
     static const char *const needed[] = {"info",   "abbrev",   "str",  "line_str", "line",
                                          "ranges", "rnglists", "addr", "aranges",  "str_offsets"};
-    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
-        if (strcmp(strchr(name, '_') + 1, needed[i]) == 0)
+    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++) {
+        if (strcmp(strchr(name, '_') + 1, needed[i]) == 0 && !(*taken & 1U << i)) {
+            *taken |= 1U << i;
             return true;
+        }
+    }
     return false;
 }
 
@@ -184,6 +188,7 @@ static const char *prepare(bks_symbol_sink *sink, image *file, Elf_Scn *section,
     if (!data)
         return elf_errmsg(-1);
     const char *problem = header->sh_flags & SHF_COMPRESSED ? decompress(file, data) : NULL;
+    file->dwarf_size += data->d_size;
     header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
     if (!problem && file->object.size && image_is_relocatable(file) &&
         !sink->relocate(file->object.data, file->object.size, elf_ndxscn(section), data->d_buf,
@@ -193,6 +198,7 @@ static const char *prepare(bks_symbol_sink *sink, image *file, Elf_Scn *section,
 }
 
 bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
+    unsigned taken = 0;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         GElf_Shdr header;
         const char *name = describe(file, section, &header), *problem = NULL;
@@ -200,7 +206,7 @@ bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
         /* libdw knows the link by several prefixes and suffixes. */
         if (!is_dwarf && !strstr(name, "gnu_debugaltlink"))
             continue;
-        if (is_dwarf && is_needed(name) && !(header.sh_flags & SHF_GROUP))
+        if (is_dwarf && !(header.sh_flags & SHF_GROUP) && take_if_needed(name, &taken))
             problem = prepare(sink, file, section, &header);
         else
             header.sh_type = SHT_NOBITS;

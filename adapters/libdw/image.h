@@ -20,6 +20,7 @@ typedef struct image {
     Elf *container;   /* a PE file, whose sections `elf` borrows */
     byte_span object; /* the original of a copied object */
     Dwarf *dwarf;
+    size_t dwarf_size; /* of the sections that it reads */
     void *buffers[IMAGE_MAX_BUFFERS];
     size_t buffer_count;
 } image;

@@ -10,6 +10,7 @@
 
 #include "../../src/os/linux/regular_file.h"
 #include "demangle.h"
+#include "entries.h"
 
 enum { MAX_DEPTH = 256 };
 
@@ -28,7 +29,8 @@ typedef struct unit {
     Dwarf_Die die;  /* has the line table */
     Dwarf_Die tree; /* has the functions: the same, or the split unit */
     extents functions;
-    bool has_nested; /* `functions` includes those that are declared within others */
+    bool has_nested;  /* `functions` includes those that are declared within others */
+    const void *last; /* see next_sibling() */
 } unit;
 
 struct lookup {
@@ -36,8 +38,9 @@ struct lookup {
     uint64_t bias;
     extents units; /* filled only if .debug_aranges fails to answer */
     bool has_units;
-    bool is_spoilt; /* libdw was left in the middle of its work */
-    void *opened;   /* a search tree of units */
+    size_t ranges_left; /* see next_range() */
+    bool is_spoilt;     /* libdw was left in the middle of its work */
+    void *opened;       /* a search tree of units */
 };
 
 /* The inlined calls at an address, outermost first. */
@@ -45,6 +48,8 @@ typedef struct call_path {
     Dwarf_Addr address;
     Dwarf_Die calls[MAX_DEPTH];
     size_t count;
+    const void *last;
+    size_t ranges_left;
 } call_path;
 
 static _Thread_local jmp_buf *way_out;
@@ -52,11 +57,10 @@ static _Thread_local jmp_buf *way_out;
 /* libdw's own handler for a lack of memory would end the process. */
 __attribute__((noreturn)) static void leave_libdw(void) { _longjmp(*way_out, 1); }
 
-static void add_extents(extents *list, Dwarf_Die *die) {
-    Dwarf_Addr base, low, high;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &high)) > 0;) {
+static void add_extents(lookup *index, extents *list, Dwarf_Die *die) {
+    for (range_walk range = {0}; next_range(die, &range, &index->ranges_left);) {
         /* A linker leaves the functions that it discarded at address 0 or 1. */
-        if (low <= 1 || high <= low)
+        if (range.low <= 1 || range.high <= range.low)
             continue;
         if (list->count == list->capacity) {
             extent *items = reallocarray(list->items, 2 * list->capacity + 16, sizeof *items);
@@ -66,7 +70,7 @@ static void add_extents(extents *list, Dwarf_Die *die) {
             list->items = items;
             list->capacity = 2 * list->capacity + 16;
         }
-        list->items[list->count++] = (extent){low, high, *die};
+        list->items[list->count++] = (extent){range.low, range.high, *die};
     }
 }
 
@@ -78,6 +82,8 @@ static int by_low(const void *a, const void *b) {
 static void sort_extents(bks_symbol_sink *sink, const lookup *index, extents *list) {
     if (list->failed)
         warn(sink, "%s: out of memory; some lines are left out", index->file->name);
+    if (!index->ranges_left)
+        warn(sink, "%s: its DWARF is damaged: it has more ranges than bytes", index->file->name);
     if (list->count)
         qsort(list->items, list->count, sizeof *list->items, by_low);
 }
@@ -97,28 +103,28 @@ static bool may_declare_functions(int tag) {
            tag == DW_TAG_lexical_block;
 }
 
-static void add_functions(unit *u, Dwarf_Die *parent, size_t depth) {
+static void add_functions(lookup *index, unit *u, Dwarf_Die *parent, size_t depth) {
     Dwarf_Die die;
     if (depth == MAX_DEPTH || dwarf_child(parent, &die) != 0)
         return;
     do {
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_subprogram)
-            add_extents(&u->functions, &die);
+            add_extents(index, &u->functions, &die);
         if (u->has_nested ? may_declare_functions(tag) : tag == DW_TAG_namespace)
-            add_functions(u, &die, depth + 1);
-    } while (dwarf_siblingof(&die, &die) == 0);
+            add_functions(index, u, &die, depth + 1);
+    } while (next_sibling(&die, &u->last));
 }
 
-static void index_functions(bks_symbol_sink *sink, const lookup *index, unit *u) {
+static void index_functions(bks_symbol_sink *sink, lookup *index, unit *u) {
     u->functions.count = 0;
-    add_functions(u, &u->tree, 0);
+    u->last = NULL;
+    add_functions(index, u, &u->tree, 0);
     sort_extents(sink, index, &u->functions);
 }
 
 /* Nearly all functions are declared at the top, and types and bodies are most of a unit. */
-static extent *find_function(bks_symbol_sink *sink, const lookup *index, unit *u,
-                             Dwarf_Addr address) {
+static extent *find_function(bks_symbol_sink *sink, lookup *index, unit *u, Dwarf_Addr address) {
     extent *function = find_extent(&u->functions, address);
     if (function || u->has_nested)
         return function;
@@ -195,7 +201,7 @@ static bool find_unit_die(bks_symbol_sink *sink, lookup *index, Dwarf_Addr addre
         for (Dwarf_CU *at = NULL;
              !(result = dwarf_get_units(dwarf, at, &at, NULL, NULL, die, NULL));)
             if (die->addr)
-                add_extents(&index->units, die);
+                add_extents(index, &index->units, die);
         if (result < 0)
             warn(sink, "%s: its DWARF is damaged: %s", index->file->name, dwarf_errmsg(-1));
         sort_extents(sink, index, &index->units);
@@ -232,6 +238,13 @@ static unit *find_unit(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address)
     return fresh;
 }
 
+static bool holds_address(call_path *path, Dwarf_Die *die) {
+    for (range_walk range = {0}; next_range(die, &range, &path->ranges_left);)
+        if (range.low <= path->address && path->address < range.high)
+            return true;
+    return false;
+}
+
 /* Returns whether a scope within `parent` holds the address. */
 static bool descend(call_path *path, Dwarf_Die *parent, size_t depth) {
     Dwarf_Die die;
@@ -241,7 +254,7 @@ static bool descend(call_path *path, Dwarf_Die *parent, size_t depth) {
         int tag = dwarf_tag(&die);
         if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block)
             continue;
-        if (dwarf_haspc(&die, path->address) == 1) {
+        if (holds_address(path, &die)) {
             if (tag == DW_TAG_inlined_subroutine)
                 path->calls[path->count++] = die;
             descend(path, &die, depth + 1);
@@ -250,7 +263,7 @@ static bool descend(call_path *path, Dwarf_Die *parent, size_t depth) {
         bool is_placed = dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges);
         if (tag == DW_TAG_lexical_block && !is_placed && descend(path, &die, depth + 1))
             return true;
-    } while (dwarf_siblingof(&die, &die) == 0);
+    } while (next_sibling(&die, &path->last));
     return false;
 }
 
@@ -289,6 +302,8 @@ static void add_frames(bks_symbol_sink *sink, lookup *index, uint64_t address) {
     call_path path;
     path.address = address - index->bias;
     path.count = 0;
+    path.last = NULL;
+    path.ranges_left = range_budget(index->file);
     unit *u = find_unit(sink, index, path.address);
     if (!u)
         return;
@@ -326,7 +341,7 @@ lookup *lookup_create(const image *file, uint64_t bias) {
         dwarf_new_oom_handler(dwarf_getalt(file->dwarf), leave_libdw);
     lookup *index = malloc(sizeof *index);
     if (index)
-        *index = (lookup){.file = file, .bias = bias};
+        *index = (lookup){.file = file, .bias = bias, .ranges_left = range_budget(file)};
     return index;
 }
 

@@ -41,6 +41,19 @@ static inline const char *bks_span_string(bks_span span, uint64_t offset) {
     return (const char *)span.data + offset;
 }
 
+/* Drops what follows a string table's last NUL, so that no lookup has to measure its string. Many
+ * entries may share one long string, and would each pay for all of it. */
+static inline bks_span bks_strings_trim(bks_span table) {
+    while (table.size && table.data[table.size - 1])
+        table.size--;
+    return table;
+}
+
+/* The string at `offset` of a trimmed table, or `otherwise`. */
+static inline const char *bks_strings_at(bks_span table, uint64_t offset, const char *otherwise) {
+    return offset < table.size ? (const char *)table.data + offset : otherwise;
+}
+
 typedef struct bks_reader {
     bks_span span;
     size_t position;

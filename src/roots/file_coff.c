@@ -68,17 +68,19 @@ static bks_status name_from_symbols(bks_file_map *found, const bks_coff *coff, b
             !bks_file_map_note(found, place_of(found, coff, &symbol), i))
             return bks_fail_no_memory(error);
     size_t size = 1;
-    for (size_t i = 0; i < found->section->function_count; i++)
-        size += (size_t)name_of(found, coff, i).length + 1;
+    size_t named = 0;
+    for (; named < found->section->function_count && size <= bks_coff_name_budget(coff); named++)
+        size += (size_t)name_of(found, coff, named).length + 1;
     char *next = found->names = calloc(size, 1);
     if (!next)
         return bks_fail_no_memory(error);
     for (size_t i = 0; i < found->section->function_count; i++) {
         bks_mapped_function *function = &found->section->functions[i];
-        bks_coff_name name = name_of(found, coff, i);
-        if (name.length)
+        bks_coff_name name = i < named ? name_of(found, coff, i) : (bks_coff_name){"", 0};
+        if (name.length) {
             function->view.name = memcpy(next, name.text, (size_t)name.length);
-        next += name.length + 1;
+            next += name.length + 1;
+        }
         if (!found->is_linked)
             bks_mapped_function_move(function, 0);
     }

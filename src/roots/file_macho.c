@@ -1,6 +1,9 @@
 #include "image/macho/macho.h"
 #include "roots/file.h"
 
+/* Any number of functions may share one long name. */
+enum { HASHED_NAME = 1024, COMPARED_NAME = 1 << 16 };
+
 /* Mach-O puts an underscore before the name that the source gave. */
 static const char *source_name(const char *name) { return name + (*name == '_'); }
 
@@ -26,9 +29,8 @@ static bks_status relocate(bks_file_map *found, const bks_macho *macho,
 }
 
 static uint64_t hash_name(const char *name) {
-    enum { ENOUGH = 1024 };
     size_t length = 0;
-    while (length < ENOUGH && name[length])
+    while (length < HASHED_NAME && name[length])
         length++;
     return bks_hash_bytes(name, length);
 }
@@ -50,7 +52,7 @@ static bks_status follow_pointers(bks_file_map *found, const bks_macho *macho, b
             function->view.name = source_name(import);
             if (bks_macho_symbol_at(macho, bks_file_map_symbol(found, hash_name(import)),
                                     &symbol) &&
-                strcmp(symbol.name, import) == 0)
+                strncmp(symbol.name, import, COMPARED_NAME) == 0)
                 address = symbol.address;
         }
         bks_mapped_function_move(function, address);

@@ -82,12 +82,26 @@ static bool map_image(bks_symbol_sink *sink, source *self, const bks_module *mod
     return true;
 }
 
+/* How much of an image is worth copying. A small dump has only its headers, whatever its size. */
+static size_t readable_extent(bks_target *target, const bks_module *module) {
+    enum { WIDEST_GAP = 16 << 20 };
+    size_t size = bks_align_down(bks_min(module->end - module->base, LARGEST_COPY), PAGE);
+    size_t extent = 0;
+    uint8_t last;
+    for (size_t end = PAGE; end <= size && end - extent <= WIDEST_GAP; end += PAGE)
+        if (bks_target_read(target, module->base + end - 1, &last, 1) == BKS_OK)
+            extent = end;
+    return extent;
+}
+
 /* A full dump has the image as it was loaded. Pages that cannot be read stay zero. */
 static void copy_image(bks_symbol_sink *sink, source *self, const bks_module *module) {
-    size_t size = bks_align_down(bks_min(module->end - module->base, LARGEST_COPY), PAGE);
     uint8_t first[PAGE];
-    if (!size || bks_target_read(bks_sink_target(sink), module->base, first, PAGE) != BKS_OK ||
-        !bks_is_pe((bks_span){first, PAGE}) || !(self->image_copy = allocate(sink, size)))
+    if (bks_target_read(bks_sink_target(sink), module->base, first, PAGE) != BKS_OK ||
+        !bks_is_pe((bks_span){first, PAGE}))
+        return;
+    size_t size = readable_extent(bks_sink_target(sink), module);
+    if (!size || !(self->image_copy = allocate(sink, size)))
         return;
     for (size_t at = 0; at < size; at += PAGE)
         (void)bks_target_read(bks_sink_target(sink), module->base + at, self->image_copy + at,

@@ -48,8 +48,7 @@ enum { RANK_LABEL, RANK_FUNCTION, RANK_EXPORT, RANK_SHIFT = 32 };
 
 static void add_name(bks_pe_names *names, uint64_t rva, bks_coff_name name, uint64_t rank) {
     bks_coff_section section;
-    /* Entries that share one long name must not cost more than the file. */
-    if (!name.length || names->texts.size > 2 * names->pe.coff.file.size ||
+    if (!name.length || names->texts.size > bks_coff_name_budget(&names->pe.coff) ||
         !bks_pe_section_of(&names->pe, rva, &section) || !(section.flags & BKS_SCN_EXECUTE))
         return;
     bks_ranges_add(&names->starts, rva, 1, rank << RANK_SHIFT | (UINT32_MAX - names->texts.size));

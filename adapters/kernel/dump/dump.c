@@ -54,7 +54,7 @@ bks_status dump_read(dump *from, uint64_t address, void *buffer, size_t length) 
 
 bool dump_seek(const dump *from, uint64_t *address) {
     if (from->compressed)
-        return kdump_seek(from->compressed, address);
+        return kdump_seek(from, address);
     if (segment_at(from, *address))
         return true;
     size_t next = COUNT_UP_TO(from->segments, *address);

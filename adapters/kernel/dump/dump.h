@@ -46,6 +46,6 @@ bks_status vmcore_open(dump *to, bks_error *error);
 bks_status kdump_open(dump *to, bks_error *error);
 void kdump_close(kdump *pages);
 bks_status kdump_read(dump *from, uint64_t address, uint8_t *buffer, size_t *length);
-bool kdump_seek(const kdump *pages, uint64_t *address);
+bool kdump_seek(const dump *from, uint64_t *address);
 
 #endif

@@ -60,6 +60,7 @@ bks_status file_open(dump_file *file, const char *path, bks_error *error) {
     static const char signature[] = "makedumpfile";
     *file = (dump_file){0};
     TRY(open_regular(path, true, &file->descriptor, &file->size, error));
+    file->stored_size = file->size;
     uint8_t head[sizeof signature];
     file->is_flattened = read_at(file->descriptor, 0, head, sizeof head) == BKS_OK &&
                          !memcmp(head, signature, sizeof head);

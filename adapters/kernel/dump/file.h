@@ -14,6 +14,7 @@ typedef struct flattened_write {
 typedef struct dump_file {
     int descriptor;
     uint64_t size;
+    uint64_t stored_size; /* on disk, where a flattened file leaves out its holes */
     bool is_flattened;
     bool is_cut; /* known to end too early */
     ARRAY(flattened_write) writes;

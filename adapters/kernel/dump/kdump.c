@@ -40,7 +40,9 @@ struct kdump {
     uint64_t block_size, bitmap_offset, descriptors_offset;
     size_t group_count;
     uint64_t *pages_before; /* each group of the bitmap, and its end */
-    page_descriptor held;   /* of `page`. All pages of zeros share one */
+    uint64_t held_group;    /* 1 + the group in `words`, or 0 */
+    uint64_t words[GROUP_WORDS];
+    page_descriptor held; /* of `page`. All pages of zeros share one */
     uint8_t page[MAX_BLOCK_SIZE], packed[MAX_BLOCK_SIZE];
 };
 
@@ -51,9 +53,20 @@ static uint64_t count_bits(const uint64_t *words, size_t count) {
     return total;
 }
 
-static bks_status read_group(const dump *from, uint64_t group, uint64_t words[GROUP_WORDS]) {
-    return file_read(&from->file, from->compressed->bitmap_offset + group * GROUP_WORDS * WORD,
-                     words, GROUP_WORDS * sizeof *words);
+/* Puts the group's part of the bitmap in `words`. */
+static bks_status read_group(const dump *from, uint64_t group) {
+    kdump *pages = from->compressed;
+    if (pages->held_group == group + 1)
+        return BKS_OK;
+    pages->held_group = 0;
+    TRY(file_read(&from->file, pages->bitmap_offset + group * sizeof pages->words, pages->words,
+                  sizeof pages->words));
+    pages->held_group = group + 1;
+    return BKS_OK;
+}
+
+static bool has_page(const kdump *pages, uint64_t page) {
+    return pages->words[page % GROUP_PAGES / 64] & BIT(page % 64);
 }
 
 static bks_status index_bitmap(dump *to, bks_error *error) {
@@ -62,11 +75,10 @@ static bks_status index_bitmap(dump *to, bks_error *error) {
     if (!pages->pages_before)
         return FAIL_NO_MEMORY(error);
     for (size_t group = 0; group < pages->group_count; group++) {
-        uint64_t words[GROUP_WORDS];
-        if (read_group(to, group, words) != BKS_OK)
+        if (read_group(to, group) != BKS_OK)
             return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its bitmap of pages");
         pages->pages_before[group + 1] =
-            pages->pages_before[group] + count_bits(words, GROUP_WORDS);
+            pages->pages_before[group] + count_bits(pages->words, GROUP_WORDS);
     }
     return BKS_OK;
 }
@@ -153,16 +165,16 @@ void kdump_close(kdump *pages) {
 static bks_status find_descriptor(const dump *from, uint64_t page, page_descriptor *descriptor) {
     const kdump *pages = from->compressed;
     uint64_t group = page / GROUP_PAGES;
-    uint64_t words[GROUP_WORDS];
     if (group >= pages->group_count)
         return BKS_ERROR_NOT_IN_DUMP;
-    TRY(read_group(from, group, words));
-    size_t word = page % GROUP_PAGES / 64;
-    if (!(words[word] & BIT(page % 64)))
+    TRY(read_group(from, group));
+    if (!has_page(pages, page))
         return BKS_ERROR_NOT_IN_DUMP;
-    words[word] &= BIT(page % 64) - 1;
-    return read_descriptor(from, pages->pages_before[group] + count_bits(words, word + 1),
-                           descriptor);
+    size_t word = page % GROUP_PAGES / 64;
+    uint64_t lower = pages->words[word] & (BIT(page % 64) - 1);
+    return read_descriptor(
+        from, pages->pages_before[group] + count_bits(pages->words, word) + count_bits(&lower, 1),
+        descriptor);
 }
 
 static bks_status expand_page(const dump *from, const page_descriptor *descriptor) {
@@ -196,12 +208,24 @@ bks_status kdump_read(dump *from, uint64_t address, uint8_t *buffer, size_t *len
     return BKS_OK;
 }
 
-bool kdump_seek(const kdump *pages, uint64_t *address) {
-    uint64_t group_size = GROUP_PAGES * pages->block_size;
-    for (uint64_t group = *address / group_size; group < pages->group_count; group++) {
-        if (pages->pages_before[group + 1] > pages->pages_before[group])
-            return true;
-        *address = (group + 1) * group_size;
+/* Each page has a descriptor in the file, which bounds the pages that a search can meet. */
+bool kdump_seek(const dump *from, uint64_t *address) {
+    const kdump *pages = from->compressed;
+    uint64_t most_pages = from->file.stored_size / sizeof(page_descriptor);
+    uint64_t page = *address / pages->block_size;
+    for (uint64_t group = page / GROUP_PAGES;
+         group < pages->group_count && pages->pages_before[group] <= most_pages;
+         page = ++group * GROUP_PAGES) {
+        if (pages->pages_before[group + 1] == pages->pages_before[group] ||
+            read_group(from, group) != BKS_OK)
+            continue;
+        for (; page / GROUP_PAGES == group; page++) {
+            if (has_page(pages, page)) {
+                *address =
+                    page > *address / pages->block_size ? page * pages->block_size : *address;
+                return true;
+            }
+        }
     }
     return false;
 }

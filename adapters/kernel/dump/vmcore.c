@@ -61,6 +61,19 @@ static void drop_contained_segments(dump *to) {
     to->segments.count = kept;
 }
 
+/* Segments that share bytes or span holes would make a search of a small file endless. A damaged
+ * size claims the file once over, and the dump is still of use. */
+static bks_status check_total(const dump *from, bks_error *error) {
+    enum { TIMES_THE_FILE = 4 };
+    uint64_t left = TIMES_THE_FILE * from->file.stored_size;
+    for (size_t i = 0; i < from->segments.count; i++) {
+        if (from->segments.items[i].size > left)
+            return FAIL(error, BKS_ERROR_MALFORMED, "its segments are far larger than the file");
+        left -= from->segments.items[i].size;
+    }
+    return BKS_OK;
+}
+
 bks_status vmcore_open(dump *to, bks_error *error) {
     Elf64_Ehdr header;
     if (file_read(&to->file, 0, &header, sizeof header) != BKS_OK)
@@ -74,7 +87,8 @@ bks_status vmcore_open(dump *to, bks_error *error) {
         return FAIL(error, BKS_ERROR_LIMIT, "the dump has over %d segments", MAX_SEGMENTS);
     for (uint64_t i = 0; i < count; i++) {
         Elf64_Phdr each;
-        if (file_read(&to->file, header.e_phoff + i * sizeof each, &each, sizeof each) != BKS_OK)
+        if (i * sizeof each > to->file.stored_size ||
+            file_read(&to->file, header.e_phoff + i * sizeof each, &each, sizeof each) != BKS_OK)
             return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its program headers");
         if (each.p_type == PT_NOTE)
             TRY(dump_add_notes(to, each.p_offset, each.p_filesz, error));
@@ -82,5 +96,5 @@ bks_status vmcore_open(dump *to, bks_error *error) {
             TRY(add_segment(to, &each, error));
     }
     drop_contained_segments(to);
-    return BKS_OK;
+    return check_total(to, error);
 }

@@ -27,6 +27,7 @@ static void count_tables(bks_elf *elf) {
     size_t index = header->names_index == BKS_SHN_XINDEX ? first.link : header->names_index;
     if (bks_elf_section_at(elf, index, &names))
         (void)bks_elf_section_bytes(elf, &names, &elf->section_names);
+    elf->section_names = bks_strings_trim(elf->section_names);
 }
 
 bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error) {
@@ -78,8 +79,7 @@ bool bks_elf_find_section(const bks_elf *elf, const char *name, bks_elf_section 
 }
 
 const char *bks_elf_section_name(const bks_elf *elf, const bks_elf_section *section) {
-    const char *name = bks_span_string(elf->section_names, section->name);
-    return name ? name : "";
+    return bks_strings_at(elf->section_names, section->name, "");
 }
 
 bool bks_elf_section_bytes(const bks_elf *elf, const bks_elf_section *section, bks_span *bytes) {
@@ -87,19 +87,29 @@ bool bks_elf_section_bytes(const bks_elf *elf, const bks_elf_section *section, b
            bks_span_slice(elf->file, section->offset, section->size, bytes);
 }
 
+/* Headers may all name the same notes, so a search reads no more than the file holds. */
+static bool find_build_id(bks_span notes, uint64_t alignment, uint64_t *budget, bks_span *id) {
+    if (notes.size > *budget)
+        return false;
+    *budget -= notes.size;
+    return bks_elf_find_note(notes, alignment, "GNU", BKS_NT_GNU_BUILD_ID, id);
+}
+
 bks_span bks_elf_build_id(const bks_elf *elf) {
     bks_span notes;
     bks_span id;
+    uint64_t budget = elf->file.size;
     bks_elf_section section;
     for (size_t i = 0; bks_elf_section_at(elf, i, &section); i++)
         if (section.type == BKS_SHT_NOTE && bks_elf_section_bytes(elf, &section, &notes) &&
-            bks_elf_find_note(notes, section.alignment, "GNU", BKS_NT_GNU_BUILD_ID, &id))
+            find_build_id(notes, section.alignment, &budget, &id))
             return id;
+    budget = elf->file.size;
     bks_elf_segment segment;
     for (size_t i = 0; bks_elf_segment_at(elf, i, &segment); i++)
         if (segment.type == BKS_PT_NOTE &&
             bks_span_slice(elf->file, segment.offset, segment.file_size, &notes) &&
-            bks_elf_find_note(notes, segment.alignment, "GNU", BKS_NT_GNU_BUILD_ID, &id))
+            find_build_id(notes, segment.alignment, &budget, &id))
             return id;
     return (bks_span){NULL, 0};
 }

@@ -34,9 +34,7 @@ bool bks_symtab_open(const bks_elf *elf, uint32_t type, bks_symtab *table) {
         !bks_elf_section_bytes(elf, &entries, &table->entries) ||
         !bks_elf_section_bytes(elf, &names, &table->names))
         return false;
-    /* With the last byte a NUL, no name needs to be measured. */
-    while (table->names.size && table->names.data[table->names.size - 1])
-        table->names.size--;
+    table->names = bks_strings_trim(table->names);
     if (type == BKS_SHT_SYMTAB && find_by_type(elf, BKS_SHT_SYMTAB_SHNDX, &wide))
         (void)bks_elf_section_bytes(elf, &wide, &table->wide_indexes);
     table->count = table->entries.size / sizeof(bks_elf_symbol);
@@ -44,7 +42,7 @@ bool bks_symtab_open(const bks_elf *elf, uint32_t type, bks_symtab *table) {
 }
 
 static const char *name_of(const bks_symtab *table, const bks_elf_symbol *symbol) {
-    return symbol->name < table->names.size ? (const char *)table->names.data + symbol->name : "";
+    return bks_strings_at(table->names, symbol->name, "");
 }
 
 static bool symbol_at(const bks_symtab *table, size_t index, bks_elf_symbol *symbol) {

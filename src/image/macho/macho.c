@@ -69,6 +69,31 @@ static bool take_command(bks_macho *macho, uint32_t kind, bks_reader *body) {
     return !body->failed;
 }
 
+/* Every segment of a file has the same. 0 if none says. */
+static unsigned pointer_format(bks_span fixups, const fixups_header *header) {
+    enum { FORMAT_OFFSET = 6 };
+    bks_reader starts = bks_reader_over(fixups);
+    bks_reader_seek(&starts, header->starts);
+    for (uint32_t left = bks_read_u32(&starts); left && !starts.failed; left--) {
+        uint64_t segment = bks_read_u32(&starts);
+        uint16_t format;
+        if (segment &&
+            bks_span_copy(fixups, header->starts + segment + FORMAT_OFFSET, &format, sizeof format))
+            return format;
+    }
+    return 0;
+}
+
+static void read_fixups(bks_macho *macho) {
+    bks_span fixups = macho->chained_fixups;
+    fixups_header header;
+    if (!bks_span_copy(fixups, 0, &header, sizeof header))
+        return;
+    macho->pointer_format = pointer_format(fixups, &header);
+    if (bks_span_slice(fixups, header.symbols, fixups.size - header.symbols, &macho->import_names))
+        macho->import_names = bks_strings_trim(macho->import_names);
+}
+
 bks_status bks_macho_parse(bks_span file, bks_macho *macho, bks_error *error) {
     if (magic_of(file) != MAGIC_64)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s",
@@ -92,9 +117,8 @@ bks_status bks_macho_parse(bks_span file, bks_macho *macho, bks_error *error) {
         if (!next_command(&commands, &kind, &body) || !take_command(macho, kind, &body))
             return bks_fail_at(error, BKS_ERROR_MALFORMED, at, "a Mach-O load command is broken");
     }
-    /* With the last byte a NUL, no name needs to be measured. */
-    while (macho->strings.size && macho->strings.data[macho->strings.size - 1])
-        macho->strings.size--;
+    macho->strings = bks_strings_trim(macho->strings);
+    read_fixups(macho);
     return BKS_OK;
 }
 
@@ -118,9 +142,8 @@ bool bks_macho_symbol_at(const bks_macho *macho, size_t index, bks_macho_symbol 
     symbol_entry entry;
     if (!bks_span_copy(macho->symbols, index * sizeof entry, &entry, sizeof entry))
         return false;
-    *symbol = (bks_macho_symbol){
-        entry.name < macho->strings.size ? (const char *)macho->strings.data + entry.name : "",
-        entry.value, (entry.type & DEBUG_AND_TYPE_BITS) == IN_SECTION};
+    *symbol = (bks_macho_symbol){bks_strings_at(macho->strings, entry.name, ""), entry.value,
+                                 (entry.type & DEBUG_AND_TYPE_BITS) == IN_SECTION};
     return true;
 }
 
@@ -141,31 +164,17 @@ bool bks_macho_relocation_at(const bks_macho *macho, const bks_macho_section *se
     return true;
 }
 
-/* Every segment of a file has the same. 0 if none says. */
-static unsigned pointer_format(bks_span fixups, const fixups_header *header) {
-    enum { FORMAT_OFFSET = 6 };
-    bks_reader starts = bks_reader_over(fixups);
-    bks_reader_seek(&starts, header->starts);
-    for (uint32_t left = bks_read_u32(&starts); left && !starts.failed; left--) {
-        uint64_t segment = bks_read_u32(&starts);
-        uint16_t format;
-        if (segment &&
-            bks_span_copy(fixups, header->starts + segment + FORMAT_OFFSET, &format, sizeof format))
-            return format;
-    }
-    return 0;
-}
-
-static const char *import_name(bks_span fixups, const fixups_header *header, uint64_t ordinal) {
+static const char *import_name(const bks_macho *macho, const fixups_header *header,
+                               uint64_t ordinal) {
     enum { PLAIN = 1, WITH_ADDEND = 2, WITH_WIDE_ADDEND = 3, NAME_SHIFT = 9 };
     if (header->import_format < PLAIN || header->import_format > WITH_WIDE_ADDEND ||
         header->symbol_format || ordinal >= header->import_count)
         return NULL;
-    bks_reader reader = bks_reader_over(fixups);
+    bks_reader reader = bks_reader_over(macho->chained_fixups);
     bks_reader_seek(&reader, header->imports + (ordinal << (header->import_format + 1)));
     uint64_t name = header->import_format == WITH_WIDE_ADDEND ? bks_read_u64(&reader) >> 32
                                                               : bks_read_u32(&reader) >> NAME_SHIFT;
-    return reader.failed ? NULL : bks_span_string(fixups, header->symbols + name);
+    return reader.failed ? NULL : bks_strings_at(macho->import_names, name, NULL);
 }
 
 bool bks_macho_decode_pointer(const bks_macho *macho, uint64_t stored, uint64_t *address,
@@ -176,12 +185,12 @@ bool bks_macho_decode_pointer(const bks_macho *macho, uint64_t stored, uint64_t 
     fixups_header header;
     if (!bks_span_copy(macho->chained_fixups, 0, &header, sizeof header))
         return !macho->chained_fixups.size;
-    unsigned format = pointer_format(macho->chained_fixups, &header);
+    unsigned format = macho->pointer_format;
     if (format != ADDRESSES && format != OFFSETS)
         return false;
     if (stored & BKS_BIT(IS_BOUND)) {
         *address = 0;
-        *import = import_name(macho->chained_fixups, &header, stored & (BKS_BIT(ORDINAL_BITS) - 1));
+        *import = import_name(macho, &header, stored & (BKS_BIT(ORDINAL_BITS) - 1));
         return *import != NULL;
     }
     *address = (stored & (BKS_BIT(TARGET_BITS) - 1)) + (format == OFFSETS ? macho->image_base : 0);

@@ -6,7 +6,8 @@
 #include "base/reader.h"
 
 typedef struct bks_macho {
-    bks_span file, commands, symbols, strings, chained_fixups;
+    bks_span file, commands, symbols, strings, chained_fixups, import_names;
+    unsigned pointer_format; /* of the chained fixups, or 0 */
     bks_arch arch;
     bool is_object;
     uint64_t image_base;

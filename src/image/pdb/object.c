@@ -26,16 +26,21 @@ static bks_pdb_place place_of(const linker *l, const bks_coff_symbol *symbol) {
     return bks_pdb_place_of(plan, (uint64_t)plan->sections[0].rva + section.rva + symbol->value);
 }
 
-static void add_publics(const linker *l) {
+static bks_status add_publics(const linker *l) {
     bks_coff_symbol symbol;
+    uint64_t total = 0;
     for (size_t i = 0; bks_coff_symbol_at(&l->coff, i, &symbol); i += 1U + symbol.aux_count) {
         bks_pdb_place place = place_of(l, &symbol);
-        if (place.section && symbol.storage_class == BKS_COFF_CLASS_EXTERNAL)
-            bks_pdb_add_public(
-                l->builder,
-                (bks_span){(const uint8_t *)symbol.name.text, (size_t)symbol.name.length}, place,
-                symbol.type == BKS_COFF_TYPE_FUNCTION);
+        if (!place.section || symbol.storage_class != BKS_COFF_CLASS_EXTERNAL)
+            continue;
+        if ((total += (uint64_t)symbol.name.length) > bks_coff_name_budget(&l->coff))
+            return bks_fail(l->error, BKS_ERROR_MALFORMED,
+                            "the object's symbols have names that are far larger than the file");
+        bks_pdb_add_public(
+            l->builder, (bks_span){(const uint8_t *)symbol.name.text, (size_t)symbol.name.length},
+            place, symbol.type == BKS_COFF_TYPE_FUNCTION);
     }
+    return BKS_OK;
 }
 
 static bks_status relocate(linker *l, const bks_coff_section *section) {
@@ -242,11 +247,13 @@ static bks_status add_files(const linker *l) {
     bks_writer *out = &l->builder->files;
     bks_write_bytes(out, l->files.data, l->files.size);
     bks_reader reader = bks_reader_over(l->files);
-    while (bks_reader_left(&reader)) {
+    for (uint64_t total = 0; bks_reader_left(&reader);) {
         size_t at = reader.position;
         const char *name = bks_span_string(l->strings, bks_cv_read_file(&reader).name);
         if (!name || reader.failed)
             return broken(l, "a source file without a name");
+        if ((total += strlen(name)) > bks_coff_name_budget(&l->coff))
+            return broken(l, "file names that are far larger than the file");
         uint32_t offset = bks_pdb_add_name(l->builder, name);
         bks_writer_patch(out, at, &offset, sizeof offset);
     }
@@ -284,7 +291,7 @@ bks_status bks_pdb_add_object(bks_pdb_builder *builder, bks_span object, bks_err
     BKS_TRY(status);
     if (!l.has_procedure)
         bks_pdb_builder_deinit(builder);
-    add_publics(&l);
+    BKS_TRY(add_publics(&l));
     return l.has_procedure ? BKS_OK
                            : bks_fail(error, BKS_ERROR_NOT_FOUND, "the object has no CodeView");
 }

@@ -70,15 +70,15 @@ static uint32_t translate(bks_span map, uint32_t rva) {
 }
 
 static uint32_t find_named_stream(bks_reader *info, const char *wanted) {
-    bks_span strings = bks_read_span(info, bks_read_u32(info));
+    bks_span strings = bks_strings_trim(bks_read_span(info, bks_read_u32(info)));
     uint32_t count = bks_read_u32(info);
     (void)bks_read_u32(info);                                /* the table's capacity */
     bks_reader_skip(info, bks_read_u32(info) * UINT64_C(4)); /* which slots are used */
     bks_reader_skip(info, bks_read_u32(info) * UINT64_C(4)); /* and which are deleted */
     for (uint32_t i = 0; i < count && !info->failed; i++) {
-        const char *name = bks_span_string(strings, bks_read_u32(info));
+        const char *name = bks_strings_at(strings, bks_read_u32(info), "");
         uint32_t stream = bks_read_u32(info);
-        if (name && !strcmp(name, wanted))
+        if (!strcmp(name, wanted))
             return stream;
     }
     return UINT32_MAX;

@@ -55,6 +55,13 @@ bool bks_coff_relocation_at(bks_span table, size_t index, bks_coff_relocation *r
 /* Follows a long name into the string table. Empty if the name is broken. */
 bks_coff_name bks_coff_section_name(const bks_coff *coff, size_t index);
 
+/* How many bytes of names are worth copying. A forged file can give one long name to all of its
+ * symbols, where a real one shares at most the ends of a few. */
+static inline uint64_t bks_coff_name_budget(const bks_coff *coff) {
+    enum { TIMES_THE_FILE = 4 };
+    return TIMES_THE_FILE * (uint64_t)coff->file.size;
+}
+
 bool bks_coff_name_is(bks_coff_name name, const char *text);
 
 /* Finds the first section with this name. */

@@ -72,6 +72,10 @@ static void recount_segments(bks_elf *elf) {
 static bks_status read_segments(bks_core *core, uint64_t *promised_size) {
     bks_elf_segment in;
     size_t file_size = core->elf.file.size;
+    /* Segments that share their bytes would make a small file a huge memory. A damaged size claims
+     * the file once over, and should leave room for the other segments. */
+    enum { TIMES_THE_FILE = 4 };
+    uint64_t budget = TIMES_THE_FILE * (uint64_t)file_size;
     for (size_t i = 0; bks_elf_segment_at(&core->elf, i, &in); i++) {
         uint64_t end;
         if (in.file_size)
@@ -81,6 +85,11 @@ static bks_status read_segments(bks_core *core, uint64_t *promised_size) {
             continue;
         uint64_t present = bks_min(bks_min(in.file_size, in.memory_size),
                                    file_size - bks_min(in.offset, file_size));
+        if (present > budget) {
+            bks_userspace_warn(&core->space, "the core's segments overlap; some are left out");
+            present = 0;
+        }
+        budget -= present;
         bks_core_segment out = {in.address, end, in.offset, present, in.flags & BKS_PF_X};
         bks_write_bytes(&core->segments, &out, sizeof out);
     }

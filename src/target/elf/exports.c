@@ -1,7 +1,7 @@
 /* Names for a library that was deleted or replaced: its dynamic symbols are still in memory. */
 #include "target/elf/image.h"
 
-enum { MAX_DYNAMIC_ENTRIES = 4096, MAX_SYMBOLS = 1 << 22, LARGEST_NAMES = 1 << 28 };
+enum { MAX_DYNAMIC_ENTRIES = 4096, MAX_SYMBOLS = 1 << 22, MAX_EXPORT_BYTES = 1 << 28 };
 
 typedef struct exported {
     uint64_t start, size;
@@ -59,18 +59,30 @@ static uint64_t count_symbols(bks_userspace *space, const bks_image *image) {
     return table ? count_by_gnu_hash(space, table) : 0;
 }
 
+/* The limit is for all images together, since any number of them can name one table. */
+static bool may_read(bks_userspace *space, const bks_image *image, uint64_t size) {
+    if (size > MAX_EXPORT_BYTES - space->export_bytes) {
+        bks_userspace_warn(
+            space,
+            "the names in %s are left out: the limit is %d MiB for all modules without files",
+            image->name, MAX_EXPORT_BYTES >> 20);
+        return false;
+    }
+    space->export_bytes += size;
+    return true;
+}
+
 static void read_exports(bks_userspace *space, bks_image *image) {
     uint64_t symbols = dynamic_address(space, image, BKS_DT_SYMTAB);
     uint64_t names = dynamic_address(space, image, BKS_DT_STRTAB);
     uint64_t size = bks_image_dynamic_value(space, image, BKS_DT_STRSZ);
-    uint8_t last;
-    if (!symbols || !size || size > LARGEST_NAMES ||
-        space->read(space, names + size - 1, &last, 1) != BKS_OK ||
+    bks_elf_symbol symbol;
+    uint64_t count = bks_min(count_symbols(space, image), MAX_SYMBOLS);
+    if (!symbols || !bks_userspace_seems_to_hold(space, names, bks_min(size, MAX_EXPORT_BYTES)) ||
+        !may_read(space, image, size) || !may_read(space, image, count * sizeof symbol) ||
         !bks_write_zeros(&image->export_names, size) ||
         space->read(space, names, image->export_names.data, size) != BKS_OK)
         return;
-    uint64_t count = bks_min(count_symbols(space, image), MAX_SYMBOLS);
-    bks_elf_symbol symbol;
     for (uint64_t i = 0; i < count && space->read(space, symbols + i * sizeof symbol, &symbol,
                                                   sizeof symbol) == BKS_OK;
          i++) {

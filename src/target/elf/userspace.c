@@ -126,6 +126,15 @@ const bks_mapping *bks_userspace_mapping_at(const bks_userspace *space, uint64_t
     return mapping && address < mapping->end ? mapping : NULL;
 }
 
+bool bks_userspace_seems_to_hold(bks_userspace *space, uint64_t address, uint64_t size) {
+    enum { STRIDE = 1 << 20 };
+    uint8_t byte;
+    for (uint64_t left = size; left; left -= bks_min(left, STRIDE))
+        if (bks_target_read(space->target, address + left - 1, &byte, 1) != BKS_OK)
+            return false;
+    return size != 0;
+}
+
 void bks_userspace_bound_stack(const bks_userspace *space, bks_user_thread *thread, uint64_t sp,
                                uint64_t low, uint64_t high) {
     /* glibc and musl keep a thread's control block just above its stack. */

@@ -60,6 +60,7 @@ struct bks_userspace {
     bks_writer warnings;        /* char * */
     bks_map file_uses;          /* see target/file_uses.h */
 
+    uint64_t export_bytes;       /* read so far, for all images; see exports.c */
     struct bks_foreign *foreign; /* see target/foreign/foreign.h */
 };
 
@@ -71,6 +72,10 @@ struct bks_userspace {
 bks_status bks_userspace_init(bks_userspace *space, const bks_open_options *options,
                               unsigned *flags, bks_error *error);
 void bks_userspace_deinit(bks_userspace *space);
+
+/* Samples a range whose size the target states, so that a damaged one fails before it costs memory.
+ * It asks what bks_target_read() would give. */
+bool bks_userspace_seems_to_hold(bks_userspace *space, uint64_t address, uint64_t size);
 
 /* The accessors for modules, threads and warnings, whose context is the space. */
 bks_accessors bks_userspace_accessors(const bks_userspace *space, const char *kind);

@@ -141,10 +141,8 @@ static void unload(object *o) {
 
 /* Leaves o->bytes NULL if the object is unusable. */
 static bks_status load(bks_userspace *space, object *o, uint64_t near) {
-    uint8_t last;
     bks_elf elf;
-    /* A damaged size should fail before it costs memory. */
-    bool is_there = read_target(space, o->address + o->size - 1, &last, 1);
+    bool is_there = bks_userspace_seems_to_hold(space, o->address, o->size);
     if (is_there && !(o->bytes = malloc(o->size)))
         return BKS_ERROR_NO_MEMORY;
     bks_status status = BKS_OK;

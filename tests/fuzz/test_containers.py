@@ -1,0 +1,279 @@
+"""Small files that would cost a reader far more than their size: counts that multiply, because
+entries share their bytes, and sizes that are only claimed. Each must stay within a cap."""
+
+import json
+import resource
+import struct
+
+import pytest
+
+from kernel.toy import Build, Toy, flatten, words
+from support import harness
+from support.cores import HEADER, NT_FILE, PAGE, PT_LOAD, PT_NOTE, SECTION, SEGMENT
+
+MANY, MIB = 30000, 1 << 20
+CPU_SECONDS, MEMORY = 10, 192 * MIB
+ET_DYN, ET_CORE, X86_64, PT_DYNAMIC = 3, 4, 62, 2
+SHT_PROGBITS, SHT_STRTAB, SHT_NOTE = 1, 3, 7
+BASE = 0x10000000
+
+
+def cap():
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    if not harness.SANITIZERS:
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run_on(command, content, *options, status=0):
+        (tmp_path / "input").write_bytes(content)
+        done = harness.backstair(command, tmp_path / "input", "--json", *options, status=status,
+                                 preexec_fn=cap)
+        assert "out of memory" not in done.stderr
+        return done
+    return run_on
+
+
+def elf(kind, body, segments=(), sections=()):
+    """The body lies right after the header, and the last section holds the names."""
+    tables = HEADER.size + len(body)
+    return (HEADER.pack(b"\x7fELF\2\1\1", kind, X86_64, 1, 0, tables,
+                        tables + SEGMENT.size * len(segments) if sections else 0, 0, HEADER.size,
+                        SEGMENT.size, len(segments), SECTION.size, len(sections),
+                        max(len(sections) - 1, 0))
+            + body + b"".join(segments) + b"".join(sections))
+
+
+def section(kind, offset, size, name=0):
+    return SECTION.pack(name, kind, 0, 0, HEADER.size + offset, size, 0, 0, 4, 0)
+
+
+def segment(kind, offset, address, size, flags=5):
+    return SEGMENT.pack(kind, flags, HEADER.size + offset, address, address, size, size, 4)
+
+
+def note(kind, body):
+    return struct.pack("<3I8s", 5, len(body), kind, b"CORE") + body + bytes(-len(body) % 4)
+
+
+def stack_map(count, address=0):
+    """Each function has one record."""
+    return (struct.pack("<4I", 3, count, 0, count) + words(address, 8, 1) * count
+            + words(7, 0, 0) * count)
+
+
+def functions(done):
+    return [site.get("function") for site in json.loads(done.stdout)["records"]]
+
+
+def test_elf_headers_that_share_their_notes(run):
+    head = b"\0.llvm_stackmaps\0".ljust(32, b"\0") + stack_map(1)
+    sections = [bytes(SECTION.size), section(SHT_PROGBITS, 32, len(head) - 32, name=1),
+                *[section(SHT_NOTE, len(head), 2 * MIB)] * MANY, section(SHT_STRTAB, 0, 32)]
+    segments = [segment(PT_NOTE, len(head), 0, 2 * MIB)] * MANY
+    done = run("stackmap", elf(ET_DYN, head + bytes(2 * MIB), segments, sections))
+    assert len(functions(done)) == 1
+
+
+def test_elf_sections_that_share_an_endless_name(run):
+    sections = [section(SHT_STRTAB, 0, 16 * MIB)] * 2 * MANY
+    done = run("tables", elf(ET_DYN, b"x" * 16 * MIB, sections=sections), status=1)
+    assert "holds no .eh_frame" in done.stderr
+
+
+def coff(sections, symbols=(), strings=b""):
+    """A section is a name, flags, contents and relocations."""
+    start = 20 + 40 * len(sections)
+    table = body = b""
+    for name, flags, contents, relocations in sections:
+        at = start + len(body)
+        table += struct.pack("<8s8x3I4xH2xI", name, len(contents), at, at + len(contents),
+                             len(relocations), flags)
+        body += contents + b"".join(relocations)
+    return (struct.pack("<2H3I4x", 0x8664, len(sections), 0, start + len(body), len(symbols))
+            + table + body + b"".join(symbols) + struct.pack("<I", 4 + len(strings)) + strings)
+
+
+TEXT = (b".text", 0x60000020, b"\xc3", [])
+LONG_NAME = b"f" * 60000
+FUNCTION_WITH_LONG_NAME = struct.pack("<3IhH2B", 0, 4, 0, 1, 0x20, 2, 0)
+
+
+def test_coff_functions_that_share_a_long_name(run):
+    relocations = [struct.pack("<2IH", 16 + 24 * i, 0, 1) for i in range(MANY)]
+    names = functions(run("stackmap", coff([TEXT, (b".llvm_st", 0, stack_map(MANY), relocations)],
+                                           [FUNCTION_WITH_LONG_NAME], LONG_NAME)))
+    assert len(names) == MANY and names[0].startswith("fff") and not names[-1]
+
+
+@pytest.mark.parametrize("what", ["symbols", "file names"])
+def test_codeview_that_shares_a_long_name(tmp_path, what):
+    if what == "symbols":
+        content = coff([TEXT], [FUNCTION_WITH_LONG_NAME] * MANY, LONG_NAME)
+    else:
+        strings, files = b"f" * (MIB - 1) + b"\0", bytes(MIB)
+        codeview = (struct.pack("<3I", 4, 0xf3, len(strings)) + strings
+                    + struct.pack("<2I", 0xf4, len(files)) + files)
+        content = coff([TEXT, (b".debug$S", 0x42000040, codeview, [])])
+    (tmp_path / "input").write_bytes(content)
+    done = harness.run(harness.built("pdb_tool"), "link", tmp_path, tmp_path / "input",
+                       preexec_fn=cap)
+    assert what in done.stdout and "far larger than the file" in done.stdout
+
+
+def test_macho_fixups_with_a_long_list_of_segments(run):
+    segment_count, start = MIB, 32 + 152 + 16
+    fixups = (struct.pack("<8I", 0, 28, 0, 0, 0, 1, 0, segment_count) + bytes(4 * segment_count - 4)
+              + struct.pack("<I6xH", 4 + 4 * segment_count, 2))
+    table = stack_map(MANY, address=0x1000)
+    content = (struct.pack("<8I", 0xfeedfacf, 0x01000007, 3, 6, 2, start - 32, 0, 0)
+               + struct.pack("<2I56xI4x", 0x19, 152, 1)
+               + struct.pack("<16s24xQI28x", b"__llvm_stackmaps", len(table), start)
+               + struct.pack("<4I", 0x80000034, 16, start + len(table), len(fixups))
+               + table + fixups)
+    assert len(functions(run("stackmap", content))) == MANY
+
+
+def thread_note(pc):
+    return note(1, bytes(112) + words(*[0] * 16, pc, *[0] * 10))
+
+
+def core_of_library(names_size, more_segments, copies=1):
+    """Each thread is in a copy of a library whose file is gone, and whose names lie at 2 * BASE."""
+    dynamic = words(4, 0x200, 5, 2 * BASE, 6, 0x300, 10, names_size, 0, 0)
+    library = elf(ET_DYN, dynamic, [SEGMENT.pack(PT_LOAD, 5, 0, 0, 0, PAGE, PAGE, PAGE),
+                                    segment(PT_DYNAMIC, 0, HEADER.size, len(dynamic))])
+    library = (library.ljust(0x200, b"\0") + struct.pack("<2I248x", 0, 1)
+               + struct.pack("<I2BH2Q", 0, 0x12, 0, 1, 0x800, 16)).ljust(PAGE, b"\0")
+    places = range(BASE, BASE + copies * PAGE, PAGE)
+    notes = b"".join(thread_note(at + 0x800) for at in places) + note(
+        NT_FILE, words(copies, PAGE) + b"".join(words(at, at + PAGE, 0) for at in places)
+        + b"".join(b"/gone/%d.so\0" % at for at in places))
+    body = library * copies + notes
+    segments = [segment(PT_NOTE, copies * PAGE, 0, len(notes)),
+                segment(PT_LOAD, 0, BASE, copies * PAGE),
+                *(segment(PT_LOAD, len(body), 2 * BASE + at, size) for at, size in more_segments)]
+    return elf(ET_CORE, body + b"named".ljust(max(size for _, size in more_segments), b"\0"),
+               segments)
+
+
+def first_names(done):
+    return [thread["frames"][0].get("function") for thread in json.loads(done.stdout)["threads"]]
+
+
+def test_a_core_that_claims_a_huge_table_of_names(run):
+    assert first_names(run("stack", core_of_library(PAGE, [(0, PAGE)]))) == ["named"]
+    claimed = 250 * MIB
+    ends = [(0, PAGE), (claimed - PAGE, PAGE)]
+    assert first_names(run("stack", core_of_library(claimed, ends))) == [None]
+
+
+def test_a_core_whose_segments_share_their_bytes(run):
+    done = run("stack", core_of_library(250 * MIB, [(i * MIB, MIB) for i in range(250)]))
+    assert first_names(done) == [None] and "segments overlap" in done.stderr
+
+
+def test_modules_that_share_a_table_of_names(tmp_path):
+    (tmp_path / "core").write_bytes(core_of_library(4 * MIB, [(0, 4 * MIB)], copies=70))
+    done = harness.backstair("stack", tmp_path / "core", "--json")
+    assert first_names(done) == ["named"] * 63 + [None] * 7 and "limit is 256 MiB" in done.stderr
+
+
+def test_a_minidump_that_claims_a_huge_image(run):
+    image = (struct.pack("<2s58xI4s", b"MZ", 64, b"PE") + struct.pack("<H14xH2x", 0x8664, 240)
+             + struct.pack("<H54xI180x", 0x20b, 500 * MIB)).ljust(PAGE, b"\0")
+    context = struct.pack("<48xI196xQ", 0x100003, BASE + 0x800)
+    start = 32 + 4 * 12
+    streams = {7: struct.pack("<H18xI", 9, 2),
+               3: struct.pack("<I40x2I", 1, len(context), start + PAGE),
+               4: struct.pack("<IQI96x", 1, BASE, 500 * MIB),
+               5: struct.pack("<IQ2I", 1, BASE, PAGE, start)}
+    directory, body = b"", image + context
+    for kind, stream in streams.items():
+        directory += struct.pack("<3I", kind, len(stream), start + len(body))
+        body += stream
+    done = run("stack", struct.pack("<4s3I16x", b"MDMP", 0xa793, 4, 32) + directory + body)
+    assert first_names(done) == [None]
+
+
+DWARF = """
+.text
+function: .skip 16
+.section .debug_abbrev
+.byte 1, 0x11, 1, 0x11, 0x01, 0x12, 0x0b, 0, 0  # a unit with a low and a high PC
+.byte 2, 0x2e, 1, 0x11, 0x01, 0x12, 0x0b, 0x03, 0x08, 0, 0  # a function, also with a name
+.byte 3, 0x39, 1, 0x01, 0x13, 0, 0  # a namespace with a sibling
+.byte 4, 0x0b, 1, 0x01, 0x13, 0, 0  # a block with a sibling
+.byte 5, 0x2e, 0, 0x55, 0x17, 0, 0  # a function with ranges
+.byte 6, 0x0b, 0, 0x55, 0x17, 0, 0  # a block with ranges
+.byte 0
+.section .debug_ranges
+.fill 100000, 8, 0x100
+.quad 0, 0
+.section .debug_info
+unit: .long end - unit - 4; .short 4; .long 0; .byte 8
+.byte 1; .quad function; .byte 16
+.byte 2; .quad function; .byte 16; .asciz "named"
+.rept {count}; .byte {abbreviation}; .long {value}; .endr
+.fill 100
+end:
+"""
+
+
+@pytest.mark.parametrize("abbreviation, count, value, is_inside", [
+    pytest.param(3, 60, ". + 4 - unit", False, id="namespaces whose sibling is their child"),
+    pytest.param(4, 60, ". + 4 - unit", True, id="blocks whose sibling is their child"),
+    pytest.param(5, MANY, 0, False, id="functions that share their ranges"),
+    pytest.param(6, MANY, 0, True, id="blocks that share their ranges")])
+def test_dwarf_that_multiplies_the_work(tmp_path, abbreviation, count, value, is_inside):
+    text = DWARF.format(abbreviation=abbreviation, count=count, value=value)
+    harness.run(harness.tool("gcc"), "-shared", "-nostdlib", "-Wl,-Ttext=0x1000,-x", "-xassembler",
+                "-", "-o", tmp_path / "input",
+                input=text if is_inside else text.replace('"named"', '"named"; .byte 0'))
+    done = harness.run(harness.built("symbolize_file"), tmp_path / "input", 0, input="0x1004\n",
+                       preexec_fn=cap)
+    assert done.stdout.split() == ["named", "0"]
+    assert ("more ranges than bytes" in done.stderr) == (abbreviation == 5)
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    harness.built("libbackstair-kernel.so")
+    return Build(tmp_path_factory.mktemp("toy"), "x86_64")
+
+
+def with_hole(content, size):
+    """A flattened file that also writes one byte far away."""
+    flat = flatten(content)
+    return flat[:-16] + struct.pack(">2qx", size, 1) + flat[-16:]
+
+
+def test_a_vmcore_whose_segments_are_larger_than_the_file(run, kernel):
+    shared = elf(ET_CORE, bytes(16 * MIB),
+                 [segment(PT_LOAD, 0, i << 24, 16 * MIB) for i in range(2 * MANY)])
+    hollow = with_hole(elf(ET_CORE, b"", [segment(PT_LOAD, 0, 0, 1 << 50)]), 1 << 51)
+    for content in (flatten(shared[:HEADER.size])[:-16] + struct.pack(">2q", 0, len(shared))
+                    + shared + struct.pack(">2q", -1, -1), hollow):
+        assert "far larger than the file" in run("stack", content, status=1).stderr
+
+
+@pytest.mark.parametrize("group", [b"\xff" * 512, b"\1" + bytes(511)], ids=["full", "sparse"])
+def test_a_kdump_bitmap_without_pages(run, kernel, group):
+    bitmap = group * (16 * MIB // len(group))
+    header = b"KDUMP   " + struct.pack("<I412x4I", 1, 0, PAGE, 1, 2 * len(bitmap) // PAGE)
+    done = run("stack", header.ljust(2 * PAGE, b"\0") + bitmap * 2, status=1)
+    assert "no VMCOREINFO" in done.stderr
+
+
+def test_kallsyms_whose_few_bytes_make_endless_names(run, kernel):
+    toy, count = Toy(kernel).add_btf().add_kallsyms(), MIB
+    names, offsets, tokens = (0xffffffffd0000000 + i * 16 * MIB for i in range(3))
+    for start, page in ((names, b"\1" * PAGE), (offsets, bytes(PAGE))):
+        toy.write(start, page)
+        for at in range(start, start + 4 * count + PAGE, PAGE):
+            toy.map(at, toy.pages[start])
+    toy.write(tokens, b"t" * 511 + bytes(PAGE))
+    toy.locate(kallsyms_names=names, kallsyms_offsets=offsets, kallsyms_token_table=tokens,
+               kallsyms_token_index=offsets, kallsyms_num_syms=toy.place(words(count)))
+    assert "the dump's are damaged" in run("stack", toy.elf(), status=1).stderr
