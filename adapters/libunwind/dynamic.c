@@ -29,7 +29,9 @@ static bool measure(uint64_t address, entry_head *head, extent *entry) {
     if (!read_own(address, head, sizeof *head))
         return false;
     *entry = (extent){address, address + sizeof head->length + head->length};
-    return head->length >= sizeof head->cie_distance && head->length < LARGEST_SPAN;
+    uint8_t last; /* a damaged length should fail before it costs memory */
+    return head->length >= sizeof head->cie_distance && head->length < LARGEST_SPAN &&
+           read_own(entry->end - 1, &last, 1);
 }
 
 /* Lists each FDE in the range with its CIE. Returns how many entries that makes, or 0 if broken. */

@@ -7,7 +7,8 @@
 enum { FIRST_CAPACITY = 16 };
 
 static size_t home_of(const bks_map *map, uint64_t key) {
-    return (key * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - bks_lowest_bit(map->capacity));
+    return ((key ^ bks_hash_salt(map->entries)) * BKS_HASH_FACTOR) >>
+           (64 - bks_lowest_bit(map->capacity));
 }
 
 /* The entry that holds `key`, or the empty one where it belongs. */

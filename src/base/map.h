@@ -27,6 +27,14 @@ bool bks_map_put(bks_map *map, uint64_t key, void *value);
 /* Returns the value that was removed, or NULL. Never allocates. */
 void *bks_map_remove(bks_map *map, uint64_t key);
 
+#define BKS_HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+
+/* Keys come from files, which could choose them to collide and so make a table take quadratic time.
+ * A file cannot know where the table lies. */
+static inline uint64_t bks_hash_salt(const void *table) {
+    return (uintptr_t)table * BKS_HASH_FACTOR;
+}
+
 /* A key for a run of bytes. Different runs may share one. */
 uint64_t bks_hash_bytes(const void *data, size_t size);
 

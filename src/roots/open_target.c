@@ -14,6 +14,15 @@ typedef struct gathering {
     bks_error *error;
 } gathering;
 
+static bks_status read_part(const gathering *g, const bks_section *bytes, uint64_t offset,
+                            void *buffer, size_t length) {
+    bks_status status = bks_target_read(g->target, bytes->address + offset, buffer, length);
+    return status == BKS_OK
+               ? status
+               : bks_fail(g->error, status, "cannot read the stack map at 0x%" PRIx64 ": %s",
+                          bytes->address, bks_status_name(status));
+}
+
 static bks_status parse_section(const gathering *g, const bks_section *bytes,
                                 bks_map_section **section) {
     if (bytes->data)
@@ -21,16 +30,16 @@ static bks_status parse_section(const gathering *g, const bks_section *bytes,
                                      section, g->error);
     if (bytes->size > LARGEST_SECTION)
         return bks_fail(g->error, BKS_ERROR_LIMIT, "the stack map is over 1 GiB");
+    /* A damaged size should fail before it costs memory. */
+    uint8_t last;
+    BKS_TRY(read_part(g, bytes, bytes->size - 1, &last, 1));
     uint8_t *copy = malloc(bytes->size);
     if (!copy)
         return bks_fail_no_memory(g->error);
-    bks_status status = bks_target_read(g->target, bytes->address, copy, bytes->size);
+    bks_status status = read_part(g, bytes, 0, copy, bytes->size);
     if (status == BKS_OK)
         status = bks_map_section_parse((bks_span){copy, bytes->size}, g->map->arch, true, section,
                                        g->error);
-    else
-        bks_error_set(g->error, status, "cannot read the stack map at 0x%" PRIx64 ": %s",
-                      bytes->address, bks_status_name(status));
     free(copy);
     return status;
 }

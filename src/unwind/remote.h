@@ -12,6 +12,8 @@ typedef struct bks_remote_regions {
     uint64_t registries[BKS_REGISTRY_MAX_COPIES];
     size_t registry_count;
     bks_map by_record;
+    bks_map by_block; /* a set: the blocks of the target that lie within a copied record */
+    uint64_t overlap; /* bytes of such blocks that were copied again */
     struct bks_record_copy *copies;
 } bks_remote_regions;
 

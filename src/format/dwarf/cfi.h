@@ -11,7 +11,8 @@
 
 enum {
     BKS_CFI_MAX_ENTRY_SIZE = 1 << 24,
-    BKS_CFI_MAX_REMEMBERED = 64 /* states that are remembered and not restored before the PC */
+    BKS_CFI_MAX_CIE_SIZE = 4096, /* small, since it is read again for each FDE */
+    BKS_CFI_MAX_REMEMBERED = 64  /* states that are remembered and not restored before the PC */
 };
 
 typedef struct bks_cfi {

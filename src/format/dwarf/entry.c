@@ -17,7 +17,8 @@ static bks_status fail_read(bks_fault *fault, bks_status status, uint64_t offset
 }
 
 /* Gives BKS_END at a terminator. */
-static bks_status open_entry(const bks_cfi *cfi, uint64_t offset, entry *out, bks_fault *fault) {
+static bks_status open_entry(const bks_cfi *cfi, uint64_t offset, bool as_cie, entry *out,
+                             bks_fault *fault) {
     uint32_t short_length = 0;
     bks_status status = bks_section_read(&cfi->section, cfi->memory, offset, &short_length, 4);
     uint64_t length = short_length;
@@ -34,6 +35,8 @@ static bks_status open_entry(const bks_cfi *cfi, uint64_t offset, entry *out, bk
         return fail_read(fault, BKS_ERROR_TRUNCATED, offset);
     if (length > BKS_CFI_MAX_ENTRY_SIZE)
         return bks_fault_set(fault, BKS_ERROR_LIMIT, "a CFI entry is over 16 MiB long", offset);
+    if (as_cie && length > BKS_CFI_MAX_CIE_SIZE)
+        return bks_fault_set(fault, BKS_ERROR_LIMIT, "a CIE is over 4 KiB long", offset);
     bks_span body;
     status = bks_section_view(&cfi->section, cfi->memory, out->body_offset, length, &body);
     if (status != BKS_OK)
@@ -84,7 +87,7 @@ static void read_augmentation(const bks_cfi *cfi, entry *from, const char *lette
 static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault) {
     entry from;
     bks_status status =
-        offset < cfi->section.size ? open_entry(cfi, offset, &from, fault) : BKS_END;
+        offset < cfi->section.size ? open_entry(cfi, offset, true, &from, fault) : BKS_END;
     if (status == BKS_END || (status == BKS_OK && !from.is_cie))
         return bks_fault_set(fault, BKS_ERROR_MALFORMED, "an FDE points to no CIE", offset);
     BKS_TRY(status);
@@ -157,7 +160,7 @@ static bks_status parse_fde(const bks_cfi *cfi, uint64_t offset, entry *from, bk
 
 bks_status bks_cfi_fde_at(const bks_cfi *cfi, uint64_t offset, bks_fde *fde, bks_fault *fault) {
     entry from;
-    bks_status status = open_entry(cfi, offset, &from, fault);
+    bks_status status = open_entry(cfi, offset, false, &from, fault);
     if (status == BKS_END || (status == BKS_OK && from.is_cie))
         return bks_fault_set(fault, BKS_ERROR_MALFORMED, "the index points to no FDE", offset);
     BKS_TRY(status);
@@ -168,7 +171,7 @@ bks_status bks_cfi_next_fde(const bks_cfi *cfi, uint64_t *offset, bks_fde *fde, 
     while (*offset < cfi->section.size) {
         entry from;
         uint64_t here = *offset;
-        BKS_TRY(open_entry(cfi, here, &from, fault));
+        BKS_TRY(open_entry(cfi, here, false, &from, fault));
         *offset = from.next;
         if (!from.is_cie)
             return parse_fde(cfi, here, &from, fde, fault);

@@ -13,7 +13,8 @@ typedef struct reading {
     bks_perf_visitor visit;
     void *context;
     bks_map pending_lines; /* by code address: a record that awaits its code */
-    bks_map loads, lines;  /* by code index: records, for moves */
+    /* By code index, so that a move costs the same however long its name is. */
+    bks_map names, name_ends, lines;
 } reading;
 
 /* The body of a record that has been seen to be whole. */
@@ -25,33 +26,27 @@ static bks_span body_of(const uint8_t *record) {
     return (bks_span){record + RECORD_HEADER_SIZE, size - RECORD_HEADER_SIZE};
 }
 
-static bool remember(bks_map *map, uint64_t key, const uint8_t *record) {
-    if (!record)
+static bool remember(bks_map *map, uint64_t key, const uint8_t *place) {
+    if (!place)
         (void)bks_map_remove(map, key);
-    return !record || bks_map_put(map, key, (void *)record);
-}
-
-static bool parse_load(const uint8_t *record, bks_perf_code *code, uint64_t *index) {
-    bks_reader reader = bks_reader_over(body_of(record));
-    bks_reader_skip(&reader, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pid, tid, vma */
-    code->start = bks_read_u64(&reader);
-    code->size = bks_read_u64(&reader);
-    *index = bks_read_u64(&reader);
-    const char *name = bks_read_string(&reader);
-    code->name = (bks_span){(const uint8_t *)name, strlen(name)};
-    return !reader.failed;
+    return !place || bks_map_put(map, key, (void *)place);
 }
 
 static bks_status take_load(reading *r, const uint8_t *record) {
-    bks_perf_code code = {0};
-    uint64_t index;
-    if (!parse_load(record, &code, &index))
+    bks_reader reader = bks_reader_over(body_of(record));
+    bks_reader_skip(&reader, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pid, tid, vma */
+    uint64_t start = bks_read_u64(&reader), size = bks_read_u64(&reader);
+    uint64_t index = bks_read_u64(&reader);
+    const char *text = bks_read_string(&reader);
+    if (reader.failed)
         return BKS_ERROR_MALFORMED;
-    const uint8_t *lines = bks_map_remove(&r->pending_lines, code.start);
-    code.lines = body_of(lines);
-    if (!remember(&r->loads, index, record) || !remember(&r->lines, index, lines))
+    bks_span name = {(const uint8_t *)text, strlen(text)};
+    const uint8_t *lines = bks_map_remove(&r->pending_lines, start);
+    if (!remember(&r->names, index, name.data) ||
+        !remember(&r->name_ends, index, name.data + name.size) ||
+        !remember(&r->lines, index, lines))
         return BKS_ERROR_NO_MEMORY;
-    return r->visit(r->context, &code);
+    return r->visit(r->context, &(bks_perf_code){start, size, name, body_of(lines), false});
 }
 
 static bks_status take_move(reading *r, const uint8_t *record) {
@@ -59,14 +54,14 @@ static bks_status take_move(reading *r, const uint8_t *record) {
     bks_reader_skip(&reader, 2 * sizeof(uint32_t) + 2 * sizeof(uint64_t)); /* pid, tid, vma, old */
     uint64_t start = bks_read_u64(&reader), size = bks_read_u64(&reader);
     uint64_t index = bks_read_u64(&reader);
-    bks_perf_code code;
     if (reader.failed)
         return BKS_ERROR_MALFORMED;
-    const uint8_t *load = bks_map_get(&r->loads, index);
-    if (!load || !parse_load(load, &code, &index))
+    const uint8_t *text = bks_map_get(&r->names, index);
+    if (!text)
         return BKS_OK;
-    code = (bks_perf_code){start, size, code.name, body_of(bks_map_get(&r->lines, index)), false};
-    return r->visit(r->context, &code);
+    bks_span name = {text, (size_t)((const uint8_t *)bks_map_get(&r->name_ends, index) - text)};
+    bks_span lines = body_of(bks_map_get(&r->lines, index));
+    return r->visit(r->context, &(bks_perf_code){start, size, name, lines, false});
 }
 
 static bks_status take_lines(reading *r, const uint8_t *record) {
@@ -113,7 +108,8 @@ bks_status bks_jitdump_read(bks_span file, bks_perf_visitor visit, void *context
     reading r = {.visit = visit, .context = context};
     bks_status status = read_records(&r, file, size, error);
     bks_map_deinit(&r.pending_lines, NULL);
-    bks_map_deinit(&r.loads, NULL);
+    bks_map_deinit(&r.names, NULL);
+    bks_map_deinit(&r.name_ends, NULL);
     bks_map_deinit(&r.lines, NULL);
     return status;
 }

@@ -27,6 +27,7 @@ bool bks_address_index_reserve(bks_address_index *index, size_t count, void (*re
     memset(table->entries, 0, sizeof *table->entries << bits);
     table->shift = 64 - bits;
     table->mask = BKS_BIT(bits) - 1;
+    table->salt = bks_hash_salt(table);
     index->used = 0;
     for (uint64_t i = 0; old && i <= old->mask; i++) {
         uint64_t first;

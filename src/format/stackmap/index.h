@@ -17,7 +17,7 @@ enum { BKS_ENTRY_VACATED = 1 };
 
 typedef struct bks_address_table {
     void *garbage_link;
-    uint64_t shift, mask;
+    uint64_t shift, mask, salt;
     bks_address_entry entries[];
 } bks_address_table;
 
@@ -31,9 +31,9 @@ typedef struct bks_address_index {
 static inline const bks_address_entry *bks_address_probe(const bks_address_table *table,
                                                          uint64_t address, uint64_t *first) {
     /* Sites often lie a fixed stride apart, and one multiplication clusters some strides. */
-    const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t hash = address * golden;
-    for (uint64_t i = ((hash ^ hash >> 32) * golden) >> table->shift;; i = (i + 1) & table->mask) {
+    uint64_t hash = (address ^ table->salt) * BKS_HASH_FACTOR;
+    hash = (hash ^ hash >> 32) * BKS_HASH_FACTOR;
+    for (uint64_t i = hash >> table->shift;; i = (i + 1) & table->mask) {
         const bks_address_entry *entry = &table->entries[i];
         *first = bks_atomic_load(&entry->first);
         if (!*first || entry->address == address)

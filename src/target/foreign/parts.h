@@ -24,7 +24,8 @@ typedef struct bks_perf_files {
     uint64_t bytes_read;
     bks_writer files, entries;
     bks_ranges ranges;
-    bks_map records; /* by entry, once it has been asked for */
+    bks_map records;     /* by entry, once it has been asked for */
+    uint64_t line_bytes; /* of the files, that were read to make those */
 } bks_perf_files;
 
 bks_status bks_perf_files_find(bks_perf_files *perf, bks_userspace *space, uint64_t pc,

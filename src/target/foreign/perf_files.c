@@ -11,6 +11,10 @@
 
 enum { MAX_FILES = 16, MAX_GIBIBYTES = 4 };
 
+/* Each move of some code gets a copy of its lines, so a small file could take any amount of memory.
+ * This much may be copied beyond the file's own size. */
+enum { MAX_REPEATED_LINES = 64 << 20 };
+
 typedef struct perf_file {
     char *path;
     bks_span bytes;
@@ -181,6 +185,21 @@ static bks_registry_region *make_record(const bks_perf_code *code, const char *s
     return (bks_registry_region *)record.data;
 }
 
+static bks_registry_region *record_of(bks_perf_files *perf, bks_userspace *space, const entry *of) {
+    const perf_file *file = &BKS_ITEMS(perf->files, perf_file)[of->file];
+    bks_perf_code code = of->code;
+    if (code.is_unfinished)
+        bks_userspace_warn(space, "%s: the last line has no end, so its name may be cut short",
+                           file->path);
+    if (code.lines.size && perf->line_bytes > file->bytes.size + MAX_REPEATED_LINES) {
+        bks_userspace_warn(
+            space, "%s: moved code repeats over 64 MiB of lines, so some are left out", file->path);
+        code.lines.size = 0;
+    }
+    perf->line_bytes += code.lines.size;
+    return make_record(&code, strrchr(file->path, '/') + 1);
+}
+
 bks_status bks_perf_files_find(bks_perf_files *perf, bks_userspace *space, uint64_t pc,
                                bks_module *module) {
     if (!perf->is_read && read_files(perf, space) != BKS_OK) {
@@ -193,12 +212,7 @@ bks_status bks_perf_files_find(bks_perf_files *perf, bks_userspace *space, uint6
         return BKS_ERROR_NOT_FOUND;
     bks_registry_region *record = bks_map_get(&perf->records, range->value);
     if (!record) {
-        const entry *found = &BKS_ITEMS(perf->entries, entry)[range->value];
-        const char *path = BKS_ITEMS(perf->files, perf_file)[found->file].path;
-        if (found->code.is_unfinished)
-            bks_userspace_warn(space, "%s: the last line has no end, so its name may be cut short",
-                               path);
-        record = make_record(&found->code, strrchr(path, '/') + 1);
+        record = record_of(perf, space, &BKS_ITEMS(perf->entries, entry)[range->value]);
         if (!record || !bks_map_put(&perf->records, range->value, record)) {
             free(record);
             return BKS_ERROR_NO_MEMORY;
@@ -217,5 +231,6 @@ void bks_perf_files_forget(bks_perf_files *perf) {
     bks_ranges_deinit(&perf->ranges);
     bks_map_deinit(&perf->records, free);
     perf->bytes_read = 0;
+    perf->line_bytes = 0;
     perf->is_read = false;
 }
