@@ -1,0 +1,6 @@
+import scenes
+
+scenes.build(scenes.FUNCTIONS, "x86_64-linux-gnu", "-march=x86-64-v4")
+code = scenes.sections("code.o", ".text")[0]
+for pc in range(0, len(code), 16):
+    scenes.add(f"at-{pc}", code, flags=scenes.GUESS, variant=64, pc=pc)
