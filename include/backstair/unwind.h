@@ -89,8 +89,8 @@ BKS_API bks_status bks_cursor_location(const bks_cursor *cursor, int number, uin
 
 /* Changes a register: in the target's memory if it is saved there, otherwise in the cursor. Gives
  * BKS_ERROR_ARGUMENT if cursors do not follow it, and BKS_ERROR_UNSUPPORTED if the target cannot be
- * written or, on AArch64, a return address cannot be signed as its callee expects. As its target.
- */
+ * written or, on AArch64, a return address cannot be signed as its callee expects.
+ * As its target. */
 BKS_API bks_status bks_cursor_set(bks_cursor *cursor, int number, uint64_t value);
 
 /* The method as it appears in JSON, such as "dwarf", or "unknown". Signal-safe. */
