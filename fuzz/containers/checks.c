@@ -85,9 +85,10 @@ typedef struct visit {
     size_t left;
 } visit;
 
-/* One read gives what its two halves give. */
+/* A read across a page's edge gives what its two halves give. */
 static void check_read(bks_target *target, uint64_t address) {
-    enum { HALF = 16 };
+    enum { HALF = 16, PAGE = 4096 };
+    address = bks_align_down(address + PAGE / 2, PAGE);
     uint8_t whole[2 * HALF];
     uint8_t halves[2 * HALF];
     bks_status status = bks_target_read(target, address - HALF, whole, sizeof whole);

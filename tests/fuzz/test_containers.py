@@ -1,5 +1,5 @@
-"""Small files that would cost a reader far more than their size: counts that multiply, because
-entries share their bytes, and sizes that are only claimed. Each must stay within a cap."""
+"""Damaged files and dumps, built in code. Most would cost a reader far more than their size, since
+their entries share bytes or only claim a size. Those must stay within a cap."""
 
 import json
 import resource
@@ -180,21 +180,52 @@ def test_modules_that_share_a_table_of_names(tmp_path):
     assert first_names(done) == ["named"] * 63 + [None] * 7 and "limit is 256 MiB" in done.stderr
 
 
-def test_a_minidump_that_claims_a_huge_image(run):
-    image = (struct.pack("<2s58xI4s", b"MZ", 64, b"PE") + struct.pack("<H14xH2x", 0x8664, 240)
-             + struct.pack("<H54xI180x", 0x20b, 500 * MIB)).ljust(PAGE, b"\0")
+def read_dump(path, content, address, length):
+    path.write_bytes(content)
+    return harness.run(harness.built("read_dump"), path, address, length).stdout
+
+
+def test_a_cores_own_bytes_win_wherever_a_read_starts(tmp_path):
+    library = elf(ET_DYN, b"", [SEGMENT.pack(PT_LOAD, 5, 0, 0, 0, 3 * PAGE, 3 * PAGE, PAGE)])
+    (tmp_path / "library").write_bytes(library.ljust(3 * PAGE, b"f"))
+    notes = thread_note(BASE) + note(NT_FILE, words(1, PAGE, BASE, BASE + 3 * PAGE, 0)
+                                     + bytes(tmp_path / "library") + b"\0")
+    content = elf(ET_CORE, library.ljust(PAGE, b"f") + b"c" * PAGE + notes, [
+        segment(PT_NOTE, 2 * PAGE, 0, len(notes)), segment(PT_LOAD, 0, BASE, PAGE),
+        segment(PT_LOAD, PAGE, BASE + 2 * PAGE, PAGE),
+        segment(PT_LOAD, 0, 2 * BASE, PAGE), segment(PT_LOAD, PAGE, 2 * BASE + 2, PAGE)])
+    assert read_dump(tmp_path / "core", content, BASE + 2 * PAGE - 2, 4) == "ffcc"
+    assert read_dump(tmp_path / "core", content, 2 * BASE, 4) == "\x7fEcc"
+
+
+def pe_headers(image_size):
+    return (struct.pack("<2s58xI4s", b"MZ", 64, b"PE") + struct.pack("<H14xH2x", 0x8664, 240)
+            + struct.pack("<H54x2I176x", 0x20b, image_size, PAGE)).ljust(PAGE, b"f")
+
+
+def minidump(image_size, address, memory):
+    """One thread in the module a.dll, and one range of memory."""
+    start, name = 32 + 4 * 12, struct.pack("<I", 10) + "a.dll".encode("utf-16-le")
     context = struct.pack("<48xI196xQ", 0x100003, BASE + 0x800)
-    start = 32 + 4 * 12
     streams = {7: struct.pack("<H18xI", 9, 2),
-               3: struct.pack("<I40x2I", 1, len(context), start + PAGE),
-               4: struct.pack("<IQI96x", 1, BASE, 500 * MIB),
-               5: struct.pack("<IQ2I", 1, BASE, PAGE, start)}
-    directory, body = b"", image + context
+               3: struct.pack("<I40x2I", 1, len(context), start + len(name)),
+               4: struct.pack("<IQI8xI84x", 1, BASE, image_size, start),
+               5: struct.pack("<IQ2I", 1, address, len(memory), start + len(name + context))}
+    directory, body = b"", name + context + memory
     for kind, stream in streams.items():
         directory += struct.pack("<3I", kind, len(stream), start + len(body))
         body += stream
-    done = run("stack", struct.pack("<4s3I16x", b"MDMP", 0xa793, 4, 32) + directory + body)
-    assert first_names(done) == [None]
+    return struct.pack("<4s3I16x", b"MDMP", 0xa793, 4, 32) + directory + body
+
+
+def test_a_minidump_that_claims_a_huge_image(run):
+    assert first_names(run("stack", minidump(500 * MIB, BASE, pe_headers(500 * MIB)))) == [None]
+
+
+def test_a_minidumps_own_bytes_win_wherever_a_read_starts(tmp_path):
+    (tmp_path / "a.dll").write_bytes(pe_headers(PAGE))
+    content = minidump(PAGE, BASE + 0x800, b"dd")
+    assert read_dump(tmp_path / "dump", content, BASE + 0x7fe, 6) == "ffddff"
 
 
 DWARF = """

@@ -359,19 +359,33 @@ void bks_minidump_deinit(bks_minidump *dump) {
         bks_writer_deinit(all[i]);
 }
 
-void *bks_minidump_find(const bks_writer *array, size_t stride, uint64_t address) {
-    bks_minidump_range *found = NULL;
-    for (size_t low = 0, high = array->size / stride; low < high;) {
+static bks_minidump_range *range_at(const bks_writer *array, size_t stride, size_t index) {
+    return index < array->size / stride ? (bks_minidump_range *)(array->data + index * stride)
+                                        : NULL;
+}
+
+static size_t count_up_to(const bks_writer *array, size_t stride, uint64_t address) {
+    size_t low = 0;
+    for (size_t high = array->size / stride; low < high;) {
         size_t middle = low + (high - low) / 2;
-        bks_minidump_range *range = (bks_minidump_range *)(array->data + middle * stride);
-        if (range->start <= address) {
-            found = range;
+        if (((const bks_minidump_range *)(array->data + middle * stride))->start <= address)
             low = middle + 1;
-        } else {
+        else
             high = middle;
-        }
     }
+    return low;
+}
+
+void *bks_minidump_find(const bks_writer *array, size_t stride, uint64_t address) {
+    bks_minidump_range *found = range_at(array, stride, count_up_to(array, stride, address) - 1);
     return found && address - found->start < found->size ? found : NULL;
+}
+
+uint64_t bks_minidump_gap(const bks_minidump *dump, uint64_t address) {
+    const size_t stride = sizeof(bks_minidump_memory);
+    const bks_minidump_range *next =
+        range_at(&dump->memory, stride, count_up_to(&dump->memory, stride, address));
+    return next ? next->start - address : UINT64_MAX;
 }
 
 bks_span bks_minidump_view(const bks_minidump *dump, uint64_t address) {

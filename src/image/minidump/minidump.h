@@ -60,6 +60,9 @@ void *bks_minidump_find(const bks_writer *array, size_t stride, uint64_t address
 /* The dumped bytes from `address` to the end of their range. Empty if there are none. */
 bks_span bks_minidump_view(const bks_minidump *dump, uint64_t address);
 
+/* The distance from `address` to the next range that was dumped, or UINT64_MAX. */
+uint64_t bks_minidump_gap(const bks_minidump *dump, uint64_t address);
+
 /* Why the dump lacks `address`: BKS_ERROR_UNMAPPED or BKS_ERROR_NOT_IN_DUMP. */
 bks_status bks_minidump_explain(const bks_minidump *dump, uint64_t address);
 

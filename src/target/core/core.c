@@ -18,6 +18,15 @@ static bool is_data(const bks_userspace *space, uint64_t address) {
     return segment && !segment->is_code;
 }
 
+/* How far a file may stand in from `address`. The core may hold the next page, changed. */
+static uint64_t gap_at(const bks_core *core, uint64_t address) {
+    size_t next = bks_count_at_or_below(&core->segments, sizeof(bks_core_segment), address);
+    uint64_t rest_of_page = BKS_SMALL_PAGE - address % BKS_SMALL_PAGE;
+    if (next == BKS_ITEM_COUNT(core->segments, bks_core_segment))
+        return rest_of_page;
+    return bks_min(rest_of_page, BKS_ITEMS(core->segments, bks_core_segment)[next].start - address);
+}
+
 static bks_status bytes_at(bks_core *core, uint64_t address, bool use_files, bks_span *bytes) {
     const bks_core_segment *segment = bks_core_segment_at(core, address);
     if (segment && address - segment->start < segment->present) {
@@ -29,6 +38,7 @@ static bks_status bytes_at(bks_core *core, uint64_t address, bool use_files, bks
     if (image && use_files) {
         BKS_TRY(bks_image_locate(&core->space, image));
         *bytes = bks_image_file_bytes(image, address, false);
+        bytes->size = bks_min(bytes->size, gap_at(core, address));
         if (bytes->size)
             return BKS_OK;
     }
@@ -69,6 +79,14 @@ static void recount_segments(bks_elf *elf) {
     elf->segment_count = (end - elf->header.segments_offset) / sizeof first;
 }
 
+/* So that an address has the same byte wherever a read starts. */
+static void end_each_at_the_next(bks_core_segment *segments, size_t count) {
+    for (bks_core_segment *each = segments; count > 1; each++, count--) {
+        each->end = bks_min(each->end, each[1].start);
+        each->present = bks_min(each->present, each->end - each->start);
+    }
+}
+
 static bks_status read_segments(bks_core *core, uint64_t *promised_size) {
     bks_elf_segment in;
     size_t file_size = core->elf.file.size;
@@ -94,6 +112,8 @@ static bks_status read_segments(bks_core *core, uint64_t *promised_size) {
         bks_write_bytes(&core->segments, &out, sizeof out);
     }
     bks_sort_by_start(&core->segments, sizeof(bks_core_segment));
+    end_each_at_the_next(BKS_ITEMS(core->segments, bks_core_segment),
+                         BKS_ITEM_COUNT(core->segments, bks_core_segment));
     return core->segments.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
 }
 

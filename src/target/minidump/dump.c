@@ -66,7 +66,10 @@ static bks_status read_memory(void *context, uint64_t address, void *buffer, siz
     for (size_t done = 0, part; done < length; done += part) {
         uint64_t at = address + done;
         bks_span dumped = bks_minidump_view(&dump->contents, at);
-        part = bks_min(length - done, dumped.size ? dumped.size : PAGE - at % PAGE);
+        /* A dump holds the code around each PC, which a hook may have changed. */
+        part = dumped.size ? dumped.size
+                           : bks_min(PAGE - at % PAGE, bks_minidump_gap(&dump->contents, at));
+        part = bks_min(part, length - done);
         if (dumped.size)
             memcpy((uint8_t *)buffer + done, dumped.data, part);
         else
