@@ -2,6 +2,7 @@
 #ifndef BKS_UNWIND_REMOTE_H
 #define BKS_UNWIND_REMOTE_H
 
+#include "base/claims.h"
 #include "base/map.h"
 #include "registry/lookup.h"
 #include "unwind/target.h"
@@ -12,8 +13,7 @@ typedef struct bks_remote_regions {
     uint64_t registries[BKS_REGISTRY_MAX_COPIES];
     size_t registry_count;
     bks_map by_record;
-    bks_map by_block; /* a set: the blocks of the target that lie within a copied record */
-    uint64_t overlap; /* bytes of such blocks that were copied again */
+    bks_claims copied;
     struct bks_record_copy *copies;
 } bks_remote_regions;
 

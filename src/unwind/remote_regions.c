@@ -4,10 +4,6 @@
 #include "registry/record.h"
 #include "unwind/remote.h"
 
-/* Records do not overlap, and a small file of ones that do could take any amount of memory. Some
- * slack is left for a damaged size, and for a running target that reuses its memory. */
-enum { BLOCK_SIZE = 1024, MAX_OVERLAP = 64 << 20 };
-
 typedef struct bks_record_copy {
     struct bks_record_copy *next;
     bks_registry_region region; /* the items follow */
@@ -75,26 +71,13 @@ bks_status bks_target_add_registry(bks_target *target, uint64_t anchor, bks_erro
 
 void bks_remote_forget_regions(bks_remote_regions *regions) {
     bks_map_deinit(&regions->by_record, NULL);
-    bks_map_deinit(&regions->by_block, NULL);
-    regions->overlap = 0;
+    bks_claims_deinit(&regions->copied);
     while (regions->copies) {
         record_copy *next = regions->copies->next;
         free(regions->copies);
         regions->copies = next;
     }
     regions->registry_count = 0;
-}
-
-static bks_status claim_blocks(bks_remote_regions *regions, uint64_t record, uint32_t size) {
-    for (uint64_t block = record / BLOCK_SIZE + 1; block < (record + size) / BLOCK_SIZE; block++) {
-        if (bks_map_get(&regions->by_block, block))
-            regions->overlap += BLOCK_SIZE;
-        else if (!bks_map_put(&regions->by_block, block, regions))
-            return BKS_ERROR_NO_MEMORY;
-        if (regions->overlap > MAX_OVERLAP)
-            return BKS_ERROR_LIMIT;
-    }
-    return BKS_OK;
 }
 
 static bks_status copy_record(bks_remote *remote, uint64_t record,
@@ -104,7 +87,7 @@ static bks_status copy_record(bks_remote *remote, uint64_t record,
     /* A damaged size should fail before it costs memory. */
     uint8_t last;
     BKS_TRY(bks_target_read(&remote->target, record + region->record_size - 1, &last, 1));
-    BKS_TRY(claim_blocks(&remote->regions, record, region->record_size));
+    BKS_TRY(bks_claim(&remote->regions.copied, record, region->record_size));
     record_copy *copy = malloc(offsetof(record_copy, region) + region->record_size);
     if (!copy)
         return BKS_ERROR_NO_MEMORY;

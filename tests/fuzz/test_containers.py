@@ -180,6 +180,39 @@ def test_modules_that_share_a_table_of_names(tmp_path):
     assert first_names(done) == ["named"] * 63 + [None] * 7 and "limit is 256 MiB" in done.stderr
 
 
+def core_with_gdb_list(folder, memory, objects, pcs):
+    """`objects` has an offset in `memory` and a size for each entry of the list."""
+    harness.run(harness.tool("gcc"), "-shared", "-nostdlib", "-xassembler", "-", "-o",
+                folder / "library", f"-Wl,--defsym=__jit_debug_descriptor={BASE}", input="nop\n")
+    library = (folder / "library").read_bytes()
+    entries = 2 * BASE + 24
+    listing = words(1, 0, entries) + b"".join(
+        words(entries + 32 * i if i < len(objects) else 0, 0, 3 * BASE + offset, size)
+        for i, (offset, size) in enumerate(objects, 1))
+    notes = b"".join(map(thread_note, pcs)) + note(
+        NT_FILE, words(1, PAGE, BASE, BASE + 2 * PAGE, 0) + bytes(folder / "library") + b"\0")
+    return elf(ET_CORE, library[:PAGE] + listing + memory + notes, [
+        segment(PT_NOTE, PAGE + len(listing + memory), 0, len(notes)),
+        segment(PT_LOAD, 0, BASE, PAGE), segment(PT_LOAD, PAGE, 2 * BASE, len(listing)),
+        segment(PT_LOAD, PAGE + len(listing), 3 * BASE, len(memory))])
+
+
+def test_gdb_jit_objects_that_share_their_sections(run, tmp_path):
+    memory = elf(ET_DYN, b"", sections=[bytes(SECTION.size)] * 2 * MANY)
+    content = core_with_gdb_list(tmp_path, memory, [(0, len(memory))] * MANY, [4 * BASE])
+    assert "has objects that overlap" in run("stack", content).stderr
+
+
+def test_gdb_jit_objects_that_share_their_bytes(run, tmp_path):
+    pcs = range(4 * BASE, 4 * BASE + 100)
+    heads = [elf(ET_DYN, b"", sections=[SECTION.pack(0, SHT_PROGBITS, 6, pc, 0, 1, 0, 0, 1, 0)])
+             for pc in pcs]
+    objects = [(i * len(head), 4 * MIB) for i, head in enumerate(heads)]
+    memory = b"".join(heads) + bytes(4 * MIB)
+    done = run("stack", core_with_gdb_list(tmp_path, memory, objects, pcs))
+    assert "[gdb-jit]" in done.stdout and "objects overlap" in done.stderr
+
+
 def read_dump(path, content, address, length):
     path.write_bytes(content)
     return harness.run(harness.built("read_dump"), path, address, length).stdout

@@ -49,24 +49,26 @@ static bks_status find_descriptors(bks_gdb_code *code, bks_userspace *space) {
 }
 
 /* Reads only the section table. An entry may have outlived its object, or hold another format. */
-static void index_object(bks_gdb_code *code, bks_userspace *space, const list_entry *entry) {
+static bks_status index_object(bks_gdb_code *code, bks_userspace *space, const list_entry *entry) {
     bks_elf_header header;
     bks_elf_section section;
     if (entry->size > MAX_OBJECT || !read_target(space, entry->address, &header, sizeof header) ||
         memcmp(header.magic, BKS_ELF_MAGIC, sizeof header.magic) != 0 ||
         header.word_class != BKS_ELFCLASS64 || header.section_size != sizeof section ||
         !bks_fits(header.sections_offset, header.section_count * sizeof section, entry->size))
-        return;
+        return BKS_OK;
     /* Entries are added at the head, so an earlier one is newer and must win. */
     uint64_t rank = ~(uint64_t)BKS_ITEM_COUNT(code->objects, object);
     uint64_t at = entry->address + header.sections_offset;
-    for (size_t i = 0; i < header.section_count && bks_ranges_count(&code->ranges) < MAX_RANGES &&
-                       read_target(space, at + i * sizeof section, &section, sizeof section);
+    size_t i = 0;
+    for (; i < header.section_count && bks_ranges_count(&code->ranges) < MAX_RANGES &&
+           read_target(space, at + i * sizeof section, &section, sizeof section);
          i++)
         if ((section.flags & BKS_SHF_EXECINSTR) && section.address)
             bks_ranges_add(&code->ranges, section.address, section.size, rank);
     bks_write_bytes(&code->objects, &(object){.address = entry->address, .size = entry->size},
                     sizeof(object));
+    return bks_claim(&code->indexed, at, i * sizeof section);
 }
 
 static bks_status read_list(bks_gdb_code *code, bks_userspace *space, uint64_t address,
@@ -78,14 +80,17 @@ static bks_status read_list(bks_gdb_code *code, bks_userspace *space, uint64_t a
     list_entry entry = {.next = head.first};
     while (entry.next && !problem) {
         uint64_t at = entry.next;
+        bks_status status;
         if (bks_map_get(seen, at) || seen->count == MAX_ENTRIES)
             problem = "loops, or has over a million entries";
         else if (!bks_map_put(seen, at, seen))
             return BKS_ERROR_NO_MEMORY;
         else if (!read_target(space, at, &entry, sizeof entry))
             problem = "leads to memory that cannot be read";
-        else
-            index_object(code, space, &entry);
+        else if ((status = index_object(code, space, &entry)) == BKS_ERROR_LIMIT)
+            problem = "has objects that overlap";
+        else if (status != BKS_OK)
+            return status;
     }
     if (problem)
         bks_userspace_warn(space, "the GDB JIT list at 0x%" PRIx64 " %s", address, problem);
@@ -140,10 +145,16 @@ static void unload(object *o) {
 }
 
 /* Leaves o->bytes NULL if the object is unusable. */
-static bks_status load(bks_userspace *space, object *o, uint64_t near) {
+static bks_status load(bks_gdb_code *code, bks_userspace *space, object *o, uint64_t near) {
     bks_elf elf;
     bool is_there = bks_userspace_seems_to_hold(space, o->address, o->size);
-    if (is_there && !(o->bytes = malloc(o->size)))
+    bks_status claim = is_there ? bks_claim(&code->copied, o->address, o->size) : BKS_OK;
+    if (claim == BKS_ERROR_LIMIT) {
+        bks_userspace_warn(space, "GDB JIT objects overlap; some are left out");
+        o->is_loaded = true;
+        return BKS_OK;
+    }
+    if (claim != BKS_OK || (is_there && !(o->bytes = malloc(o->size))))
         return BKS_ERROR_NO_MEMORY;
     bks_status status = BKS_OK;
     if (is_there && read_target(space, o->address, o->bytes, o->size) &&
@@ -170,7 +181,7 @@ bks_status bks_gdb_code_find(bks_gdb_code *code, bks_userspace *space, uint64_t 
         return BKS_ERROR_NOT_FOUND;
     object *o = &BKS_ITEMS(code->objects, object)[~range->value];
     if (!o->is_loaded)
-        BKS_TRY(load(space, o, range->start));
+        BKS_TRY(load(code, space, o, range->start));
     if (!o->bytes)
         return BKS_ERROR_NOT_FOUND;
     *module = (bks_module){.start = range->start,
@@ -188,5 +199,7 @@ void bks_gdb_code_forget(bks_gdb_code *code) {
         unload(&BKS_ITEMS(code->objects, object)[i]);
     bks_writer_deinit(&code->objects);
     bks_ranges_deinit(&code->ranges);
+    bks_claims_deinit(&code->indexed);
+    bks_claims_deinit(&code->copied);
     code->is_read = false;
 }

@@ -2,6 +2,7 @@
 #ifndef BKS_TARGET_FOREIGN_PARTS_H
 #define BKS_TARGET_FOREIGN_PARTS_H
 
+#include "base/claims.h"
 #include "base/map.h"
 #include "base/ranges.h"
 #include "target/foreign/foreign.h"
@@ -12,6 +13,7 @@ typedef struct bks_gdb_code {
     bool is_read;
     bks_writer objects; /* oldest last */
     bks_ranges ranges;
+    bks_claims indexed, copied; /* section tables, and whole objects */
 } bks_gdb_code;
 
 bks_status bks_gdb_code_find(bks_gdb_code *code, bks_userspace *space, uint64_t pc,
