@@ -20,4 +20,7 @@ if(CPACK_GENERATOR STREQUAL "DEB")
     if(EXISTS ${share}/zsh/site-functions)
         file(RENAME ${share}/zsh/site-functions ${share}/zsh/vendor-completions)
     endif()
+    # Folders would keep the umask of whoever runs CPack.
+    execute_process(COMMAND chmod -R go-w,a+rX ${CPACK_TEMPORARY_DIRECTORY}
+                    COMMAND_ERROR_IS_FATAL ANY)
 endif()

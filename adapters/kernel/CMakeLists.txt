@@ -1,4 +1,5 @@
 if(NOT BKS_HOST_OS STREQUAL "linux" OR CMAKE_CROSSCOMPILING)
+    bks_report_part("kernel dumps" OFF "a native Linux build")
     return()
 endif()
 

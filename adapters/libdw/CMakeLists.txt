@@ -1,4 +1,5 @@
 if(NOT BKS_HOST_OS STREQUAL "linux")
+    bks_report_part("DWARF lines and inlined calls" OFF "a Linux build")
     return()
 endif()
 

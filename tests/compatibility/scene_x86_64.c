@@ -11,7 +11,8 @@
 #include <string.h>
 
 enum { AREA = 0x10000000, AREA_SIZE = 0x3000 };
-enum { ENTRY = AREA, IN_OBJECT = AREA + 0x100, IN_PDATA = AREA + 0x120, CHAINED = AREA + 0x200 };
+enum { ENTRY = AREA + 0x10 }; /* UBSan reads the bytes before a function that C calls */
+enum { IN_OBJECT = AREA + 0x100, IN_PDATA = AREA + 0x120, CHAINED = AREA + 0x200 };
 enum { IDLE = AREA + 0x1000, RETIRED = AREA + 0x1010, XDATA = AREA + 0x2000 };
 enum { SLOT = 32, FRAMED_SIZE = 23, FRAMED_RETURN = 17, FRAMED_IN_UNIT = 5, ENTRY_SIZE = 38 };
 

@@ -129,7 +129,8 @@ def test_nothing_refers_to_the_build(prefix, tmp_path):
 def deb(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deb")
     tool("dpkg-shlibdeps")
-    run(tool("cpack"), "--config", BUILD / "CPackConfig.cmake", "-B", folder, timeout=500)
+    run(tool("cpack"), "--config", BUILD / "CPackConfig.cmake", "-B", folder, timeout=500,
+        umask=0o077)
     [package] = folder.glob("*.deb")
     run(tool("dpkg-deb"), "--raw-extract", package, folder / "root")
     return package, Prefix(folder / "root/usr")
@@ -144,6 +145,7 @@ def test_deb_control(deb):
     [llvm] = prefix.flags("--variable=llvm_version", "backstair-llvm")
     assert {"libc6", "libdw1", "libelf1", "libbpf1", "libzstd1", f"libllvm{llvm}"} <= names
     assert not [name for name in names if re.search("unwind|backstair|-dev$", name)]
+    assert "ldconfig" in (prefix.root.parent / "DEBIAN/postinst").read_text()
     shlibs = (prefix.root.parent / "DEBIAN/shlibs").read_text().splitlines()
     assert {line.split()[0][3:] for line in shlibs} == set(LIBRARIES) - {"backstair-gdb"}
     for line in run("dpkg-deb", "--contents", package).stdout.splitlines():
