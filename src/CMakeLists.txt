@@ -1,9 +1,10 @@
 bks_host_sources(sources)
 
-# What a walk runs is linked in one piece, so that the first one takes few page faults.
+# What a trace runs is linked in one piece, so that the first one takes few page faults.
 set(walk ${sources})
-list(FILTER walk INCLUDE REGEX "^(target/self/|unwind/|registry/(lo|record)|arch/.*cpu|format/dwarf/\
-(entry|expression|pointer|program|search)|image/elf/note|os/linux/(guarded|images|loader|stack))")
+list(FILTER walk INCLUDE REGEX "^(target/self/|unwind/(cached_rule|rule_cache|tables|target|window)|\
+registry/local|arch/.*cpu|format/dwarf/(common|entry|instruction|pointer|program|search)|\
+image/elf/note|os/linux/(guarded|images|loader|stack))")
 list(PREPEND sources ${walk})
 list(REMOVE_DUPLICATES sources)
 

@@ -21,14 +21,19 @@
 #endif
 #ifdef __ELF__
 #define BKS_HIDDEN __attribute__((visibility("hidden")))
+/* For what a first walk writes: the loader has already paid for the page that .data lies in. */
+#define BKS_RESIDENT __attribute__((section(".data")))
 #else
 #define BKS_HIDDEN
+#define BKS_RESIDENT
 #endif
 #define BKS_NOINLINE __attribute__((noinline))
 #define BKS_ALWAYS_INLINE inline __attribute__((always_inline))
 #define BKS_UNROLL _Pragma("GCC unroll 16")
+#define BKS_NO_UNROLL _Pragma("GCC unroll 1")
 /* Makes the compiler compute a value here, and forget how. */
 #define BKS_OPAQUE(variable) __asm__("" : "+r"(variable))
+#define BKS_PREFETCH(pointer) __builtin_prefetch(pointer)
 #define BKS_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define BKS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 /* For loads from other frames, which sanitizers take for overflows or races. */
@@ -46,10 +51,13 @@ static inline unsigned bks_highest_bit(uint64_t bits) {
 
 #define BKS_PRINTF(text, first)
 #define BKS_HIDDEN
+#define BKS_RESIDENT
 #define BKS_NOINLINE __declspec(noinline)
 #define BKS_ALWAYS_INLINE __forceinline
 #define BKS_UNROLL
+#define BKS_NO_UNROLL
 #define BKS_OPAQUE(variable)
+#define BKS_PREFETCH(pointer) _mm_prefetch((const char *)(pointer), _MM_HINT_T0)
 #define BKS_LIKELY(condition) (condition)
 #define BKS_UNLIKELY(condition) (condition)
 #define BKS_UNSANITIZED

@@ -125,6 +125,7 @@ static inline const char *bks_read_string(bks_reader *reader) {
 /* A LEB128 number longer than the 10 bytes that 64 bits need fails the reader. */
 static inline uint64_t bks_read_leb128(bks_reader *reader, bool is_signed) {
     uint64_t value = 0;
+    BKS_NO_UNROLL
     for (unsigned shift = 0; shift < 64; shift += 7) {
         uint8_t byte = bks_read_u8(reader);
         value |= (uint64_t)(byte & 0x7fU) << shift;

@@ -40,6 +40,14 @@ enum { BKS_SMALLEST_PAGE = 4096 };
                      : "=a"(pc), "=c"(sp), "=d"(fp))
 #endif
 
+/* The same for the caller, as it will be once the calling function has returned. That spares every
+ * trace a step, and the first one the pages of our own tables. */
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
+#define BKS_CAPTURE_CALLER(pc, sp, fp)                                                             \
+    ((pc) = (uint64_t)__builtin_return_address(0), (sp) = (uint64_t)__builtin_dwarf_cfa(),         \
+     (fp) = *(const uint64_t *)__builtin_frame_address(0))
+#endif
+
 /* Removes a return address's signature. Only the CPU knows how many bits the kernel gave it. */
 static inline uint64_t bks_os_strip_signature(uint64_t address) {
 #if defined(__GNUC__) && defined(__aarch64__)
@@ -57,10 +65,10 @@ bool bks_os_page_is_readable(uint64_t address);
  * between the two is readable. */
 uint64_t bks_os_stack_top(uint64_t address);
 
-/* Identifies the image that holds `pc`, for cached rules. *stamp is 0 if the image is never
+/* Identifies the image that holds `pc`, for cached rules. *identity is 0 if the image is never
  * unloaded, and otherwise tells it from any other that may take its place. Returns false if there
  * is no image, or nothing to tell it by. */
-bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp);
+bool bks_os_image_identity(uint64_t pc, uint64_t *identity);
 
 /* A loaded image. `module` arrives zeroed, and its sections get local data. */
 bks_status bks_os_find_module(uint64_t pc, bks_module *module);

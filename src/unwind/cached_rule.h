@@ -1,8 +1,8 @@
 /* A row of this process's CPU in one word. Nearly every row fits: the CFA is the SP or the frame
  * pointer plus a constant, and registers are saved at constant distances from it.
  *
- *   63        44 43       16 15     8 7     4 3     0
- *   | CFA offset |  detail   |   FP   | flags | owner |
+ *   63        44 43       16 15     8 7     0
+ *   | CFA offset |  detail   |   FP   | flags |
  *
  * FP is how many words below the return address the frame pointer is saved, or 0 if it is not.
  * On x86-64 the return address is the word below the CFA, and `detail` has four bits like FP for
@@ -19,7 +19,7 @@
 typedef uint64_t bks_cached_rule;
 
 enum {
-    BKS_CACHED_OWNERS = 16,   /* the owner chooses which stamp guards the rule */
+    BKS_CACHED_JIT = 1,       /* the cache evicts it first */
     BKS_CACHED_FROM_FP = 16,  /* the CFA counts from the frame pointer */
     BKS_CACHED_SPECIAL = 32,  /* the FP field is OUTERMOST or SIGRETURN */
     BKS_CACHED_COMPLETE = 64, /* it is from the host's usual tables, and has every saved register */

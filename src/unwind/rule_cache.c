@@ -1,135 +1,129 @@
 #include "unwind/rule_cache.h"
 
-/* A key's cells fill two cache lines. With one, a few keys of every large program would evict each
- * other for ever. */
-enum { WAYS = 8 };
-
-#define JIT_STAMP_INVERSE UINT64_C(0xcfee444d8b59a89b)
-_Static_assert(BKS_JIT_STAMP_FACTOR *JIT_STAMP_INVERSE == 1, "modulo 2^64");
+/* A key whose line is full goes to the neighbouring one. Without that, a few keys of every large
+ * program would evict each other for ever. */
+enum { WAYS = 2 * BKS_LINE_CELLS, LINE_BITS = 2 };
 
 /* Walks move on to a larger, empty table when one is a third full. Starting small spares a first
  * walk a page fault for each frame, and memory that is never touched costs nothing. */
-#define STORAGE(bits)                                                                              \
+#define STORAGE(bits, alignment)                                                                   \
     static struct {                                                                                \
-        _Alignas(BKS_SMALLEST_PAGE) bks_cache_cell cells[1 << (bits)];                             \
-        _Atomic(uint8_t) hints[2 << (bits)];                                                       \
+        _Alignas(alignment) bks_cache_cell cells[1 << (bits)];                                     \
+        _Atomic(uint8_t) hints[1 << (bits)];                                                       \
     } storage_##bits
-#define TABLE(bits) {storage_##bits.cells, storage_##bits.hints, (2 << (bits)) - 1, 64 - (bits)}
+#define TABLE(bits)                                                                                \
+    {storage_##bits.cells, storage_##bits.hints, (1 << (bits)) - 1, 64 - (bits) + LINE_BITS}
 
-STORAGE(7);
-STORAGE(12);
-STORAGE(15);
-STORAGE(17);
+STORAGE(7, 64) BKS_RESIDENT;
+STORAGE(12, BKS_SMALLEST_PAGE);
+STORAGE(15, BKS_SMALLEST_PAGE);
+STORAGE(17, BKS_SMALLEST_PAGE);
 static const bks_cache_table tables[] = {TABLE(7), TABLE(12), TABLE(15), TABLE(17)};
 
 _Atomic(const bks_cache_table *) bks_cache_in_use = tables;
 
 /* Images take turns at the owners, so that those on one stack seldom share. Sharing is only slow: a
  * walk confirms each image again whenever it comes back to it. */
-static size_t owner_of_image(uint64_t stamp) {
-    enum { IMAGE_OWNERS = BKS_CACHED_OWNERS - BKS_OWNER_FIRST_IMAGE };
-    static bks_atomic_word holders[IMAGE_OWNERS];
-    static bks_atomic_word turns;
+static size_t owner_of_image(uint64_t identity) {
+    enum { IMAGE_OWNERS = BKS_OWNERS - BKS_OWNER_FIRST_IMAGE };
+    static bks_atomic_word holders[IMAGE_OWNERS] BKS_RESIDENT;
+    static bks_atomic_word turns BKS_RESIDENT;
     for (size_t i = 0; i < IMAGE_OWNERS; i++)
-        if (atomic_load_explicit(&holders[i], memory_order_relaxed) == stamp)
+        if (atomic_load_explicit(&holders[i], memory_order_relaxed) == identity)
             return BKS_OWNER_FIRST_IMAGE + i;
     size_t taken = atomic_fetch_add_explicit(&turns, 1, memory_order_relaxed) % IMAGE_OWNERS;
-    atomic_store_explicit(&holders[taken], stamp, memory_order_relaxed);
+    atomic_store_explicit(&holders[taken], identity, memory_order_relaxed);
     return BKS_OWNER_FIRST_IMAGE + taken;
 }
 
-bool bks_cache_confirm_image(bks_stamps *stamps, uint64_t address, size_t *owner) {
-    uint64_t stamp;
-    if (!bks_os_image_stamp(address, &stamp))
+bool bks_stamp_of_image(bks_stamps *stamps, uint64_t address, uint64_t *stamp) {
+    uint64_t identity;
+    if (!bks_os_image_identity(address, &identity))
         return false;
-    *owner = stamp ? owner_of_image(stamp) : BKS_OWNER_PERMANENT;
-    if (stamp)
-        stamps->of[*owner] = stamp;
+    *stamp = BKS_PERMANENT_STAMP;
+    if (identity) {
+        size_t owner = owner_of_image(identity);
+        *stamp = stamps->of[owner] = bks_make_stamp(owner, identity);
+    }
     return true;
 }
 
-bool bks_cache_confirm_entry(bks_stamps *stamps, bks_cache_entry entry, uint64_t key) {
+bool bks_stamp_confirm(bks_stamps *stamps, uint64_t stamp, uint64_t key) {
     uint64_t address = key & BKS_BIT(63) ? key ^ BKS_BIT(63) : key - 1;
-    size_t owner = entry.rule % BKS_CACHED_OWNERS;
-    uint64_t stamp;
-    if (owner < BKS_OWNER_FIRST_IMAGE || !bks_os_image_stamp(address, &stamp) || !stamp ||
-        bks_entry_stamp(entry, key) != stamp)
+    size_t owner = stamp >> BKS_OWNER_SHIFT;
+    uint64_t identity;
+    if (owner < BKS_OWNER_FIRST_IMAGE || stamp % BKS_BIT(BKS_TAG_BITS) ||
+        !bks_os_image_identity(address, &identity) || !identity ||
+        stamp != bks_make_stamp(owner, identity))
         return false;
     stamps->of[owner] = stamp;
     return true;
 }
 
+static bool is_empty(const bks_cache_cell *cell) {
+    return !atomic_load_explicit(&cell->rule, memory_order_relaxed);
+}
+
+/* The cell that has the key's tag, or else the first empty one, or NULL. Cells fill in order and
+ * are never emptied, so none lies past an empty one. */
+static bks_cache_cell *place_of(const bks_cache_table *table, uint64_t key) {
+    size_t first = (size_t)(bks_cache_line(table, key) - table->cells);
+    for (size_t way = 0; way < WAYS; way++) {
+        bks_cache_cell *cell = &table->cells[first ^ way];
+        if (bks_cell_has_tag(cell, key) || is_empty(cell))
+            return cell;
+    }
+    return NULL;
+}
+
 bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key) {
-    size_t hash = bks_cache_hash(stamps->table, key);
-    for (int confirming = 0; confirming < 2; confirming++) {
-        for (size_t way = 0; way < WAYS; way++) {
-            bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, way));
-            if (confirming ? bks_cache_confirm_entry(stamps, entry, key)
-                           : bks_entry_matches(entry, key, stamps))
-                return entry;
-        }
-    }
-    return (bks_cache_entry){0, 0};
+    const bks_cache_cell *cell = place_of(stamps->table, key);
+    bks_cache_entry entry = cell ? bks_cell_load(cell, key) : (bks_cache_entry){0, 0};
+    bool holds = entry.rule && (bks_stamp_holds(stamps, entry.stamp) ||
+                                bks_stamp_confirm(stamps, entry.stamp, key));
+    return holds ? entry : (bks_cache_entry){0, 0};
 }
 
-/* Whether an entry holds a JIT rule for `key` that a retire has outdated. Multiplying by the
- * inverse of the stamps' factor gives back a count, which is small only if the key was the right
- * one. */
-static bool is_outdated(bks_cache_entry entry, uint64_t key) {
-    return entry.rule % BKS_CACHED_OWNERS == BKS_OWNER_JIT &&
-           (bks_entry_stamp(entry, key) * JIT_STAMP_INVERSE) >> 48 == 0;
-}
-
-/* The key's own cell or an empty one; failing that, a JIT's, whose rules die young; or any. */
-static size_t choose_way(const bks_cache_table *table, size_t hash, bks_cache_entry entry,
-                         uint64_t key) {
+/* Where all are taken: a JIT's, whose rules die young; or any. */
+static bks_cache_cell *victim_for(const bks_cache_table *table, uint64_t key) {
+    size_t first = (size_t)(bks_cache_line(table, key) - table->cells) ^ bks_key_word(key) % WAYS;
     for (size_t way = 0; way < WAYS; way++) {
-        bks_cache_entry old = bks_cell_load(bks_cache_way(table, hash, way));
-        if (old.check == entry.check || is_outdated(old, key))
-            return way;
+        bks_cache_cell *cell = &table->cells[first ^ way];
+        if (atomic_load_explicit(&cell->rule, memory_order_relaxed) & BKS_CACHED_JIT)
+            return cell;
     }
-    /* Keys that share a hint had better agree on their way. */
-    size_t hinted =
-        atomic_load_explicit(bks_cache_hint(table, key), memory_order_relaxed) % BKS_HINT_WAYS;
-    for (size_t way = 0; way < WAYS; way++)
-        if (!bks_cell_load(bks_cache_way(table, hash, hinted ^ way)).rule)
-            return hinted ^ way;
-    size_t first = (entry.check >> 32) % WAYS;
-    for (size_t way = 0; way < WAYS; way++) {
-        bks_cached_rule rule = bks_cell_load(bks_cache_way(table, hash, first ^ way)).rule;
-        if (rule % BKS_CACHED_OWNERS == BKS_OWNER_JIT)
-            return first ^ way;
-    }
-    return first;
+    return &table->cells[first];
 }
 
 /* Threads may lose each other's counts, which only delays the move. */
 static void count_cell(const bks_cache_table *table) {
-    static _Atomic(uint32_t) filled[BKS_COUNT(tables)];
+    static _Atomic(uint32_t) filled[BKS_COUNT(tables)] BKS_RESIDENT;
     size_t index = (size_t)(table - tables);
     if (index + 1 == BKS_COUNT(tables))
         return;
     uint32_t count = atomic_load_explicit(&filled[index], memory_order_relaxed) + 1;
     atomic_store_explicit(&filled[index], count, memory_order_relaxed);
-    if (count > (UINT64_MAX >> table->shift) / 3)
+    if (count > BKS_BIT(64 - table->shift + LINE_BITS) / 3)
         atomic_compare_exchange_strong(&bks_cache_in_use, &table, table + 1);
 }
 
-void bks_cache_store(bks_stamps *stamps, uint64_t key, size_t owner, bks_cached_rule rule) {
+bool bks_cache_store(const bks_stamps *stamps, uint64_t key, bks_cache_entry entry) {
     const bks_cache_table *table = stamps->table;
-    bks_cache_entry entry = {0, rule | owner};
-    entry.check = bks_entry_stamp(entry, key) ^ stamps->of[owner];
-    size_t hash = bks_cache_hash(table, key);
-    size_t way = choose_way(table, hash, entry, key);
-    bks_cache_entry old = bks_cell_load(bks_cache_way(table, hash, way));
-    if (old.check == entry.check) /* a needless store slows other threads */
-        return;
-    bks_cell_store(bks_cache_way(table, hash, way), entry);
-    uint64_t hint = bks_cached_offset(rule) / 16 * BKS_HINT_WAYS;
-    if (hint > UINT8_MAX)
-        hint = 0;
-    atomic_store_explicit(bks_cache_hint(table, key), (uint8_t)(hint + way % BKS_HINT_WAYS),
-                          memory_order_relaxed);
-    if (!is_outdated(old, key)) /* evictions count too: a few keys can overfill one set */
+    if (entry.stamp >> BKS_OWNER_SHIFT == BKS_OWNER_JIT)
+        entry.rule |= BKS_CACHED_JIT;
+    uint64_t check = entry.stamp ^ bks_key_word(key) ^ bks_rule_word(entry.rule);
+    bks_cache_cell *cell = place_of(table, key);
+    /* A needless store slows other threads. */
+    if (cell && atomic_load_explicit(&cell->check, memory_order_relaxed) == check &&
+        atomic_load_explicit(&cell->rule, memory_order_relaxed) == entry.rule)
+        return false;
+    if (!cell || is_empty(cell)) /* evictions count too: a few keys can overfill one set */
         count_cell(table);
+    cell = cell ? cell : victim_for(table, key);
+    atomic_store_explicit(&cell->check, check, memory_order_relaxed);
+    atomic_store_explicit(&cell->rule, entry.rule, memory_order_relaxed);
+    /* The hint may be that of code that was here before. A trace fills in those that are 0. */
+    if (entry.stamp != BKS_PERMANENT_STAMP && !(key & BKS_BIT(63)))
+        bks_cache_set_hint(table, key, 0);
+    return true;
 }

@@ -2,129 +2,156 @@
  *
  * An entry is two words that are read and written separately. The check word mixes the PC, the rule
  * and a stamp of the code's owner, so an entry that is torn, belongs to another PC or outlived its
- * code simply fails to match. Nothing is ever invalidated. The stamps are:
+ * code simply fails to match. Nothing is ever invalidated. A stamp's top bits are its owner:
  *
  *   owner 0    a constant, for images that are never unloaded
  *   owner 1    the count of retired JIT regions
  *   the rest   an image's address and build ID, which a walk confirms when it first meets it
  *
- * Beside the entries lies a far smaller table of one-byte hints, which stays in the CPU's nearer
- * caches. A walk runs ahead on a hint's frame size while the entry that confirms it is on its way.
- */
+ * The check word's low 16 bits, its tag, come from the PC alone, and pick the entry out of its
+ * cache line without a branch.
+ *
+ * Beside the entries lies a far smaller table of one-byte hints of the frame's size, which stays in
+ * the CPU's nearer caches. Nothing depends on a hint being right. */
 #ifndef BKS_UNWIND_RULE_CACHE_H
 #define BKS_UNWIND_RULE_CACHE_H
 
 #include "registry/local.h"
 #include "unwind/cached_rule.h"
 
-enum { BKS_OWNER_PERMANENT = 0, BKS_OWNER_JIT = 1, BKS_OWNER_FIRST_IMAGE = 2 };
+enum {
+    BKS_OWNER_PERMANENT = 0,
+    BKS_OWNER_JIT = 1,
+    BKS_OWNER_FIRST_IMAGE = 2,
+    BKS_OWNERS = 16,
+    BKS_OWNER_SHIFT = 60,
+    BKS_TAG_BITS = 16,
+    BKS_LINE_CELLS = 4,
+    BKS_HINT_UNIT = 16
+};
 
-#define BKS_PERMANENT_STAMP UINT64_C(0x5851f42d4c957f2d)
-#define BKS_JIT_STAMP_FACTOR UINT64_C(0xd6e8feb86659fd93)
+#define BKS_PERMANENT_STAMP UINT64_C(0x0851f42d4c950000)
+#define BKS_CACHE_MIXER UINT64_C(0x9e3779b97f4a7c15)
 
 typedef struct bks_cache_entry {
-    uint64_t check;
+    uint64_t stamp; /* the one that it was stored with, if it was stored for this key */
     bks_cached_rule rule;
 } bks_cache_entry;
 
-/* Where an entry is kept. Copies of an entry are as good as the original. */
 typedef struct bks_cache_cell {
     bks_atomic_word check, rule;
 } bks_cache_cell;
-
-/* A hint's low bits say which cell of the cache line holds the entry. The rest are the frame's size
- * in units of 16 bytes, or 0. */
-enum { BKS_HINT_WAYS = 4 };
 
 typedef struct bks_cache_table {
     bks_cache_cell *cells;
     _Atomic(uint8_t) *hints;
     size_t hint_mask;
-    unsigned shift; /* from a 64-bit hash to the index of a cell */
+    unsigned shift; /* from a hash to the index of a line */
 } bks_cache_table;
 
 /* One walk's view of the cache. The frames that it walks outlive it, so its stamps stay true. */
 typedef struct bks_stamps {
-    uint64_t of[BKS_CACHED_OWNERS];
+    uint64_t of[BKS_OWNERS];
     const bks_cache_table *table;
 } bks_stamps;
 
 extern _Atomic(const bks_cache_table *) bks_cache_in_use BKS_HIDDEN;
 
+/* It keeps the low 44 bits of `identity`. */
+static inline uint64_t bks_make_stamp(uint64_t owner, uint64_t identity) {
+    return owner << BKS_OWNER_SHIFT | (identity << BKS_TAG_BITS) % BKS_BIT(BKS_OWNER_SHIFT);
+}
+
 static inline void bks_stamps_init(bks_stamps *stamps) {
     BKS_UNROLL
-    for (size_t i = 0; i < BKS_CACHED_OWNERS; i++)
+    for (size_t i = 0; i < BKS_OWNERS; i++)
         stamps->of[i] = BKS_PERMANENT_STAMP;
-    stamps->of[BKS_OWNER_JIT] = (bks_registry_retirements() + 1) * BKS_JIT_STAMP_FACTOR;
+    stamps->of[BKS_OWNER_JIT] =
+        bks_make_stamp(BKS_OWNER_JIT, bks_registry_retirements() * BKS_CACHE_MIXER);
     stamps->table = atomic_load_explicit(&bks_cache_in_use, memory_order_relaxed);
 }
+
+/* Whether the walk already knows that the stamp's code is still there. */
+static inline bool bks_stamp_holds(const bks_stamps *stamps, uint64_t stamp) {
+    return stamp == stamps->of[stamp >> BKS_OWNER_SHIFT];
+}
+
+/* For a stamp that does not hold yet: whether it is that of the image at the key's PC. */
+bool bks_stamp_confirm(bks_stamps *stamps, uint64_t stamp, uint64_t key);
+
+/* Learns the stamp of the image that holds `address`. Returns false if its rules cannot be
+ * cached. */
+bool bks_stamp_of_image(bks_stamps *stamps, uint64_t address, uint64_t *stamp);
 
 /* An interrupted PC and a return address differ in their rows. */
 static inline uint64_t bks_cache_key(uint64_t pc, bool is_return_address) {
     return is_return_address ? pc : pc ^ BKS_BIT(63);
 }
 
-static inline bks_cache_entry bks_cell_load(const bks_cache_cell *cell) {
-    return (bks_cache_entry){atomic_load_explicit(&cell->check, memory_order_relaxed),
-                             atomic_load_explicit(&cell->rule, memory_order_relaxed)};
+static inline bks_cache_cell *bks_cache_line(const bks_cache_table *table, uint64_t key) {
+    return &table->cells[(key * BKS_CACHE_MIXER >> table->shift) * BKS_LINE_CELLS];
 }
 
-static inline void bks_cell_store(bks_cache_cell *cell, bks_cache_entry entry) {
-    atomic_store_explicit(&cell->check, entry.check, memory_order_relaxed);
-    atomic_store_explicit(&cell->rule, entry.rule, memory_order_relaxed);
+/* Distinct for each key, with a tag that does not repeat the line's index. */
+static inline uint64_t bks_key_word(uint64_t key) {
+    uint64_t hash = key * BKS_CACHE_MIXER;
+    return hash >> 32 | hash << 32;
 }
 
-/* The stamp that the entry was stored with, if it was stored for `key`. */
-static inline uint64_t bks_entry_stamp(bks_cache_entry entry, uint64_t key) {
-    return entry.check ^ key ^ (entry.rule * UINT64_C(0x9e3779b97f4a7c15));
+static inline uint64_t bks_rule_word(bks_cached_rule rule) {
+    return rule * BKS_CACHE_MIXER >> BKS_TAG_BITS << BKS_TAG_BITS;
 }
 
-/* An empty cell matches one key, which is no address, and gives rule 0. */
-static inline bool bks_entry_matches(bks_cache_entry entry, uint64_t key,
-                                     const bks_stamps *stamps) {
-    return bks_entry_stamp(entry, key) == stamps->of[entry.rule % BKS_CACHED_OWNERS];
+static inline bool bks_cell_has_tag(const bks_cache_cell *cell, uint64_t key) {
+    return (uint16_t)atomic_load_explicit(&cell->check, memory_order_relaxed) ==
+           (uint16_t)bks_key_word(key);
 }
 
-static inline size_t bks_cache_hash(const bks_cache_table *table, uint64_t key) {
-    return (key * UINT64_C(0x9e3779b97f4a7c15)) >> table->shift;
-}
-
-static inline bks_cache_cell *bks_cache_way(const bks_cache_table *table, size_t hash, size_t way) {
-    return &table->cells[hash ^ way];
-}
-
-/* One for each 16 bytes of code, in order: a megabyte of code has no two that collide. */
-static inline _Atomic(uint8_t) *bks_cache_hint(const bks_cache_table *table, uint64_t key) {
-    return &table->hints[(key >> 4 ^ key >> 20) & table->hint_mask];
-}
-
-static inline uint64_t bks_hinted_size(size_t hint) { return hint / BKS_HINT_WAYS * 16; }
-
-/* For an entry that does not match: whether it does once its image is confirmed. */
-bool bks_cache_confirm_entry(bks_stamps *stamps, bks_cache_entry entry, uint64_t key);
-
-static inline bool bks_entry_awaits_image(bks_cache_entry entry, const bks_stamps *stamps) {
-    size_t owner = entry.rule % BKS_CACHED_OWNERS;
-    return owner >= BKS_OWNER_FIRST_IMAGE && stamps->of[owner] == BKS_PERMANENT_STAMP;
+/* An empty cell matches only keys that are no addresses, and gives rule 0. */
+static inline bks_cache_entry bks_cell_load(const bks_cache_cell *cell, uint64_t key) {
+    uint64_t check = atomic_load_explicit(&cell->check, memory_order_relaxed);
+    bks_cached_rule rule = atomic_load_explicit(&cell->rule, memory_order_relaxed);
+    return (bks_cache_entry){check ^ bks_key_word(key) ^ bks_rule_word(rule), rule};
 }
 
 /* Tries each cell that the key may be in, and confirms stamps. The rule is 0 on a miss. */
 bks_cache_entry bks_cache_search(bks_stamps *stamps, uint64_t key);
 
-static inline bks_cache_entry bks_cache_find(bks_stamps *stamps, uint64_t key) {
-    size_t hash = bks_cache_hash(stamps->table, key);
-    bks_cache_entry entry = bks_cell_load(bks_cache_way(stamps->table, hash, 0));
-    if (BKS_LIKELY(bks_entry_matches(entry, key, stamps)))
-        return entry;
-    entry = bks_cell_load(bks_cache_way(stamps->table, hash, 1));
-    return bks_entry_matches(entry, key, stamps) ? entry : bks_cache_search(stamps, key);
+/* The entry that is most likely the key's. It is if its stamp holds. */
+static BKS_ALWAYS_INLINE bks_cache_entry bks_cache_probe(const bks_cache_table *table,
+                                                         uint64_t key) {
+    const bks_cache_cell *line = bks_cache_line(table, key);
+    const bks_cache_cell *cell = line;
+    BKS_UNROLL
+    for (size_t way = 1; way < BKS_LINE_CELLS; way++) {
+        const bks_cache_cell *other = line + way;
+        BKS_OPAQUE(other); /* a conditional move, since a branch would be mispredicted */
+        cell = bks_cell_has_tag(line + way, key) ? other : cell;
+    }
+    return bks_cell_load(cell, key);
 }
 
-/* Finds the owner of the image that holds `address`, and learns its stamp. Returns false if its
- * rules cannot be cached. */
-bool bks_cache_confirm_image(bks_stamps *stamps, uint64_t address, size_t *owner);
+static BKS_ALWAYS_INLINE bks_cache_entry bks_cache_find(bks_stamps *stamps, uint64_t key) {
+    bks_cache_entry entry = bks_cache_probe(stamps->table, key);
+    return BKS_LIKELY(bks_stamp_holds(stamps, entry.stamp)) ? entry : bks_cache_search(stamps, key);
+}
 
-/* The key's PC must not have its top bit set. */
-void bks_cache_store(bks_stamps *stamps, uint64_t key, size_t owner, bks_cached_rule rule);
+/* One for each 32 bytes of code, in order: a megabyte of code has no two that collide. */
+static inline _Atomic(uint8_t) *bks_cache_hint(const bks_cache_table *table, uint64_t key) {
+    return &table->hints[key >> 5 & table->hint_mask];
+}
+
+static inline uint64_t bks_hinted_size(const bks_cache_table *table, uint64_t key) {
+    uint64_t units = atomic_load_explicit(bks_cache_hint(table, key), memory_order_relaxed);
+    return BKS_HINT_UNIT * units;
+}
+
+static inline void bks_cache_set_hint(const bks_cache_table *table, uint64_t key, uint64_t size) {
+    uint64_t units = bks_min(bks_align_up(size, BKS_HINT_UNIT) / BKS_HINT_UNIT, UINT8_MAX);
+    atomic_store_explicit(bks_cache_hint(table, key), (uint8_t)units, memory_order_relaxed);
+}
+
+/* The key's PC must not have its top bit set. Returns false if the entry was there already. */
+bool bks_cache_store(const bks_stamps *stamps, uint64_t key, bks_cache_entry entry);
 
 #endif

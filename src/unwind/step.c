@@ -203,11 +203,11 @@ static void remember(bks_walker *walker, const choice *chosen) {
     bks_cached_rule rule = is_sigreturn ? BKS_CACHED_SIGRETURN | BKS_CACHED_SPECIAL
                                         : bks_compress_row(&chosen->row, chosen->method);
     uint64_t pc = walker->frame.pc;
-    size_t owner = BKS_OWNER_JIT;
+    bks_cache_entry entry = {walker->stamps.of[BKS_OWNER_JIT], rule};
     if (rule && !(pc & BKS_BIT(63)) &&
         (chosen->in_region ||
-         bks_cache_confirm_image(&walker->stamps, pc - walker->at_return_address, &owner)))
-        bks_cache_store(&walker->stamps, bks_cache_key(pc, walker->at_return_address), owner, rule);
+         bks_stamp_of_image(&walker->stamps, pc - walker->at_return_address, &entry.stamp)))
+        bks_cache_store(&walker->stamps, bks_cache_key(pc, walker->at_return_address), entry);
 }
 
 bks_status bks_walker_step_uncached(bks_walker *walker) {

@@ -57,10 +57,13 @@ __attribute__((noinline)) static uint64_t pc_with_frame_pointer(size_t size) {
     return pc;
 }
 
+/* Wider than any frame of libc, or two walks could read a word that changes, such as the vDSO's. */
+enum { FENCE = 1 << 20 };
+
 static char *fenced_page(size_t page) {
-    char *pages = mmap(NULL, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_int_equal(mprotect(pages + page, page, PROT_READ | PROT_WRITE), 0);
-    return pages + page;
+    char *pages = mmap(NULL, page + 2UL * FENCE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_int_equal(mprotect(pages + FENCE, page, PROT_READ | PROT_WRITE), 0);
+    return pages + FENCE;
 }
 
 TEST(frames_at_the_edge_of_memory) {
@@ -77,7 +80,7 @@ TEST(frames_at_the_edge_of_memory) {
         assert_string_equal(walk(pc, low, UINT64_MAX - 15), "unmapped_memory");
         assert_string_equal(walk(8, low, low), "no_module");
     }
-    munmap(stack - page, 3 * page); /* a fiber's stack that was freed */
+    munmap(stack - FENCE, page + 2UL * FENCE); /* a fiber's stack that was freed */
     assert_string_equal(walk(pc, low, low + 64), "unmapped_memory");
 }
 

@@ -84,17 +84,31 @@ static void read_augmentation(const bks_cfi *cfi, entry *from, const char *lette
     from->reader.failed |= data.failed;
 }
 
-static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault) {
-    entry from;
-    bks_status status =
-        offset < cfi->section.size ? open_entry(cfi, offset, true, &from, fault) : BKS_END;
-    if (status == BKS_END || (status == BKS_OK && !from.is_cie))
-        return bks_fault_set(fault, BKS_ERROR_MALFORMED, "an FDE points to no CIE", offset);
-    BKS_TRY(status);
+/* Takes the fields of a C function's CIE at once: version 1, "zR", and numbers of one byte. */
+static bool read_usual_fields(bks_reader *reader, bks_cie *cie) {
+    struct {
+        char version_and_augmentation[4];
+        uint8_t code_alignment, data_alignment, return_column, data_size, fde_encoding;
+    } usual;
+    enum { MORE = 0x80, NEGATIVE = 0x40 };
+    if (!bks_span_copy(reader->span, reader->position, &usual, sizeof usual) ||
+        memcmp(usual.version_and_augmentation, "\1zR", sizeof usual.version_and_augmentation) !=
+            0 ||
+        ((usual.code_alignment | usual.data_alignment) & MORE) || usual.data_size != 1)
+        return false;
+    cie->code_alignment = usual.code_alignment;
+    cie->data_alignment = usual.data_alignment - 2 * (usual.data_alignment & NEGATIVE);
+    cie->return_column = usual.return_column;
+    cie->has_augmentation_data = true;
+    cie->fde_encoding = usual.fde_encoding;
+    reader->position += sizeof usual;
+    return true;
+}
 
-    bks_reader *reader = &from.reader;
-    *cie = (bks_cie){
-        .offset = offset, .lsda_encoding = DW_EH_PE_omit, .personality_encoding = DW_EH_PE_omit};
+BKS_NOINLINE static bks_status read_fields(const bks_cfi *cfi, entry *from, bks_cie *cie,
+                                           bks_fault *fault) {
+    bks_reader *reader = &from->reader;
+    uint64_t offset = cie->offset;
     uint8_t version = bks_read_u8(reader);
     if (version != 1 && version != 3 && version != 4)
         return bks_fault_set(fault, BKS_ERROR_UNSUPPORTED, "unknown CIE version", offset);
@@ -107,7 +121,7 @@ static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, b
     cie->return_column = version == 1 ? bks_read_u8(reader) : bks_read_uleb(reader);
     cie->has_augmentation_data = augmentation[0] == 'z';
     if (cie->has_augmentation_data)
-        read_augmentation(cfi, &from, augmentation + 1, cie);
+        read_augmentation(cfi, from, augmentation + 1, cie);
     else if (augmentation[0] == 'S' && !augmentation[1]) /* as gas writes it in .debug_frame */
         cie->is_signal_frame = true;
     else if (augmentation[0])
@@ -115,6 +129,22 @@ static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, b
     if (reader->failed)
         return bks_fault_set(fault, BKS_ERROR_MALFORMED,
                              "a CIE is cut short or has an unknown pointer encoding", offset);
+    return BKS_OK;
+}
+
+static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault) {
+    entry from;
+    bks_status status =
+        offset < cfi->section.size ? open_entry(cfi, offset, true, &from, fault) : BKS_END;
+    if (status == BKS_END || (status == BKS_OK && !from.is_cie))
+        return bks_fault_set(fault, BKS_ERROR_MALFORMED, "an FDE points to no CIE", offset);
+    BKS_TRY(status);
+
+    bks_reader *reader = &from.reader;
+    *cie = (bks_cie){
+        .offset = offset, .lsda_encoding = DW_EH_PE_omit, .personality_encoding = DW_EH_PE_omit};
+    if (!read_usual_fields(reader, cie))
+        BKS_TRY(read_fields(cfi, &from, cie, fault));
     cie->program_offset = from.body_offset + reader->position;
     cie->program = bks_read_span(reader, bks_reader_left(reader));
     return BKS_OK;

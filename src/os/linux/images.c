@@ -7,6 +7,8 @@
 #include "os/linux/loader.h"
 #include "os/self.h"
 
+#define MIXER UINT64_C(0xbf58476d1ce4e5b9)
+
 static bks_section loaded(uint64_t address, uint64_t size) {
     return (bks_section){address, size, bks_pointer(address)};
 }
@@ -78,33 +80,36 @@ bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
     return BKS_OK;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * UINT64_C(0xbf58476d1ce4e5b9);
-    return hash ^ hash >> 29;
+/* Where the build ID of an unloadable image was last seen, by the page of its headers. A walk asks
+ * again for each such image that it meets, so this saves most of the work. */
+static bks_atomic_word *id_hint(uint64_t page) {
+    enum { HINT_BITS = 6 };
+    static bks_atomic_word hints[1 << HINT_BITS] BKS_RESIDENT;
+    return &hints[page * MIXER >> (64 - HINT_BITS)];
 }
 
-/* Where the build ID of an unloadable image was last seen, by its program headers' address. A walk
- * asks again for each such image that it meets, so this saves most of the work. */
-static const uint8_t *remembered_id(const bks_loaded_image *image, const uint8_t *found) {
-    static bks_atomic_word hints[64];
+static inline const uint8_t *remembered_id(uint64_t page) {
     static const uint32_t note_tail[] = {BKS_NT_GNU_BUILD_ID, 0x554e47 /* "GNU" */};
-    uint64_t page = bks_align_down(bks_address(image->segments), BKS_SMALLEST_PAGE);
-    bks_atomic_word *hint = &hints[mix(0, page) % BKS_COUNT(hints)];
-    if (found)
-        atomic_store_explicit(hint, bks_address(found), memory_order_relaxed);
-    uint64_t id = atomic_load_explicit(hint, memory_order_relaxed);
+    uint64_t id = atomic_load_explicit(id_hint(page), memory_order_relaxed);
     bool is_id = id - page - 16 < BKS_SMALLEST_PAGE - 64 &&
                  !memcmp(bks_pointer(id - sizeof note_tail), note_tail, sizeof note_tail);
     return is_id ? bks_pointer(id) : NULL;
 }
 
-/* After dlclose(), the next library gets the same address, link map and table pointer. */
-bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp) {
+static uint64_t identity_of(uint64_t page, const uint8_t *id) {
+    uint64_t word;
+    memcpy(&word, id, sizeof word);
+    uint64_t hash = (page * MIXER ^ word) * MIXER;
+    return (hash ^ hash >> 32) | BKS_BIT(63);
+}
+
+BKS_NOINLINE static bool find_identity(uint64_t pc, uint64_t *identity) {
     bks_loaded_image image;
     if (!bks_loader_find(pc, &image))
         return false;
-    *stamp = 0;
-    const uint8_t *id = image.link_map ? remembered_id(&image, NULL) : NULL;
+    *identity = 0;
+    uint64_t page = bks_align_down(bks_address(image.segments), BKS_SMALLEST_PAGE);
+    const uint8_t *id = image.link_map ? remembered_id(page) : NULL;
     if (!id) {
         if (bks_loader_never_unloads(&image))
             return true;
@@ -112,11 +117,19 @@ bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp) {
         if (found.size < sizeof(uint64_t))
             return false;
         id = found.data;
-        (void)remembered_id(&image, id);
+        atomic_store_explicit(id_hint(page), bks_address(id), memory_order_relaxed);
     }
-    uint64_t word;
-    memcpy(&word, id, sizeof word);
-    *stamp = mix(mix(0, image.bias), word) | 1;
+    *identity = identity_of(page, id);
+    return true;
+}
+
+/* After dlclose(), the next library gets the same address, link map and table pointer. */
+bool bks_os_image_identity(uint64_t pc, uint64_t *identity) {
+    uint64_t page = bks_loader_first_page(pc);
+    const uint8_t *id = page ? remembered_id(page) : NULL;
+    if (!id)
+        return find_identity(pc, identity);
+    *identity = identity_of(page, id);
     return true;
 }
 

@@ -116,6 +116,11 @@ bool bks_loader_find(uint64_t address, bks_loaded_image *image) {
     return true;
 }
 
+uint64_t bks_loader_first_page(uint64_t address) {
+    struct dl_find_object found;
+    return _dl_find_object(bks_pointer(address), &found) ? 0 : bks_address(found.dlfo_map_start);
+}
+
 /* Whatever precedes the loader in its list was loaded at start-up, and those nodes never change. */
 static bool came_at_start(const struct link_map *map) {
     struct dl_find_object loader;
@@ -131,6 +136,11 @@ static bool came_at_start(const struct link_map *map) {
 
 bool bks_loader_find(uint64_t address, bks_loaded_image *image) {
     return search_list(address, image);
+}
+
+uint64_t bks_loader_first_page(uint64_t address) {
+    (void)address;
+    return 0;
 }
 
 static bool came_at_start(const struct link_map *map) {

@@ -16,6 +16,9 @@ typedef struct bks_loaded_image {
 /* The image may have a hole at `address`, or even end before it. */
 bool bks_loader_find(uint64_t address, bks_loaded_image *image);
 
+/* The start of that image if the loader can tell it at once, and otherwise 0. */
+uint64_t bks_loader_first_page(uint64_t address);
+
 bool bks_loader_never_unloads(const bks_loaded_image *image);
 
 /* Opens the executable even after its file is deleted or replaced. */

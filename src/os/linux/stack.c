@@ -13,7 +13,7 @@
 #include "os/self.h"
 
 enum { LARGEST_STACK = 1 << 30, LARGEST_THREAD_STACK = 1 << 26 };
-enum { SMALLEST_STACK = 2048, LARGEST_TLS = 1 << 20 };
+enum { SMALLEST_STACK = 2048, LARGEST_TLS = 1 << 20, NEAR_MAIN_TOP = 1 << 17 };
 
 /* glibc allocates other TLS models on first use. musl never does, and forbids this one in a
  * library that is loaded late. */
@@ -68,13 +68,19 @@ BKS_UNSANITIZED static uint64_t find_bottom(void) {
     return bottom;
 }
 
+static bool is_main_thread(uint64_t sp, uint64_t descriptor, uint64_t main_top) {
+    /* Another thread is this near only if its stack and descriptor are part of the main stack. */
+    if (main_top - sp < NEAR_MAIN_TOP && descriptor - sp > main_top - sp)
+        return true;
+    /* After fork() in another thread, the ids match but the stack is not the main one. */
+    return syscall(SYS_gettid) == syscall(SYS_getpid) &&
+           (main_top - sp < LARGEST_STACK || descriptor - sp >= LARGEST_THREAD_STACK);
+}
+
 static void find_top(void) {
-    uint64_t sp = bks_os_stack_pointer();
     uint64_t descriptor = bks_address(__builtin_thread_pointer());
     uint64_t main_top = getauxval(AT_RANDOM);
-    /* After fork() in another thread, the ids match but the stack is not the main one. */
-    known.is_main = syscall(SYS_gettid) == getpid() &&
-                    (main_top - sp < LARGEST_STACK || descriptor - sp >= LARGEST_THREAD_STACK);
+    known.is_main = is_main_thread(bks_os_stack_pointer(), descriptor, main_top);
     known.bottom = known.is_main ? 0 : find_bottom();
     known.top = bks_align_down(known.is_main ? main_top : descriptor, 16);
 }

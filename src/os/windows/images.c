@@ -220,16 +220,16 @@ bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
     return BKS_OK;
 }
 
-bool bks_os_image_stamp(uint64_t pc, uint64_t *stamp) {
+bool bks_os_image_identity(uint64_t pc, uint64_t *identity) {
     static uint64_t strays;
     uint64_t range;
     size_t index = index_of(pc, &range);
     if (index < MAX_IMAGES) {
-        *stamp = known[index].stamp;
+        *identity = known[index].stamp;
         return true;
     }
     /* Nothing would tell us that such an image has gone, so its stamp never repeats. */
-    *stamp = ~atomic_fetch_add((bks_atomic_word *)&strays, 1);
+    *identity = ~atomic_fetch_add((bks_atomic_word *)&strays, 1);
     return ask_kernel(pc) != NULL;
 }
 

@@ -2,6 +2,18 @@
 #include "target/self/self.h"
 #include "target/self/trace.h"
 
+/* Where a trace starts: at the public function's caller, or else within that function. */
+#if defined(BKS_CAPTURE_CALLER)
+#define CAPTURE BKS_CAPTURE_CALLER
+enum { STARTS_AT_CALLER = true };
+#elif defined(BKS_CAPTURE)
+#define CAPTURE BKS_CAPTURE
+enum { STARTS_AT_CALLER = false };
+#else
+#define CAPTURE(pc, sp, fp) ((pc) = (fp) = 0, (sp) = bks_os_stack_pointer())
+enum { STARTS_AT_CALLER = false };
+#endif
+
 /* Appends the callers of the cursor's frame. */
 static bks_stop collect(bks_cursor *cursor, bks_trace *trace) {
     while (bks_cursor_step(cursor) == BKS_OK) {
@@ -108,6 +120,8 @@ static bks_stop follow(bks_trace *trace) {
     bks_stop stop = BKS_STOP_NONE;
     while (stop == BKS_STOP_NONE) {
         bks_cached_rule rule = bks_trace_cached(trace);
+        if (rule == BKS_TRACE_FULL)
+            return BKS_STOP_FRAME_LIMIT;
         if (!trace->pc && trace->at_return_address) { /* the fast path leaves this check to us */
             trace->next--;
             return BKS_HOST_IS_WINDOWS ? BKS_STOP_END_OF_STACK : BKS_STOP_NULL_RETURN;
@@ -125,20 +139,22 @@ static bks_stop follow(bks_trace *trace) {
     return stop;
 }
 
-/* Without a context, the trace arrives at the frame of the public function. */
+/* The trace arrives with the captured registers. */
 BKS_NOINLINE static int walk(bks_trace *trace, const void *context, void **frames, int capacity,
                              bks_stop *stop) {
     bks_stop reason = BKS_STOP_FRAME_LIMIT;
     trace->next = frames;
     if (capacity > 0) {
-        uint64_t own_sp = trace->sp;
+        uint64_t own_sp = STARTS_AT_CALLER ? trace->sp - sizeof(void *) : trace->sp;
         trace->end = frames + capacity;
         trace->fp_address = bks_address(&trace->fp);
-        trace->at_return_address = false;
+        trace->at_return_address = STARTS_AT_CALLER;
         trace->context = NULL;
         trace->stack_switches = 0;
         trace->window = bks_window_at(own_sp);
         bks_stamps_init(&trace->stamps);
+        if (STARTS_AT_CALLER && !context)
+            *trace->next++ = bks_pointer(trace->pc);
         if (context && !enter_context(trace, context))
             reason = BKS_STOP_NO_REGISTERS;
         else
@@ -153,19 +169,15 @@ BKS_NOINLINE static int walk(bks_trace *trace, const void *context, void **frame
     return capacity > 0 ? (int)(trace->next - frames) : 0;
 }
 
-#ifndef BKS_CAPTURE
-#define BKS_CAPTURE(pc, sp, fp) ((pc) = (fp) = 0, (sp) = bks_os_stack_pointer())
-#endif
-
 BKS_NOINLINE int bks_backtrace_from(const void *context, void **frames, int capacity,
                                     bks_stop *stop) {
     bks_trace trace;
-    BKS_CAPTURE(trace.pc, trace.sp, trace.fp);
+    CAPTURE(trace.pc, trace.sp, trace.fp);
     return walk(&trace, context, frames, capacity, stop);
 }
 
 BKS_NOINLINE int bks_backtrace(void **frames, int capacity) {
     bks_trace trace;
-    BKS_CAPTURE(trace.pc, trace.sp, trace.fp);
+    CAPTURE(trace.pc, trace.sp, trace.fp);
     return walk(&trace, NULL, frames, capacity, NULL);
 }

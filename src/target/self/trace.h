@@ -19,7 +19,9 @@ typedef struct bks_trace {
 /* These append the callers of the trace's frame for as long as the steps are ordinary and there is
  * room. They return the rule of the frame that they stop at, or 0 if it has none. Signal-safe. */
 
-/* Goes on while the rules are in the cache. */
+/* Goes on while the rules are in the cache. Returns BKS_TRACE_FULL if it knows of a caller that
+ * there is no room for. */
+#define BKS_TRACE_FULL ((bks_cached_rule)2)
 bks_cached_rule bks_trace_cached(bks_trace *trace);
 
 /* Goes on while they are not, and puts them there. Returns BKS_TRACE_GO_ON when it meets one that

@@ -1,0 +1,149 @@
+#include "target/self/last_stack.h"
+
+enum { STACK_BITS = 6, END = BKS_STACK_END, LAST = END - 1 };
+
+/* Threads that share one only lose time. So do those whose record stays taken, after a fork() or a
+ * longjmp() out of a signal handler. */
+static bks_last_stack stacks[1 << STACK_BITS];
+
+static inline uint64_t slot_of(const bks_last_stack *stack, size_t index) {
+    return BKS_HOST_IS_X86 ? stack->sp[index] - sizeof(uint64_t) : stack->slot[index];
+}
+
+static inline bool is_there(const bks_last_stack *stack, size_t index) {
+    return bks_return_address_at(slot_of(stack, index), BKS_CACHED_SIGNED) == stack->pc[index];
+}
+
+static void drop_before(bks_last_stack *stack, size_t first) {
+    if (first == END) {
+        bks_last_stack_clear(stack);
+        return;
+    }
+    size_t use = stack->first_use;
+    while (use < END && stack->uses[use].sp < stack->sp[first])
+        use++;
+    stack->first = first;
+    stack->first_use = use;
+}
+
+/* The first kept frame that lies in the trace's window, and from which on all are unchanged. */
+static size_t first_unchanged(const bks_last_stack *stack, const bks_trace *trace, uint64_t sp) {
+    enum { AT_ONCE = 4 };
+    size_t first = stack->first;
+    size_t index = END;
+    if (!first || first == END || stack->sp[LAST] > trace->window.high)
+        return END;
+    while (index >= first + AT_ONCE && slot_of(stack, index - AT_ONCE) >= sp &&
+           is_there(stack, index - 1) && is_there(stack, index - 2) && is_there(stack, index - 3) &&
+           is_there(stack, index - 4))
+        index -= AT_ONCE;
+    while (index > first && slot_of(stack, index - 1) >= sp && is_there(stack, index - 1))
+        index--;
+    return index;
+}
+
+bks_last_stack *bks_last_stack_take(const bks_trace *trace, uint64_t sp) {
+    bks_last_stack *stack = &stacks[trace->window.high * BKS_CACHE_MIXER >> (64 - STACK_BITS)];
+    if (atomic_exchange_explicit(&stack->is_taken, true, memory_order_acquire))
+        return NULL;
+    drop_before(stack, first_unchanged(stack, trace, sp));
+    stack->fresh_uses = 0;
+    return stack;
+}
+
+/* A frame pointer that was saved below the trace's frame is now wherever the trace found it. */
+static uint64_t fp_address_now(const bks_trace *trace, uint64_t recorded) {
+    return recorded >= trace->sp ? recorded : trace->fp_address;
+}
+
+static bool frame_pointers_hold(bks_last_stack *stack, const bks_trace *trace) {
+    bks_fp_use *use = &stack->uses[stack->first_use];
+    for (; use < stack->uses + END; use++) {
+        uint64_t fp;
+        if (BKS_UNLIKELY(use->address < trace->sp)) {
+            if (!bks_trace_load_fp(trace, trace->fp_address, &fp))
+                return false;
+            use->address = bks_fp_place(trace, trace->fp_address);
+        } else {
+            fp = bks_window_load(use->address);
+        }
+        if (fp != use->value)
+            return false;
+    }
+    return true;
+}
+
+/* Innermost first, so that an image is only looked at once a real frame keeps it loaded. */
+static bool stamps_hold(const bks_last_stack *stack, bks_stamps *stamps) {
+    for (size_t i = stack->first; i < LAST; i++)
+        if (BKS_UNLIKELY(!bks_stamp_holds(stamps, stack->stamp[i])) &&
+            !bks_stamp_confirm(stamps, stack->stamp[i], stack->pc[i]))
+            return false;
+    return true;
+}
+
+bool bks_last_stack_meet(bks_last_stack *stack, bks_trace *trace) {
+    size_t first = stack->first;
+    while (first < END && stack->sp[first] < trace->sp)
+        first++;
+    bool is_met = first < END && stack->sp[first] == trace->sp;
+    if (is_met && stack->pc[first] != trace->pc) {
+        is_met = false;
+        first++;
+    }
+    drop_before(stack, first);
+    if (!is_met)
+        return false;
+    if (frame_pointers_hold(stack, trace) &&
+        (!stack->has_stamps || stamps_hold(stack, &trace->stamps)))
+        return true;
+    bks_last_stack_clear(stack);
+    return false;
+}
+
+/* Puts fresh frames 1 to count - 1 before the kept ones, as far as there is room. */
+static void keep_fresh(bks_last_stack *stack, const bks_trace *trace, size_t count) {
+    size_t moved = bks_min(count - 1, stack->first - (END - BKS_STACK_MOST_KEPT));
+    if (!count || !moved)
+        return;
+    size_t from = count - moved;
+    size_t to = stack->first - moved;
+    uint64_t stamps = 0;
+    for (size_t i = moved; i-- > 0;) {
+        stack->sp[to + i] = stack->sp[from + i];
+        stamps |= stack->stamp[to + i] = stack->stamp[from + i];
+        if (!BKS_HOST_IS_X86)
+            stack->slot[to + i] = stack->slot[from + i];
+    }
+    memcpy(&stack->pc[to], (const void *)(trace->next - 1 - moved), moved * sizeof *stack->pc);
+    stack->has_stamps |= stamps >> BKS_OWNER_SHIFT != BKS_OWNER_PERMANENT;
+    stack->first = to;
+    for (size_t i = stack->fresh_uses; i && stack->uses[i - 1].sp >= stack->sp[to]; i--)
+        stack->uses[--stack->first_use] = stack->uses[i - 1];
+}
+
+bool bks_last_stack_join(bks_last_stack *stack, bks_trace *trace, size_t count) {
+    size_t first = stack->first;
+    size_t copied = bks_min(LAST - first, (size_t)(trace->end - trace->next));
+    if (!BKS_HOST_IS_X86 && count) /* the same PC may lie elsewhere in another callee's frame */
+        stack->slot[first] = stack->slot[count];
+    keep_fresh(stack, trace, count);
+    memcpy((void *)trace->next, &stack->pc[first + 1], copied * sizeof *stack->pc);
+    trace->next += copied;
+    trace->fp_address = fp_address_now(trace, stack->last_fp_address);
+    trace->pc = stack->pc[LAST];
+    trace->sp = stack->sp[LAST];
+    stack->last_fp_address = bks_fp_place(trace, trace->fp_address);
+    return first + copied == LAST;
+}
+
+void bks_last_stack_replace(bks_last_stack *stack, const bks_trace *trace, size_t count) {
+    bks_last_stack_clear(stack);
+    stack->first = LAST;
+    stack->sp[LAST] = trace->sp;
+    stack->pc[LAST] = trace->pc;
+    if (!BKS_HOST_IS_X86)
+        stack->slot[LAST] = stack->slot[count];
+    stack->last_fp_address = bks_fp_place(trace, trace->fp_address);
+    keep_fresh(stack, trace, count);
+}
