@@ -7,14 +7,21 @@
 
 uint64_t bks_unsynced_patches;
 
-static bks_status write_code(const bks_patch *patch, const uint8_t *code, bks_error *error) {
+static bks_status write_code(bks_patch *patch, const uint8_t *code, bks_error *error) {
     void *address = bks_pointer(patch->start);
     if (!patch->arena)
         return bks_os_write_code(address, code, patch->size, error);
     void *write;
     BKS_TRY(patch->arena->open_code(patch->arena, address, patch->size, &write, error));
+    const uint8_t *before = memcpy(patch->original + 2 * patch->size, write, patch->size);
     memcpy(write, code, patch->size);
-    return patch->arena->close_code(patch->arena, address, patch->size, error);
+    bks_status status = patch->arena->close_code(patch->arena, address, patch->size, error);
+    if (status == BKS_OK)
+        return status;
+    memcpy(write, before, patch->size);
+    if (patch->arena->close_code(patch->arena, address, patch->size, NULL) != BKS_OK)
+        bks_error_prefix(error, "the site's pages may not run until a patch succeeds");
+    return status;
 }
 
 static bks_status install(bks_patch *patch, const uint8_t *code, bks_form form, bks_error *error) {

@@ -38,7 +38,7 @@ struct bks_patch {
     bks_hook hook;
     void *hook_context;
     uint64_t trampoline;
-    uint8_t original[]; /* `size` bytes, and as many again to compose a change in */
+    uint8_t original[]; /* three times `size`: then a change, and what that replaces */
 };
 
 /* Has the site call `trampoline`, and that `hook`. It takes the lock itself. */

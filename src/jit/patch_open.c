@@ -86,7 +86,7 @@ static bks_status open_locked(const bks_site *site, bks_area area, size_t size, 
                         "site %" PRIu64 " was opened as another area, of %zu bytes", site->id,
                         made->size);
     if (!made) {
-        made = calloc(1, sizeof *made + 2 * size);
+        made = calloc(1, sizeof *made + 3 * size);
         if (!made)
             return bks_fail_no_memory(error);
         made->record = record;

@@ -1,3 +1,9 @@
+# UBSan looks for a signature before a function, where generated code may have no memory.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
+if(WIN32)
+    bks_test_program(starved_writers windows_writers.c life.c)
+    target_link_libraries(starved_writers PRIVATE test_faults)
+endif()
 if(NOT BKS_HOST_OS STREQUAL "linux" OR CMAKE_CROSSCOMPILING)
     return()
 endif()
@@ -24,4 +30,6 @@ endforeach()
 
 if(BKS_HOST_CPU STREQUAL "x86_64")
     bks_test_program(faults_subject subject.c)
+    bks_test_program(starved_writers writers.c life.c)
+    target_link_libraries(starved_writers PRIVATE trial test_faults)
 endif()

@@ -40,10 +40,10 @@ static void name_frame(bks_symbolizer *symbolizer, const bks_cursor *cursor) {
     if (!trial_ok(bks_symbolizer_find(symbolizer, address, &symbol), NULL))
         return;
     for (; symbol; symbol = symbol->outer) {
-        /* A name that stays mangled is no false one, and is told by the missing fact. */
+        /* Neither a name that stays mangled is false, nor "f.isra.0" in place of "f". */
         if (symbol->function && strncmp(symbol->function, "_Z", 2) != 0)
-            trial_fact("%" PRIx64 " %s %s", address, symbol->outer ? "inlines" : "is",
-                       symbol->function);
+            trial_fact("%" PRIx64 " %s %.*s", address, symbol->outer ? "inlines" : "is",
+                       (int)strcspn(symbol->function, "."), symbol->function);
         if (symbol->file)
             trial_fact("%" PRIx64 " at %s:%" PRIu32, address, symbol->file, symbol->line);
     }

@@ -10,6 +10,7 @@ import struct
 import pytest
 
 from support import coff, harness, minidump
+from support.faults import starve
 from support.minidump import Minidump
 
 pytestmark = pytest.mark.slow
@@ -253,6 +254,12 @@ def test_a_path_from_the_dump_neither_climbs_nor_opens_a_fifo(crashes, dll_dump,
     thread, _ = crashed_thread(edited.save(tmp_path / "root/crash.dmp"), "--sysroot",
                                tmp_path / "root", "--search", dll_dump.parent / "jit")
     assert thread["stop"] == "missing_image"
+
+
+def test_each_call_for_a_resource_may_fail(crashes, dll_dump, jit_files):
+    shutil.copy(crashes.program, jit_files.parent)
+    report = starve("minidump", dll_dump, jit_files.parent, in_libraries=None)
+    assert "inlines scaled" in report and "is outer" in report and "is main" in report
 
 
 def test_thread_names_and_the_exceptions_own_context(crashes, dll_dump, tmp_path):

@@ -19,6 +19,7 @@ bool faults_disarm(void) {
 }
 
 bool faults_struck(void) { return has_struck; }
+bool faults_keep_failing(void) { return is_lasting; }
 
 bool faults_strike(unsigned kind, int number) {
     if (!(armed_kinds & kind) || countdown-- > 0)

@@ -22,6 +22,9 @@ void faults_arm(unsigned kinds, long position, bool keeps_failing);
 bool faults_disarm(void);
 bool faults_struck(void);
 
+/* What faults_arm() was last given. */
+bool faults_keep_failing(void);
+
 /* Linux: makes mremap() refuse to duplicate a mapping, as under qemu-user and valgrind. */
 extern bool faults_without_mremap_copies;
 

@@ -56,10 +56,14 @@ bks_status bks_windows_create_file(const char *path, bks_span bytes, bks_error *
 }
 
 bool bks_windows_delete_file(const char *path) {
-    wchar_t *wide = bks_windows_widen(path);
+    /* A retire must not leave files behind for lack of memory. */
+    wchar_t usual[2 * MAX_PATH];
+    bool fits = MultiByteToWideChar(CP_UTF8, 0, path, -1, usual, BKS_COUNT(usual));
+    wchar_t *wide = fits ? usual : bks_windows_widen(path);
     bool is_gone = wide && (DeleteFileW(wide) || GetLastError() == ERROR_FILE_NOT_FOUND ||
                             GetLastError() == ERROR_PATH_NOT_FOUND);
-    free(wide);
+    if (!fits)
+        free(wide);
     return is_gone;
 }
 

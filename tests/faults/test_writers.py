@@ -1,0 +1,29 @@
+"""A JIT's life, with every publisher, while memory, mappings and the disk run out."""
+
+import re
+
+import pytest
+
+from support.faults import run_trial
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("backing", ["dual", "memfd", "pages"])
+def test_generated_code(backing, tmp_path):
+    report = run_trial("starved_writers", backing, tmp_path, at_least=100).splitlines()
+    assert {f"{file} {name}" for file in ("map", "jitdump")
+            for name in ("single", "first", "second")} <= set(report)
+    assert not list(tmp_path.iterdir())
+
+
+def test_code_that_was_compiled_ahead_of_time(tmp_path):
+    assert "site in compiled" in run_trial("starved_writers", "ahead", tmp_path, at_least=20)
+
+
+@pytest.mark.unsanitized  # The program is cross-built.
+@pytest.mark.parametrize("backing", ["dual", "pages", "dll"])
+def test_generated_code_on_windows(wine, backing, tmp_path):
+    number = ["dual", "pages", "dll"].index(backing)
+    done = wine.run("starved_writers.exe", number, wine.path(tmp_path), timeout=500)
+    assert int(re.search(r"complaints (\d+)", done.stdout)[1]) > 50
