@@ -169,7 +169,7 @@ static const char *decompress(image *file, Elf_Data *data) {
     memcpy(&header, data->d_buf, sizeof header);
     byte_span packed = {(uint8_t *)data->d_buf + sizeof header, data->d_size - sizeof header};
     if (header.ch_size / MAX_COMPRESSION_RATIO > packed.size)
-        return "it claims an absurd size";
+        return "it claims to unpack to over the limit of 4096 times its size";
     void *plain = image_allocate(file, header.ch_size);
     if (!plain)
         return "out of memory";

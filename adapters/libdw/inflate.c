@@ -50,7 +50,9 @@ const char *inflate_xz(byte_span packed, uint8_t **plain, size_t *size) {
     *plain = NULL;
     *size = 0;
 #ifdef HAVE_LZMA
-    for (size_t capacity = 8 * packed.size + 4096; capacity <= MAX_XZ_SIZE; capacity *= 4) {
+    for (size_t wanted = 8 * packed.size + 4096, capacity = 0; capacity < MAX_XZ_SIZE;
+         wanted *= 4) {
+        capacity = wanted < MAX_XZ_SIZE ? wanted : MAX_XZ_SIZE;
         free(*plain);
         if (!(*plain = malloc(capacity)))
             return "out of memory";
@@ -61,7 +63,7 @@ const char *inflate_xz(byte_span packed, uint8_t **plain, size_t *size) {
         if (result != LZMA_BUF_ERROR)
             return result == LZMA_OK ? NULL : damaged;
     }
-    return "it is over the limit of 256 MB";
+    return "it is over the limit of 256 MiB";
 #else
     (void)packed;
     return "this build lacks liblzma";

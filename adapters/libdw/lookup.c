@@ -50,6 +50,7 @@ typedef struct call_path {
     size_t count;
     const void *last;
     size_t ranges_left;
+    bool is_cut; /* deeper scopes hold the address too */
 } call_path;
 
 static _Thread_local jmp_buf *way_out;
@@ -248,13 +249,15 @@ static bool holds_address(call_path *path, Dwarf_Die *die) {
 /* Returns whether a scope within `parent` holds the address. */
 static bool descend(call_path *path, Dwarf_Die *parent, size_t depth) {
     Dwarf_Die die;
-    if (depth == MAX_DEPTH || dwarf_child(parent, &die) != 0)
+    if (depth > MAX_DEPTH || dwarf_child(parent, &die) != 0)
         return false;
     do {
         int tag = dwarf_tag(&die);
         if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block)
             continue;
         if (holds_address(path, &die)) {
+            if (depth == MAX_DEPTH)
+                return path->is_cut = true;
             if (tag == DW_TAG_inlined_subroutine)
                 path->calls[path->count++] = die;
             descend(path, &die, depth + 1);
@@ -302,6 +305,7 @@ static void add_frames(bks_symbol_sink *sink, lookup *index, uint64_t address) {
     call_path path;
     path.address = address - index->bias;
     path.count = 0;
+    path.is_cut = false;
     path.last = NULL;
     path.ranges_left = range_budget(index->file);
     unit *u = find_unit(sink, index, path.address);
@@ -312,6 +316,12 @@ static void add_frames(bks_symbol_sink *sink, lookup *index, uint64_t address) {
     extent *function = find_function(sink, index, u, path.address);
     if (function)
         descend(&path, &function->die, 0);
+    if (path.is_cut) { /* the line belongs to a call that is left out */
+        warn(sink, "%s: inlined calls past the limit of %d scopes are left out", index->file->name,
+             MAX_DEPTH);
+        file = NULL;
+        line = 0;
+    }
     while (path.count) {
         Dwarf_Die *call = &path.calls[--path.count];
         sink->add_frame(sink, name_of(call), 0, file, line);

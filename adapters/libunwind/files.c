@@ -1,15 +1,15 @@
 /* All memory here comes from mmap(), since a handler has neither malloc() nor much stack. */
 #include "files.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #ifdef HAVE_LZMA
 #include <lzma.h>
 #endif
+
+#include "../../src/os/linux/regular_file.h"
 
 bytes standin_sections(bytes file, Elf64_Ehdr *header) {
     if (!item_at(file, 0, header, sizeof *header) ||
@@ -44,14 +44,10 @@ void standin_unmap(bytes mapping) {
 
 static bytes map_file(const char *path) {
     struct stat info;
-    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
-        return (bytes){0};
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = bks_open_regular(path, false, &info);
     if (file < 0)
         return (bytes){0};
-    void *data = fstat(file, &info) == 0
-                     ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0)
-                     : MAP_FAILED;
+    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
     return data == MAP_FAILED ? (bytes){0} : (bytes){data, (uint64_t)info.st_size};
 }

@@ -11,6 +11,7 @@ import struct
 
 import pytest
 
+from limits.forge import Core, Library
 from support import harness, minidump
 from symbols.stacks import NEST, blocked, compile_program
 
@@ -151,6 +152,30 @@ def test_images_and_pdbs_of_a_minidump(kind, tmp_path):
     dump = minidump.forge(tmp_path / "crash.dmp", [(0x400000, "C:\\bin\\app.exe", codeview)],
                           [(0x401000, 0x10000)], bytes(64))
     check(kind, tmp_path, dump, "--search", tmp_path, expected=["/app.exe", "/app.pdb"])
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized  # The command is cross-built.
+def test_windows_opens_no_device_and_asks_no_other_machine(wine, tmp_path):
+    """Wine takes a share from a folder of its prefix."""
+    (tmp_path / "f.s").write_text(".type f, @function\nf: nop; nop\n.size f, 2\n")
+    library = Library(tmp_path / "f.so", tmp_path / "f.s")
+    host = wine.prefix / "dosdevices/unc" / f"mock{os.getpid()}"
+    host.mkdir(parents=True)
+
+    def stack(path, *options):
+        core = Core().load_library(library, path=path).thread(library.inside("f"))
+        core.write(tmp_path / "core")
+        done = wine.run("backstair.exe", "stack", wine.path(tmp_path / "core"), *options)
+        return done.stdout + done.stderr
+    try:
+        (host / "share").symlink_to(tmp_path)
+        remote = f"//{host.name}/share/f.so"
+        assert "f+0x1" in stack(remote, "--search", rf"\\{host.name}\share")
+        assert f"no file for {remote}" in stack(remote)
+        assert "/lib/NUL: not a regular file" in stack("/lib/NUL")
+    finally:
+        shutil.rmtree(host)
 
 
 def run_with_truncation(file, *arguments):

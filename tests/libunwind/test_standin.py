@@ -135,7 +135,7 @@ def test_local_calls_import_only_signal_safe_functions():
                        for option in ("-u", "--defined-only"))
     # The next test shows that a local cursor does not take these branches.
     remote = {"standin_enter", "standin_leave", "standin_make_target", "standin_find_proc_info"}
-    system = {"open", "close", "stat", "fstat", "readlink", "mmap", "munmap", "memmem", "stpcpy",
+    system = {"open", "close", "fstat", "fstatfs", "readlink", "mmap", "munmap", "memmem", "stpcpy",
               "strcmp", "strcpy", "strrchr", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
     unfortified = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in needed - defined}
     assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote

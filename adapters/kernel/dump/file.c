@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { FLATTENED_HEADER_SIZE = 4096, MAX_WRITES = 1 << 25, MAX_OVERLAPPING_WRITES = 1 << 16 };
+enum { FLATTENED_HEADER_SIZE = 4096, MAX_WRITES = 1 << 25, MAX_OVERLAPPING_WRITES = 4096 };
 
 static bks_status read_at(int descriptor, uint64_t position, uint8_t *buffer, size_t length) {
     while (length) {
@@ -52,6 +52,11 @@ static bks_status index_writes(dump_file *file, bks_error *error) {
         if (each->offset + each->size > file->size)
             file->size = each->offset + each->size;
         each->reach = file->size;
+        /* A read looks back over all the writes that may hold its offset. */
+        if (i >= MAX_OVERLAPPING_WRITES && each[-MAX_OVERLAPPING_WRITES].reach > each->offset)
+            return FAIL(error, BKS_ERROR_LIMIT,
+                        "over %d flattened records overlap; rearrange it with makedumpfile -R",
+                        MAX_OVERLAPPING_WRITES);
     }
     return BKS_OK;
 }
@@ -80,7 +85,7 @@ static const flattened_write *latest_write(const dump_file *file, uint64_t offse
     size_t after = COUNT_UP_TO(file->writes, offset);
     if (after < file->writes.count)
         *length = smaller(*length, writes[after].offset - offset);
-    for (size_t back = 1; back <= smaller(after, MAX_OVERLAPPING_WRITES); back++) {
+    for (size_t back = 1; back <= after; back++) {
         const flattened_write *each = &writes[after - back];
         if (each->reach <= offset)
             break;

@@ -179,8 +179,11 @@ bks_status bks_expression_evaluate(bks_span code, const bks_expression_host *hos
             return bks_fault_set(fault, BKS_ERROR_LIMIT, "an expression runs over 4096 steps", 0);
         BKS_TRY(execute(&m, bks_read_u8(&m.code)));
     }
+    if (m.stack_failed && m.depth == BKS_EXPRESSION_MAX_DEPTH)
+        return bks_fault_set(fault, BKS_ERROR_LIMIT, "an expression needs over 64 stack entries",
+                             0);
     *result = pop(&m);
     if (m.code.failed)
         return malformed(&m, "an expression is cut short or jumps out of itself");
-    return m.stack_failed ? malformed(&m, "an expression overflows or empties its stack") : BKS_OK;
+    return m.stack_failed ? malformed(&m, "an expression empties its stack") : BKS_OK;
 }
