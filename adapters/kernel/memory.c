@@ -120,7 +120,16 @@ void memory_text(memory *space, uint64_t address, char *text, size_t capacity) {
     text[capacity - 1] = 0;
 }
 
+bks_status memory_sample(memory *space, uint64_t address, size_t length) {
+    enum { STRIDE = 1 << 20 };
+    uint8_t byte;
+    for (size_t left = length; left; left -= smaller(left, STRIDE))
+        TRY(memory_read(space, address + left - 1, &byte, 1));
+    return BKS_OK;
+}
+
 bks_status memory_copy(memory *space, uint64_t address, size_t length, void **copy) {
+    TRY(memory_sample(space, address, length));
     char *bytes = malloc(length + 1);
     bks_status status = bytes ? memory_read(space, address, bytes, length) : BKS_ERROR_NO_MEMORY;
     if (status != BKS_OK) {

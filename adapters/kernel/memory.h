@@ -55,6 +55,9 @@ uint64_t memory_peek(memory *space, uint64_t address, size_t size);
 /* Reads an array of `capacity` characters, and makes sure that it ends. Empty on failure. */
 void memory_text(memory *space, uint64_t address, char *text, size_t capacity);
 
+/* Reads a few bytes all along a range, so that a damaged size fails before it costs memory. */
+bks_status memory_sample(memory *space, uint64_t address, size_t length);
+
 /* A copy for free(), with one more byte that is zero. */
 bks_status memory_copy(memory *space, uint64_t address, size_t length, void **copy);
 

@@ -6,7 +6,7 @@
 #include "vmcoreinfo.h"
 
 /* The kernel's .data ends well within this distance of init_uts_ns, which is near its start. */
-enum { DATA_SIZE_AT_MOST = 8 << 20, MAX_SURVEY_SIZE = 1 << 28, SMALLEST_KERNEL_BTF = 1 << 20 };
+enum { DATA_SIZE_AT_MOST = 8 << 20, MAX_SURVEY_SIZE = 96 << 20, SMALLEST_KERNEL_BTF = 1 << 20 };
 
 /* A copy of all that follows the text, with zeros for what cannot be read. */
 typedef struct image_data {
@@ -18,7 +18,9 @@ typedef struct image_data {
 static bks_status copy_data(kernel *self, image_data *data) {
     uint64_t end = vmcoreinfo_hex(self->vmcoreinfo, "SYMBOL(init_uts_ns)") + DATA_SIZE_AT_MOST;
     data->start = self->at._etext / PAGE * PAGE;
-    data->size = smaller(end - data->start, MAX_SURVEY_SIZE) / PAGE * PAGE;
+    data->size = end > data->start ? smaller(end - data->start, MAX_SURVEY_SIZE) / PAGE * PAGE : 0;
+    while (data->size && memory_sample(&self->memory, data->start + data->size - 1, 1) != BKS_OK)
+        data->size -= PAGE;
     data->bytes = calloc(1, data->size + 1);
     if (!data->bytes)
         return BKS_ERROR_NO_MEMORY;

@@ -341,3 +341,18 @@ def test_kallsyms_whose_few_bytes_make_endless_names(run, kernel):
     toy.locate(kallsyms_names=names, kallsyms_offsets=offsets, kallsyms_token_table=tokens,
                kallsyms_token_index=offsets, kallsyms_num_syms=toy.place(words(count)))
     assert "the dump's are damaged" in run("stack", toy.elf(), status=1).stderr
+
+
+def test_a_kernel_whose_text_ends_after_its_data(run, tmp_path):
+    toy = Toy(Build(tmp_path, "aarch64")).add_btf()
+    toy.symbols = [(address + 64 * MIB * (name == "_etext"), kind, name)
+                   for address, kind, name in toy.symbols if name != "init_task"]
+    assert "CONFIG_KALLSYMS_ALL" in run("stack", toy.add_kallsyms().elf(), status=1).stderr
+
+
+def test_a_module_that_claims_huge_data(run, kernel):
+    toy = Toy(kernel).add_btf().add_kallsyms()
+    core_size = kernel.at["toy_module"] + 80
+    toy.write(core_size, struct.pack("<I", 250 * MIB))
+    done = run("stack", toy.elf(), "--search", kernel.folder)
+    assert "toy-driver.ko is not the build" in done.stderr and "module_wait" in done.stdout

@@ -68,6 +68,10 @@ bks_status dump_add_notes(dump *to, uint64_t offset, uint64_t size, bks_error *e
     if (size > MAX_NOTES_SIZE - to->notes_size)
         return FAIL(error, BKS_ERROR_LIMIT, "the dump has over %d MiB of notes",
                     MAX_NOTES_SIZE >> 20);
+    if (size > to->file.stored_size - smaller(to->notes_size, to->file.stored_size)) {
+        to->file.is_cut = true;
+        return BKS_OK;
+    }
     uint8_t *notes = realloc(to->notes, to->notes_size + size + 1);
     if (!notes)
         return FAIL_NO_MEMORY(error);
