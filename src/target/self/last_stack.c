@@ -1,6 +1,6 @@
 #include "target/self/last_stack.h"
 
-enum { STACK_BITS = 6, END = BKS_STACK_END, LAST = END - 1 };
+enum { STACK_BITS = 6, END = BKS_STACK_END, LAST = END - 1, AT_ONCE = 4 };
 
 /* Threads that share one only lose time. So do those whose record stays taken, after a fork() or a
  * longjmp() out of a signal handler. */
@@ -28,7 +28,6 @@ static void drop_before(bks_last_stack *stack, size_t first) {
 
 /* The first kept frame that lies in the trace's window, and from which on all are unchanged. */
 static size_t first_unchanged(const bks_last_stack *stack, const bks_trace *trace, uint64_t sp) {
-    enum { AT_ONCE = 4 };
     size_t first = stack->first;
     size_t index = END;
     if (!first || first == END || stack->sp[LAST] > trace->window.high)
@@ -75,10 +74,16 @@ static bool frame_pointers_hold(bks_last_stack *stack, const bks_trace *trace) {
 
 /* Innermost first, so that an image is only looked at once a real frame keeps it loaded. */
 static bool stamps_hold(const bks_last_stack *stack, bks_stamps *stamps) {
-    for (size_t i = stack->first; i < LAST; i++)
-        if (BKS_UNLIKELY(!bks_stamp_holds(stamps, stack->stamp[i])) &&
-            !bks_stamp_confirm(stamps, stack->stamp[i], stack->pc[i]))
+    for (size_t i = stack->first; i < LAST; i++) {
+        const uint64_t *at = &stack->stamp[i];
+        for (; i + AT_ONCE < LAST && bks_stamp_holds(stamps, at[0]) &&
+               bks_stamp_holds(stamps, at[1]) && bks_stamp_holds(stamps, at[2]) &&
+               bks_stamp_holds(stamps, at[3]);
+             at += AT_ONCE)
+            i += AT_ONCE;
+        if (!bks_stamp_holds(stamps, *at) && !bks_stamp_confirm(stamps, *at, stack->pc[i]))
             return false;
+    }
     return true;
 }
 

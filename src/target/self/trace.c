@@ -2,6 +2,7 @@
 #include "target/self/last_stack.h"
 
 enum { LOOKAHEAD = BKS_HOST_IS_X86 ? BKS_STACK_LOOKAHEAD : 0, SHORTEST_KEPT = 4, MOST_UNKEPT = 8 };
+enum { NEAR_HINTS = 256, LINE_SIZE = 64 };
 
 /* Runs ahead of the trace on hints alone, so that each entry is on its way from memory long before
  * it is needed. A wrong hint sends it astray, within the window. It needs the return address to lie
@@ -14,6 +15,12 @@ static BKS_ALWAYS_INLINE uint64_t advance(scout *ahead, const bks_cache_table *t
                                           uint64_t high) {
     BKS_PREFETCH(bks_cache_line(table, ahead->pc));
     uint64_t sp = ahead->sp + bks_hinted_size(table, ahead->pc);
+    /* Large code pushes hints out of the CPU's caches between their uses, and the scout must wait
+     * for each. Fetching those of the surrounding 8 KB of code too keeps them near. */
+    uint64_t block = bks_align_down(bks_address(bks_cache_hint(table, ahead->pc)), NEAR_HINTS);
+    BKS_UNROLL
+    for (uint64_t line = 0; line < NEAR_HINTS; line += LINE_SIZE)
+        BKS_PREFETCH(bks_pointer(block + line));
     if (BKS_LIKELY(sp <= high)) {
         BKS_OPAQUE(sp); /* a branch, since a conditional move would lengthen the chain of loads */
         ahead->sp = sp;
