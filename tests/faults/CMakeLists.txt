@@ -32,4 +32,6 @@ if(BKS_HOST_CPU STREQUAL "x86_64")
     bks_test_program(faults_subject subject.c)
     bks_test_program(starved_writers writers.c life.c)
     target_link_libraries(starved_writers PRIVATE trial test_faults)
+    # Its stack map is read-only, and would need text relocations.
+    target_link_options(starved_writers PRIVATE -no-pie)
 endif()

@@ -15,13 +15,14 @@ from limits.forge import Core, Library
 from support import harness, minidump
 from symbols.stacks import NEST, blocked, compile_program
 
+pytestmark = pytest.mark.unsanitized  # LeakSanitizer cannot run under a tracer.
 each_trap = pytest.mark.parametrize("kind",
                                     ["fifo", "device", "link to a terminal", "link to /proc"])
 
 
 def strace(log, *command):
     harness.run(harness.tool("strace"), "-f", "-y", "-s", "4096", "-o", log, "-e", "trace=%file",
-                *command, env={"ASAN_OPTIONS": "detect_leaks=0"}, status=None, timeout=60)
+                *command, status=None, timeout=60)
     return log.read_text()
 
 
@@ -155,7 +156,6 @@ def test_images_and_pdbs_of_a_minidump(kind, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.unsanitized  # The command is cross-built.
 def test_windows_opens_no_device_and_asks_no_other_machine(wine, tmp_path):
     """Wine takes a share from a folder of its prefix."""
     (tmp_path / "f.s").write_text(".type f, @function\nf: nop; nop\n.size f, 2\n")
@@ -184,8 +184,7 @@ def run_with_truncation(file, *arguments):
         harness.tool("gdb"), "-nx", "-batch", "-readnever", "-ex", "handle SIGBUS nostop noprint",
         "-ex", "set breakpoint pending on", "-ex", f"tbreak {arguments[0]}", "-ex", "run",
         "-ex", f"python open({str(file)!r}, 'w').close()", "-ex", "continue",
-        "--args", harness.built("backstair"), "stack", *arguments[1:],
-        env={"ASAN_OPTIONS": "detect_leaks=0"})
+        "--args", harness.built("backstair"), "stack", *arguments[1:])
 
 
 def test_a_perf_map_may_be_truncated_while_it_is_read(foreign_jit, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from kernel.toy import Toy, flatten
 from support import harness
-from support.faults import starve
+from support.faults import COSTLY_TO_SANITIZE, starve
 from symbols.stacks import blocked
 
 pytestmark = pytest.mark.slow
@@ -31,10 +31,12 @@ def test_debug_files(nest):
     assert "inlines innermost" in report and "nest.c:" in report
 
 
+@COSTLY_TO_SANITIZE
 def test_another_jits_perf_map(foreign_jit):
     assert "is inner" in starve("process", foreign_jit.pid, foreign_jit.perf_map.parent)
 
 
+@COSTLY_TO_SANITIZE
 def test_kernel_dumps(toy, tmp_path):
     dump = tmp_path / "dump"
     dump.write_bytes(flatten(Toy(toy.build).add_btf().add_kallsyms().kdump()))

@@ -4,12 +4,14 @@ import re
 
 import pytest
 
-from support.faults import run_trial
+from support.faults import COSTLY_TO_SANITIZE, run_trial
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("backing", ["dual", "memfd", "pages"])
+@pytest.mark.parametrize("backing", [
+    "dual", pytest.param("memfd", marks=COSTLY_TO_SANITIZE),
+    pytest.param("pages", marks=COSTLY_TO_SANITIZE)])
 def test_generated_code(backing, tmp_path):
     report = run_trial("starved_writers", backing, tmp_path, at_least=100).splitlines()
     assert {f"{file} {name}" for file in ("map", "jitdump")

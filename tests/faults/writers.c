@@ -100,7 +100,7 @@ __asm__(".pushsection .text\n"
         "add $40, %rsp\n.cfi_adjust_cfa_offset -40\n"
         "ret\n.cfi_endproc\n"
         ".size compiled, . - compiled\n.skip 8192\n"
-        ".section .llvm_stackmaps, \"aw\"\n.balign 8\n"
+        ".section .llvm_stackmaps, \"a\"\n.balign 8\n"
         ".long 3, 1, 0, 1\n.quad compiled, 40, 1\n.quad 7\n.long 8, 0\n.quad 0\n"
         ".popsection");
 

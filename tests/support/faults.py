@@ -2,7 +2,12 @@
 
 import re
 
+import pytest
+
 from support import harness
+
+# Under ASan each of the hundreds of forks costs ten times as much. Leaks are counted without it.
+COSTLY_TO_SANITIZE = pytest.mark.unsanitized
 
 
 def run_trial(program, *arguments, at_least):
