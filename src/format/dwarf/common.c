@@ -60,6 +60,7 @@ bool bks_cfi_run_common(bks_cfi_machine *m, bks_cfa_state *cfa) {
         if (is_packed(byte, DW_CFA_advance_loc) && in_fde) {
             if ((is_done = packed_distance(&s) > s.left)) {
                 row->end = bks_min(m->pc - s.left + packed_distance(&s), row->end);
+                s.at++;
                 break;
             }
             s.left -= packed_distance(&s);
@@ -67,7 +68,8 @@ bool bks_cfi_run_common(bks_cfi_machine *m, bks_cfa_state *cfa) {
         } else if (byte == DW_CFA_def_cfa_offset && has_small_operands(&s, 1)) {
             cfa->offset = s.at[1];
             s.at += 2;
-        } else if (is_packed(byte, DW_CFA_offset) && number < general_count && has_small_operands(&s, 1)) {
+        } else if (is_packed(byte, DW_CFA_offset) && number < general_count &&
+                   has_small_operands(&s, 1)) {
             row->rules[number] = bks_rule_of(BKS_RULE_AT_CFA, 0, (int32_t)(s.at[1] * factor));
             saved |= BKS_BIT(number);
             s.at += 2;
