@@ -31,14 +31,19 @@ nop; .cfi_restore 3; .cfi_restore 16; .cfi_offset 72, 8; .cfi_restore_state
 .skip 80; .cfi_restore_state; .cfi_escape 0x2e, 8, 0x14, 3, 1, 0x2f, 12, 1, 0x13, 0x7e
 nop; .cfi_escape 0x0f, 3, 0x76, 8, 0x06, 0x10, 3, 2, 0x76, 0, 0x16, 12, 2, 0x23, 8
 nop; .cfi_endproc
+lands: .cfi_startproc
+.cfi_def_cfa 6, 16; .cfi_offset 0, -32; .cfi_offset 1, -24
+.byte 0xe8, 0, 0, 0, 0, 0x48, 0x8b, 0x6d, 0x00, 0x48, 0x89, 0xcc, 0x59, 0xff, 0xe1, 0xcc
+.cfi_endproc
 outermost: .cfi_startproc
 .cfi_undefined 16; .cfi_undefined 30
 nop; .cfi_endproc
 """
 
 
-def add(name: str, *parts: bytes, flags: int = 0, variant: int = 0, pc: int = 0) -> None:
-    kit.add(name, struct.pack("<BBH12x", flags, variant, pc) + parts[0], *parts[1:])
+def add(name: str, *parts: bytes, flags: int = 0, variant: int = 0, pc: int = 0,
+        shift: int = 0) -> None:
+    kit.add(name, struct.pack("<BBH4xQ", flags, variant, pc, shift) + parts[0], *parts[1:])
 
 
 def build(source: str, target: str, *options: str, language: str = "c") -> None:

@@ -144,7 +144,8 @@ void fuzz_scene_walk(fuzz_scene *scene, uint64_t pc) {
     uint64_t with_data = fuzz_walk(&cursor);
     const bks_module kept = scene->module;
     for (unsigned kind = 0; kind < BKS_SECTION_CAPACITY; kind++)
-        if (kind != BKS_SECTION_DEBUG_FRAME)
+        /* The first needs data. The second has two searches, which differ if it is unsorted. */
+        if (kind != BKS_SECTION_DEBUG_FRAME && kind != BKS_SECTION_EH_FRAME_HDR)
             scene->module.sections[kind].data = NULL;
     fuzz_scene_cursor(scene, pc, &cursor);
     FUZZ_CHECK(fuzz_walk(&cursor) == with_data);

@@ -1,4 +1,4 @@
-/* Small inputs that must not cost much time or memory. */
+/* Small inputs that must be refused, or must not cost much time or memory. */
 #include <backstair/registry_format.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -71,6 +71,29 @@ static bks_status find_under_cie(uint32_t length) {
 TEST(a_cie_that_each_fde_would_read_again_is_short) {
     assert_ok(find_under_cie(BKS_CFI_MAX_CIE_SIZE));
     assert_status(find_under_cie(BKS_CFI_MAX_CIE_SIZE + 4), BKS_ERROR_LIMIT);
+}
+
+TEST(a_remembered_state_does_not_hide_a_bad_location) {
+    static const uint8_t usual[] = {DW_CFA_def_cfa, BKS_X86_RSP, 8};
+    static const uint8_t backwards[] = {DW_CFA_remember_state, DW_CFA_set_loc, 1, 0,
+                                        DW_CFA_restore_state};
+    static const uint8_t forwards[] = {DW_CFA_remember_state, DW_CFA_advance_loc | 1,
+                                       DW_CFA_restore_state};
+    const bks_cfi cfi = {.cpu = &bks_cpu_x86_64};
+    bks_fde fde = {.cie = {.code_alignment = 1,
+                           .program = {usual, sizeof usual},
+                           .fde_encoding = DW_EH_PE_udata2},
+                   .start = 0x100,
+                   .end = 0x110,
+                   .program = {forwards, sizeof forwards}};
+    bks_row row;
+    bks_fault fault;
+    assert_ok(bks_cfi_row(&cfi, &fde, 0x108, &row, &fault));
+    fde.program = (bks_span){backwards, sizeof backwards};
+    assert_status(bks_cfi_row(&cfi, &fde, 0x108, &row, &fault), BKS_ERROR_MALFORMED);
+    fde.program = fde.cie.program;
+    fde.cie.program = (bks_span){forwards, sizeof forwards};
+    assert_status(bks_cfi_row(&cfi, &fde, 0x108, &row, &fault), BKS_ERROR_MALFORMED);
 }
 
 TEST(a_stack_map_that_is_not_there_is_not_allocated) {
@@ -226,6 +249,7 @@ TEST(moves_do_not_copy_their_lines_without_end) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cie_that_each_fde_would_read_again_is_short),
+        cmocka_unit_test(a_remembered_state_does_not_hide_a_bad_location),
         cmocka_unit_test(a_stack_map_that_is_not_there_is_not_allocated),
         cmocka_unit_test(records_that_share_their_bytes_are_not_copied_without_end),
         cmocka_unit_test(a_stack_map_cannot_choose_keys_that_collide),

@@ -15,7 +15,8 @@ static bks_status skip_remembered(bks_cfi_machine *m) {
         bks_cfi_instruction in;
         BKS_TRY(bks_cfi_decode(m, &in));
         if (in.opcode == DW_CFA_advance_loc) {
-            if (in.address > m->pc)
+            /* A location that is not valid is left for the run itself to refuse. */
+            if (in.address > m->pc || in.address < m->location || !m->in_fde)
                 break;
             m->location = in.address;
         }
