@@ -10,6 +10,12 @@
 #include "engine.h"
 #include "support/unit.h"
 
+#ifdef __aarch64__
+#define CPU "aarch64"
+#else
+#define CPU "x86_64"
+#endif
+
 static engine_kind kind;
 static bks_backing backing;
 static bks_jit *jit;
@@ -259,7 +265,7 @@ TEST(what_cannot_be_attached_to_is_refused) {
 
     assert_false(engine_add(&engine, parse("target triple = \"unknown-unknown-unknown\"")));
     assert_mentions(engine.error.message, "triple");
-    assert_true(engine_add(&engine, parse("target triple = \"x86_64-pc-windows-msvc\"\n"
+    assert_true(engine_add(&engine, parse("target triple = \"" CPU "-pc-windows-msvc\"\n"
                                           "define i64 @f() { ret i64 1 }")));
     assert_int_equal(engine_find(&engine, "f"), 0);
     assert_mentions(engine.error.message, "not 64-bit ELF");

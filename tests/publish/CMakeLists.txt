@@ -2,6 +2,14 @@ if(NOT BKS_HOST_OS STREQUAL "linux")
     return()
 endif()
 bks_unit_test(test_frames test_frames.c)
+bks_unit_test(test_descriptions test_descriptions.c)
+bks_unit_test(test_exhaustion test_exhaustion.c)
+bks_unit_test(test_running test_running.c)
+if(TARGET test_exhaustion)
+    target_link_options(test_exhaustion PRIVATE
+        LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mremap,--wrap=mprotect)
+endif()
+
 if(NOT BKS_HOST_CPU STREQUAL "x86_64")
     return()
 endif()
@@ -10,14 +18,6 @@ enable_language(CXX)
 # At -O2 gcc splits off cold code, and lldb 19 cannot unwind such a function.
 add_compile_options(-O1)
 add_library(thrower OBJECT ../support/thrower.cpp)
-
-bks_unit_test(test_descriptions test_descriptions.c)
-bks_unit_test(test_exhaustion test_exhaustion.c)
-bks_unit_test(test_running test_running.c)
-if(TARGET test_exhaustion)
-    target_link_options(test_exhaustion PRIVATE
-        LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mremap,--wrap=mprotect)
-endif()
 
 bks_test_program(jit_host host.c)
 target_link_libraries(jit_host PRIVATE expression_compiler thrower)

@@ -45,8 +45,8 @@ static void refuse(bks_region bad, bks_description description, bks_status statu
     refuse(relay_reserve(jit), (bks_description){__VA_ARGS__}, BKS_ERROR_##status, reason)
 
 TEST(descriptions_must_fit_their_code) {
-    REFUSE(ARGUMENT, "function f ends past", .functions = &(bks_function){"f", 4, 9, NULL},
-           .function_count = 1);
+    REFUSE(ARGUMENT, "function f ends past",
+           .functions = &(bks_function){"f", 4, RELAY_SIZE - 3, NULL}, .function_count = 1);
     REFUSE(ARGUMENT, "longer than its 2 bytes",
            .functions = &(bks_function){"f", 0, 2, relay_frame()}, .function_count = 1);
     REFUSE(OVERLAP, "f and g overlap",
@@ -62,10 +62,18 @@ TEST(descriptions_must_fit_their_code) {
 }
 
 /* As gas writes it for a relay, with a relative address that `address` gives meaning to. */
+#ifdef __aarch64__
+static const uint8_t raw_relay[] = {20,   0,    0,    0, 0,    0,    0,    0,    1,    'z', 'R',  0,
+                                    4,    0x78, 30,   1, 0x1b, 0x0c, 31,   0,    0,    0,   0,    0,
+                                    28,   0,    0,    0, 28,   0,    0,    0,    0,    0,   0,    0,
+                                    28,   0,    0,    0, 0,    0x41, 0x2d, 0x41, 0x0e, 16,  0x9e, 2,
+                                    0x43, 0xde, 0x0e, 0, 0x41, 0x2d, 0,    0};
+#else
 static const uint8_t raw_relay[] = {
     20, 0, 0,    0, 0, 0,    0,    0,  1,    'z', 'R',  0,    1, 0x78, 16, 1, 0x1b, 0x0c,
     7,  8, 0x90, 1, 0, 0,    24,   0,  0,    0,   28,   0,    0, 0,    0,  0, 0,    0,
     12, 0, 0,    0, 0, 0x41, 0x0e, 16, 0x83, 2,   0x4a, 0x0e, 8, 0,    0,  0};
+#endif
 enum { RAW_START_FIELD = 32 };
 
 static bks_bytes raw_for(const bks_region *region, const uint8_t *bytes, size_t size, int shift) {
@@ -143,7 +151,8 @@ TEST(a_double_retire_changes_nothing) {
 
 TEST(a_function_without_a_table_is_named) {
     const bks_region region = relay_reserve(jit);
-    const bks_function functions[] = {{"covered", 0, 6, relay_frame()}, {"bare", 6, 6, NULL}};
+    const bks_function functions[] = {{"covered", 0, RELAY_SIZE - 4, relay_frame()},
+                                      {"bare", RELAY_SIZE - 4, 4, NULL}};
     const bks_description description = {
         .size = sizeof description, .functions = functions, .function_count = 2};
     assert_ok(bks_jit_commit(jit, &region, &description, 1, NULL));

@@ -56,7 +56,7 @@ static off_t dump_size(void) {
 
 static void commit_batch(bks_jit *jit, const bks_region regions[3], bool gdb) {
     const bks_frame_options options = {
-        .size = sizeof options, .steps = relay_steps, .step_count = 3};
+        .size = sizeof options, .steps = relay_steps, .step_count = RELAY_STEP_COUNT};
     bks_frame *frame;
     ATTEMPT(bks_frame_create(&options, &frame, &error), (void)0);
     const bks_description rich = {.size = sizeof rich,

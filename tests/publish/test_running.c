@@ -2,6 +2,8 @@
 #include <backstair/backtrace.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "jit/jit.h"
@@ -50,7 +52,19 @@ static void check_protection(bks_backing backing, unsigned publish) {
     bks_jit_destroy(jit);
 }
 
+/* qemu-user lists the two as one mapping. */
+static bool maps_tell_code_from_data(void) {
+    size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_int_equal(mprotect(pages + page, page, PROT_READ | PROT_EXEC), 0);
+    bool differ = access_at(pages)[2] != 'x' && access_at(pages + page)[2] == 'x';
+    munmap(pages, 2 * page);
+    return differ;
+}
+
 TEST(nothing_is_writable_and_executable) {
+    if (!maps_tell_code_from_data())
+        skip();
     check_protection(BKS_BACKING_DUAL, 0);
     check_protection(BKS_BACKING_DUAL, BKS_PUBLISH_GDB);
     check_protection(BKS_BACKING_PAGES, 0);
@@ -86,10 +100,11 @@ static void grow_beside_a_runner(unsigned publish, bool swap_pages) {
     assert_int_equal(pthread_create(&thread, NULL, keep_running, NULL), 0);
     for (int round = 0; round < 1000 || walks < 50000; round++) {
         const bks_region region = relay_add(jit, "visitor");
-        assert_ptr_equal(region.code.address, (char *)resident + BKS_ARENA_UNIT);
+        assert_ptr_equal(region.code.address,
+                         (char *)resident + bks_align_up(RELAY_SIZE, BKS_ARENA_UNIT));
         if (swap_pages)
-            assert_ok(
-                bks_os_swap_private(region.code.address, "\xc3", 1, BKS_ACCESS_EXECUTE, NULL));
+            assert_ok(bks_os_swap_private(region.code.address, relay_bytes, RELAY_SIZE,
+                                          BKS_ACCESS_EXECUTE, NULL));
         relay_run((void *const[]){region.code.address, (void *)do_nothing});
         assert_ok(bks_jit_retire(jit, &region, 1, NULL));
     }
@@ -128,7 +143,9 @@ TEST(freed_space_is_reused) {
     bks_jit_destroy(jit);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_is_writable_and_executable),
         cmocka_unit_test(threads_run_while_a_shared_page_gains_a_function),

@@ -1,7 +1,7 @@
 if(WIN32)
     bks_test_program(windows_crasher windows/crasher.c)
 endif()
-if(NOT BKS_HOST_OS STREQUAL "linux" OR NOT BKS_HOST_CPU STREQUAL "x86_64")
+if(NOT BKS_HOST_OS STREQUAL "linux")
     return()
 endif()
 

@@ -10,6 +10,12 @@
 
 #include "thunk.h"
 
+#ifdef __aarch64__
+#define BREAKPOINT "brk 0"
+#else
+#define BREAKPOINT "int3"
+#endif
+
 enum { ALLOCATED = 70, EARLIER_HANDLER = 71, WRONG_SIGINFO = 72 };
 
 static const char *how;
@@ -64,7 +70,7 @@ __attribute__((noinline)) static void fail(void) {
     else if (is("sent"))
         raise(SIGBUS);
     else if (is("trap"))
-        __asm__ volatile("int3");
+        __asm__ volatile(BREAKPOINT);
     else if (is("overflow") || is("thread-overflow"))
         recurse();
     else if (is("print"))

@@ -10,17 +10,17 @@
 #include "symbol/region_names.h"
 #include "thunk.h"
 
-/* Aliases, a label without a size, and code that no symbol covers. */
+/* Aliases, a label without a size, and code that no symbol covers. It never runs. */
 __asm__(".text\n"
         ".type __internal_alias, @function\n"
         ".type local_alias, @function\n"
         ".type exported_alias, @function\n"
         ".globl __internal_alias, unsized_label\n"
         ".weak exported_alias\n"
-        "unsized_label: nop; nop\n"
-        "__internal_alias: local_alias: exported_alias: nop; ret\n"
+        "unsized_label: .byte 0, 0\n"
+        "__internal_alias: local_alias: exported_alias: .byte 0, 0\n"
         ".size __internal_alias, 2\n.size local_alias, 2\n.size exported_alias, 2\n"
-        "nop; nop\n");
+        ".byte 0, 0, 0, 0\n");
 extern const char unsized_label[];
 
 static bks_symbolizer *create(unsigned flags) {

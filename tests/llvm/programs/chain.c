@@ -23,7 +23,9 @@ static void crash(void) { *(volatile int *)8 = 1; /* @crash */ }
 /* The second call needs a stub from the linker in every code model. */
 static void work(void) {
     sink = (unsigned)getpid();
+#ifdef __x86_64__
     __asm__ volatile("call getpid@PLT" ::: "rax", "rcx", "r11", "memory");
+#endif
 }
 
 __attribute__((always_inline)) static inline int difference(int a, int b) {
