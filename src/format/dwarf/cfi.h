@@ -34,7 +34,7 @@ typedef struct bks_cie {
     bks_span program;
     uint64_t program_offset;
     uint8_t fde_encoding, lsda_encoding, personality_encoding;
-    bool has_augmentation_data, is_signal_frame;
+    bool has_augmentation_data, is_signal_frame, signs_with_b_key;
 } bks_cie;
 
 typedef struct bks_fde {

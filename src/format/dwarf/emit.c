@@ -20,7 +20,7 @@ static bool same_cie(const bks_cie *a, const bks_cie *b) {
            a->return_column == b->return_column && a->personality == b->personality &&
            a->personality_encoding == b->personality_encoding &&
            a->lsda_encoding == b->lsda_encoding && a->is_signal_frame == b->is_signal_frame &&
-           a->program.size == b->program.size &&
+           a->signs_with_b_key == b->signs_with_b_key && a->program.size == b->program.size &&
            (!a->program.size || !memcmp(a->program.data, b->program.data, a->program.size));
 }
 
@@ -31,7 +31,8 @@ static void write_cie(bks_writer *out, const bks_cie *cie) {
     bks_write_u8(out, CIE_VERSION);
     bks_write_bytes(out, "zP", 1U + has_personality);
     bks_write_bytes(out, "L", has_lsda);
-    bks_write_string(out, cie->is_signal_frame ? "RS" : "R");
+    bks_write_bytes(out, "RS", 1U + cie->is_signal_frame);
+    bks_write_string(out, cie->signs_with_b_key ? "B" : "");
     bks_write_uleb(out, cie->code_alignment);
     bks_write_sleb(out, cie->data_alignment);
     bks_write_u8(out, (uint8_t)cie->return_column);

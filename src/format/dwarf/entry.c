@@ -76,8 +76,10 @@ static void read_augmentation(const bks_cfi *cfi, entry *from, const char *lette
                 cie->personality = bks_read_encoded(&data, cie->personality_encoding, &bases);
         } else if (*letters == 'S') {
             cie->is_signal_frame = true;
-        } else if (*letters != 'B' && *letters != 'G') {
-            /* AArch64's B key and tagged stack have no data. Another letter's size is unknown. */
+        } else if (*letters == 'B') {
+            cie->signs_with_b_key = true;
+        } else if (*letters != 'G') {
+            /* AArch64's tagged stack has no data. Another letter's size is unknown. */
             break;
         }
     }

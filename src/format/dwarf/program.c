@@ -174,6 +174,7 @@ static bks_status decode_row(bks_cfi_machine *m) {
     m->row->programs[0] = fde->cie.program.data;
     m->row->programs[1] = fde->program.data;
     m->row->flags = fde->cie.is_signal_frame ? BKS_ROW_SIGNAL : 0;
+    m->row->flags |= fde->cie.signs_with_b_key ? BKS_ROW_B_KEY : 0;
     m->location = fde->start;
     m->writable = UINT64_MAX;
     bks_cfa_state cfa = {.number = UINT64_MAX};
