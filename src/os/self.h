@@ -56,6 +56,24 @@ static inline uint64_t bks_os_strip_signature(uint64_t address) {
     return address;
 }
 
+/* Signs a return address as paciasp or pacibsp does at a function's entry, where the SP is `sp`. A
+ * CPU that cannot sign leaves it as it is. */
+static inline uint64_t bks_os_sign(uint64_t address, uint64_t sp, bool b_key) {
+#if defined(__GNUC__) && defined(__aarch64__)
+#define BKS_SIGN_WITH(hint)                                                                        \
+    __asm__("mov x17, %0\n\tmov x16, %1\n\t" hint "\n\tmov %0, x17"                                \
+            : "+r"(address)                                                                        \
+            : "r"(sp)                                                                              \
+            : "x16", "x17")
+    if (b_key)
+        BKS_SIGN_WITH("hint #10 /* pacib1716 */");
+    else
+        BKS_SIGN_WITH("hint #8 /* pacia1716 */");
+#endif
+    (void)sp, (void)b_key;
+    return address;
+}
+
 /* These never fault. */
 bks_status bks_os_guarded_read(uint64_t address, void *buffer, size_t length);
 bks_status bks_os_guarded_write(uint64_t address, const void *buffer, size_t length);

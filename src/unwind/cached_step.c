@@ -46,6 +46,8 @@ bool bks_walker_step_cached(bks_walker *walker) {
     frame->saved = (frame->saved & cpu->preserved) | saved;
     frame->words[pc_slot] = return_slot;
     frame->words[sp_slot] = frame->sp = cfa;
+    if (!BKS_HOST_IS_X86)
+        walker->callee = frame->pc - walker->at_return_address;
     frame->pc = pc;
     walker->at_return_address = true;
     walker->method = BKS_HOST_METHOD;

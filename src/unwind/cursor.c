@@ -117,19 +117,26 @@ bks_status bks_cursor_location(const bks_cursor *cursor, int number, uint64_t *a
     return BKS_OK;
 }
 
+static bks_status write_saved(const bks_walker *walker, unsigned slot, uint64_t word) {
+    const bks_target *target = walker->target;
+    if (!target->accessors.write)
+        return BKS_ERROR_UNSUPPORTED;
+    if (slot == target->cpu->pc && walker->at_return_address &&
+        target->cpu->arch == BKS_ARCH_AARCH64)
+        BKS_TRY(bks_walker_sign_return(walker, &word));
+    return target->accessors.write(target->context, walker->frame.words[slot], &word, sizeof word);
+}
+
 bks_status bks_cursor_set(bks_cursor *cursor, int number, uint64_t value) {
     bks_walker *walker = bks_walker_of(cursor);
     const bks_target *target = walker->target;
     unsigned slot = slot_of(walker, number);
     if (slot == BKS_NO_SLOT)
         return BKS_ERROR_ARGUMENT;
-    if (!(walker->frame.saved & BKS_BIT(slot)))
-        bks_frame_set_value(&walker->frame, slot, value);
-    else if (!target->accessors.write)
-        return BKS_ERROR_UNSUPPORTED;
+    if (walker->frame.saved & BKS_BIT(slot))
+        BKS_TRY(write_saved(walker, slot, value));
     else
-        BKS_TRY(target->accessors.write(target->context, walker->frame.words[slot], &value,
-                                        sizeof value));
+        bks_frame_set_value(&walker->frame, slot, value);
     if (slot == target->cpu->pc)
         walker->frame.pc = value;
     if (slot == target->cpu->sp)

@@ -184,6 +184,7 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const choice *chosen) 
     }
     BKS_TRY(check_progress(walker, chosen, caller.sp));
 
+    walker->callee = walker->frame.pc - walker->at_return_address;
     walker->frame = caller;
     walker->fix_state = fix_state;
     walker->at_return_address = !interrupted;

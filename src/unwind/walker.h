@@ -21,6 +21,7 @@ typedef struct bks_walker {
     bks_target *target;
     uint64_t thread;
     uint64_t fix_state;
+    uint64_t callee;   /* AArch64: an address in the code that the last step left, or 0 */
     bks_window window; /* empty in another process */
     uint64_t outer_pc, outer_sp;
     bks_stamps stamps;
@@ -68,6 +69,10 @@ bool bks_walker_step_cached(bks_walker *walker);
 
 /* One step from the tables. In this process it leaves its rule in the cache. */
 bks_status bks_walker_step_uncached(bks_walker *walker);
+
+/* Turns *address into the word that the frame's callee can return through, which is signed if the
+ * saved one is. Gives BKS_ERROR_UNSUPPORTED if it cannot be signed in the same way. */
+bks_status bks_walker_sign_return(const bks_walker *walker, uint64_t *address);
 
 /* Applies `row` to the walker's frame. The walker stays as it is. */
 bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_frame_state *caller,
