@@ -40,6 +40,16 @@ static const bks_stub stubs[] = {
     {".f2.03d5e00313aa.0....b5", AT(0), BKS_STUB_FIBER_START, 0},
     /* PLT entry: adrp x16, page; ldr x17, [x16, #slot]; add x16, x16, #slot; br x17 */
     {".0.....011....f910....9120021fd6", AT(0) | AT(1) | AT(2) | AT(3), BKS_STUB_FRAMELESS, 0},
+    /* With -z pac-plt, autia1716 comes before the br. A pattern can see 16 bytes from the PC on. */
+    {".0.....011....f910....919f2103d5", AT(0), BKS_STUB_FRAMELESS, 0},
+    {".0.....011....f910....919f2103d520021fd6", AT(1) | AT(2) | AT(3) | AT(4), BKS_STUB_FRAMELESS,
+     0},
+    /* mold's entry for a function that is bound at once has no add. */
+    {".0.....011....f920021fd6", AT(0) | AT(1) | AT(2), BKS_STUB_FRAMELESS, 0},
+    /* A linker's veneer for a call beyond 128 MiB: adrp x16, page; add x16, x16, #low; br x16 */
+    {".0.....010....9100021fd6", AT(0) | AT(1) | AT(2), BKS_STUB_FRAMELESS, 0},
+    /* lld's for a fixed address: ldr x16, .+8; br x16 */
+    {"5000005800021fd6", AT(0) | AT(1), BKS_STUB_FRAMELESS, 0},
 };
 
 static const bks_stub frame_edges[] = {
