@@ -7,6 +7,8 @@
  *     mov  %rcx, %rsp
  *     pop  %rcx; jmp *%rcx         or, without CET, ret
  *
+ * On AArch64 the last three lines are `add sp, sp, x4; ret`, and a branch may lead there.
+ *
  * From within the first call on, the table pairs the catching frame's PC with the throwing frame's
  * SP. libgcc is stripped, so the place is known by that tail with fewer than two calls before it.
  */
@@ -36,13 +38,49 @@ static bool is_landing(const uint8_t *code, size_t size, size_t pc) {
     return false;
 }
 
-BKS_NOINLINE bks_status bks_check_landing(bks_target *target, const bks_fde *fde, uint64_t pc,
-                                          bks_fault *fault) {
+static bool lands_on_x86(bks_target *target, const bks_fde *fde, uint64_t pc) {
     uint8_t code[LONGEST_APPROACH];
     size_t behind = bks_min(pc - fde->start, sizeof switch_stacks + POP_AND_JUMP_SIZE);
     size_t size = bks_min(fde->end - (pc - behind), sizeof code);
-    if (bks_target_read(target, pc - behind, code, size) != BKS_OK ||
-        !is_landing(code, size, behind))
+    return bks_target_read(target, pc - behind, code, size) == BKS_OK &&
+           is_landing(code, size, behind);
+}
+
+#define ARM_RET 0xd65f03c0U
+
+static bool adds_register_to_sp(uint32_t word) { return (word & 0xffe0ffffU) == 0x8b2063ffU; }
+
+static uint32_t arm_word(bks_target *target, const bks_fde *fde, uint64_t address) {
+    uint32_t word;
+    return address >= fde->start && address < fde->end &&
+                   bks_target_read(target, address, &word, sizeof word) == BKS_OK
+               ? word
+               : 0;
+}
+
+/* An ordinary return shares the epilogue, and is given up with it. */
+static bool lands_on_arm(bks_target *target, const bks_fde *fde, uint64_t pc) {
+    enum { SIZE = 4, B = 0x05, BL = 0x25, OFFSET_BITS = 26, BRANCH_GROUP = 0x14000000 };
+    if (arm_word(target, fde, pc) == ARM_RET)
+        pc -= SIZE;
+    unsigned calls = 0;
+    for (unsigned steps = 0; steps < LONGEST_APPROACH / SIZE && calls < 2; steps++) {
+        uint32_t word = arm_word(target, fde, pc);
+        if (adds_register_to_sp(word))
+            return arm_word(target, fde, pc + SIZE) == ARM_RET;
+        bool jumps = word >> OFFSET_BITS == B, is_call = word >> OFFSET_BITS == BL;
+        if (!word || ((word & 0x1c000000U) == BRANCH_GROUP && !jumps && !is_call))
+            return false;
+        calls += is_call;
+        const uint64_t sign = BKS_BIT(OFFSET_BITS - 1);
+        pc += SIZE * (jumps ? ((word & (2 * sign - 1)) ^ sign) - sign : 1);
+    }
+    return false;
+}
+
+BKS_NOINLINE bks_status bks_check_landing(bks_target *target, const bks_fde *fde, uint64_t pc,
+                                          bks_fault *fault) {
+    if (!(target->cpu->arch == BKS_ARCH_X86_64 ? lands_on_x86 : lands_on_arm)(target, fde, pc))
         return BKS_OK;
     return bks_fault_set(fault, BKS_ERROR_UNAVAILABLE,
                          "a throw is replacing this frame's saved registers", pc);

@@ -1,4 +1,4 @@
-/* The end of a C++ throw in libgcc on x86-64, where its tables no longer tell the truth. */
+/* The end of a C++ throw in libgcc, where its tables no longer tell the truth. */
 #ifndef BKS_UNWIND_LANDING_H
 #define BKS_UNWIND_LANDING_H
 
@@ -9,9 +9,13 @@
 /* A function that jumps to landing pads saves the two registers that carry the exception. Hardly
  * any other does. */
 static inline bool bks_row_may_land(const bks_cpu *cpu, const bks_row *row) {
-    const uint64_t carriers = BKS_BIT(BKS_X86_RAX) | BKS_BIT(BKS_X86_RDX);
-    return (row->ruled & carriers) == carriers && !(row->flags & BKS_ROW_SIGNAL) &&
-           cpu->arch == BKS_ARCH_X86_64;
+    enum { X0_AND_X1 = 3, LAST_TWO_INSTRUCTIONS = 8 };
+    bool is_x86 = cpu->arch == BKS_ARCH_X86_64;
+    const uint64_t carriers = is_x86 ? BKS_BIT(BKS_X86_RAX) | BKS_BIT(BKS_X86_RDX) : X0_AND_X1;
+    /* On AArch64 its last two instructions have a row of their own, with everything restored. */
+    if (!is_x86 && !row->ruled && row->end - row->start == LAST_TWO_INSTRUCTIONS)
+        return true;
+    return (row->ruled & carriers) == carriers && !(row->flags & BKS_ROW_SIGNAL);
 }
 
 /* For such a row: BKS_ERROR_UNAVAILABLE if the frame at `pc` may already hold the landing pad's
