@@ -147,6 +147,32 @@ static void children(void) {
         abort();
 }
 
+static long counter;
+static int lock;
+
+/* On AArch64 these can be exclusive sequences, whose store fails if a step comes between. */
+static void *contend(void *argument) {
+    for (int i = 0; i < 10; i++) {
+        __atomic_fetch_add(&counter, 1, __ATOMIC_SEQ_CST);
+        int expected = -1;
+        if (__atomic_compare_exchange_n(&lock, &expected, 0, 0, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
+            abort();
+        for (long seen = 0; !__atomic_compare_exchange_n(&counter, &seen, seen + 1, 1,
+                                                         __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);)
+            sink = many_exits(1);
+    }
+    return argument;
+}
+
+static void atomics(void) {
+    pthread_t other;
+    pthread_create(&other, NULL, contend, NULL);
+    contend(NULL);
+    pthread_join(other, NULL);
+    if (counter != 40)
+        abort();
+}
+
 /* It takes hours if it is single-stepped. */
 static void library_work(void) {
     enum { SIZE = 1 << 24 };
@@ -160,13 +186,9 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } shapes[] = {{"frames", frames},
-                  {"signals", signals},
-                  {"jumps", jumps},
-                  {"fibers", fibers},
-                  {"threads", threads},
-                  {"children", children},
-                  {"library_work", library_work}};
+    } shapes[] = {{"frames", frames},   {"signals", signals},          {"jumps", jumps},
+                  {"fibers", fibers},   {"threads", threads},          {"children", children},
+                  {"atomics", atomics}, {"library_work", library_work}};
     for (int i = 1; i < argc; i++)
         for (size_t s = 0; s < sizeof shapes / sizeof *shapes; s++)
             if (!strcmp(argv[i], shapes[s].name))

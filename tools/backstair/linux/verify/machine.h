@@ -12,8 +12,11 @@ typedef enum instruction_kind {
     INSTRUCTION_CALL,
     INSTRUCTION_RETURN,
     INSTRUCTION_INDIRECT_JUMP,
-    INSTRUCTION_SYSCALL
+    INSTRUCTION_SYSCALL,
+    INSTRUCTION_LOAD_EXCLUSIVE
 } instruction_kind;
+
+typedef enum fence_result { FENCE_RAISED, FENCE_NEEDLESS, FENCE_IMPOSSIBLE } fence_result;
 
 enum { INSTRUCTION_BYTES = 8, MOST_PRESERVED = 11 };
 
@@ -27,6 +30,11 @@ typedef struct machine_traits {
     uint8_t syscall[4];
     size_t syscall_size;
     long vfork; /* that system call's number, or one that none has */
+    /* For a CPU that has INSTRUCTION_LOAD_EXCLUSIVE. Any stop between that and its store makes the
+     * store fail, so a thread must run through: this has it stop wherever it leaves the sequence.
+     */
+    fence_result (*raise_fence)(pid_t thread, uint64_t pc);
+    void (*lower_fence)(pid_t thread);
 } machine_traits;
 
 extern const machine_traits machine;

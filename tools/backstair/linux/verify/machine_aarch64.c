@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "exclusive_aarch64.h"
+
 enum { SCRATCH = 16, FP = 29, LINK = 30, SP = 31, PC = 32, SYSCALL_NUMBER = 8 };
 
 const machine_traits machine = {.pc = PC,
@@ -13,7 +15,9 @@ const machine_traits machine = {.pc = PC,
                                 .handler_context = 128,
                                 .syscall = {0x01, 0x00, 0x00, 0xd4},
                                 .syscall_size = 4,
-                                .vfork = LONG_MAX};
+                                .vfork = LONG_MAX,
+                                .raise_fence = exclusive_raise_fence,
+                                .lower_fence = exclusive_lower_fence};
 
 instruction_kind machine_classify(const uint8_t code[INSTRUCTION_BYTES]) {
     uint32_t word;
@@ -25,6 +29,8 @@ instruction_kind machine_classify(const uint8_t code[INSTRUCTION_BYTES]) {
         return INSTRUCTION_RETURN;
     if ((word & 0xfefff000U) == 0xd61f0000U)
         return INSTRUCTION_INDIRECT_JUMP;
+    if (exclusive_is_load(word))
+        return INSTRUCTION_LOAD_EXCLUSIVE;
     return (word & 0xffe0001fU) == 0xd4000001U ? INSTRUCTION_SYSCALL : INSTRUCTION_OTHER;
 }
 

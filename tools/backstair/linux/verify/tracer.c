@@ -29,6 +29,7 @@ typedef struct thread {
     bool is_child;   /* a process that shares the program's memory until its exec() */
     bool is_waiting; /* it faulted on the closed scope, and waits for it to open */
     bool enters_handler;
+    bool is_fenced; /* it runs through an exclusive sequence, which counts as one step */
     enum { NOT_MAPPING, MAPPING_HELD, MAPPING } mapping; /* see admit_mapping() */
     unsigned steps_outside;
     uint64_t syscall, arguments[6];
@@ -39,6 +40,8 @@ typedef struct tracer {
     thread *threads;
     scope *scope;
     judge *judge;
+    uint64_t *sequences; /* the exclusive loads that have been stepped */
+    size_t sequence_count;
     bool started, failed, is_opening;
 } tracer;
 
@@ -69,6 +72,31 @@ static void observe(tracer *self, thread *t, arrival how) {
     t->steps_outside = t->watch.in_scope ? 0 : t->steps_outside + 1;
 }
 
+/* The first pass through a sequence is stepped, so that each of its instructions is checked. Its
+ * store then fails, as it may at any time, and the program tries again. */
+static bool is_first_pass(tracer *self, uint64_t pc) {
+    for (size_t i = self->sequence_count; i--;)
+        if (self->sequences[i] == pc)
+            return false;
+    self->sequences = cli_resize(self->sequences, self->sequence_count + 1, sizeof pc);
+    self->sequences[self->sequence_count++] = pc;
+    return true;
+}
+
+static bool fence_in(tracer *self, const thread *t) {
+    if (t->watch.next != INSTRUCTION_LOAD_EXCLUSIVE || is_first_pass(self, t->watch.pc))
+        return false;
+    fence_result result = machine.raise_fence(t->id, t->watch.pc);
+    bks_registers registers;
+    if (result == FENCE_IMPOSSIBLE && tracee_registers(t->id, &registers)) { /* or it was killed */
+        cli_fail("cannot step through the atomic sequence at 0x%" PRIx64
+                 ": this machine has too few hardware breakpoints; narrow the check with --only",
+                 t->watch.pc);
+        self->failed = true;
+    }
+    return result == FENCE_RAISED;
+}
+
 static void resume(tracer *self, thread *t, int signal) {
     t->enters_handler = signal && self->started && tracee_handles(t->id, signal);
     bool steps = t->enters_handler ||
@@ -77,7 +105,9 @@ static void resume(tracer *self, thread *t, int signal) {
     /* One that is about to make a system call will stop again at once, like one that steps. */
     if (t->state != IN_SYSCALL)
         t->state = steps || t->watch.next == INSTRUCTION_SYSCALL ? STEPPING : RUNNING;
-    (void)ptrace(steps ? PTRACE_SINGLESTEP : PTRACE_SYSCALL, t->id, NULL, (void *)(intptr_t)signal);
+    t->is_fenced = steps && !t->enters_handler && fence_in(self, t);
+    (void)ptrace(steps && !t->is_fenced ? PTRACE_SINGLESTEP : PTRACE_SYSCALL, t->id, NULL,
+                 (void *)(intptr_t)signal);
 }
 
 static bool changes_mappings(uint64_t call) {
@@ -238,6 +268,9 @@ static void on_stop(tracer *self, thread *t, int status) {
     int signal = WSTOPSIG(status);
     int deliver = 0;
     t->mapping = NOT_MAPPING;
+    if (t->is_fenced)
+        machine.lower_fence(t->id);
+    t->is_fenced = false;
     if ((t->state == UNBORN && !on_birth(self, t)) || (event == PTRACE_EVENT_EXEC && t->is_child)) {
         (void)ptrace(PTRACE_DETACH, t->id, NULL, NULL);
         drop_thread(self, t);
@@ -299,5 +332,6 @@ bool tracer_run(char **arguments, scope *watched, judge *checker, int *wait_stat
     }
     while (self.threads)
         drop_thread(&self, self.threads);
+    free(self.sequences);
     return self.started && !self.failed;
 }
