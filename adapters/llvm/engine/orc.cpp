@@ -12,7 +12,7 @@ thread_local DyldMemory *loading;
 
 class DyldLayer final : public llvm::orc::RTDyldObjectLinkingLayer {
   public:
-    DyldLayer(llvm::orc::ExecutionSession &session, bks_jit *jit, bool is_coff)
+    DyldLayer(llvm::orc::ExecutionSession &session, bks_jit *jit, bool is_coff, bool is_arm)
         : RTDyldObjectLinkingLayer(session,
                                    [jit](auto &&...) {
                                        auto memory = std::make_unique<DyldMemory>(jit);
@@ -24,7 +24,8 @@ class DyldLayer final : public llvm::orc::RTDyldObjectLinkingLayer {
             [](auto &, const auto &object, const auto &info) { loading->identify(object, info); });
         /* As in LLJIT's own layer: COFF's symbol flags do not match the IR's. */
         setOverrideObjectFlagsWithResponsibilityFlags(coff);
-        setAutoClaimResponsibilityForObjectSymbols(coff);
+        /* On AArch64, code that catches defines DW.ref.__gxx_personality_v0, which is in no IR. */
+        setAutoClaimResponsibilityForObjectSymbols(coff || is_arm);
     }
 
     void emit(std::unique_ptr<llvm::orc::MaterializationResponsibility> owner,
@@ -75,6 +76,7 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
         return status;
 
     const bool coff = machine->getTargetTriple().isOSBinFormatCOFF();
+    const bool arm = machine->getTargetTriple().isAArch64();
     if (linker == BKS_LLVM_JITLINK) {
         if (coff)
             return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED,
@@ -89,7 +91,7 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
         [=](llvm::orc::ExecutionSession &session, auto &&...) -> Layer {
             if (linker == BKS_LLVM_JITLINK)
                 return create_jitlink_layer(session, jit);
-            return std::make_unique<DyldLayer>(session, jit, coff);
+            return std::make_unique<DyldLayer>(session, jit, coff, arm);
         });
     return BKS_OK;
 }
