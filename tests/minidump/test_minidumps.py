@@ -327,7 +327,8 @@ def test_the_memory_info_list_tells_why_memory_is_absent(crashes, dll_dump, tmp_
 
 
 @pytest.mark.parametrize("field, value, words", [
-    (0, 0, "32-bit x86"), (0, 5, "32-bit ARM"), (0, 12, "ARM64"), (20, 0x8201, "Breakpad")])
+    (0, 0, "32-bit x86"), (0, 5, "32-bit ARM"), (0, 12, "ARM64"), (0, 6, "Itanium"),
+    (20, 0x8201, "Breakpad")])
 def test_other_systems_are_refused_by_name(dll_dump, tmp_path, field, value, words):
     edited = Minidump(dll_dump)
     struct.pack_into("<H", edited.data, edited.streams[minidump.SYSTEM][1] + field, value)

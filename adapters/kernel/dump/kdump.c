@@ -104,6 +104,10 @@ static bool lacks_last_page(const dump *from) {
     return false;
 }
 
+static bool is_block_size(uint32_t size) {
+    return size >= PAGE && size <= MAX_BLOCK_SIZE && !(size & (size - 1));
+}
+
 static bks_status check_header(const main_header *header, bks_error *error) {
     static const char *const machines[] = {"x86_64", "aarch64", "Unknown", ""};
     bool is_known = false;
@@ -114,7 +118,11 @@ static bks_status check_header(const main_header *header, bks_error *error) {
                     "the dump is for %.64s; only x86-64 and AArch64 are supported",
                     header->machine);
     uint32_t size = header->block_size;
-    if (size < PAGE || size > MAX_BLOCK_SIZE || (size & (size - 1)))
+    /* QEMU names no CPU for Arm. A 32-bit header has a shorter time, and so the size in here. */
+    if (!is_block_size(size) && is_block_size((uint32_t)header->time[1]))
+        return FAIL(error, BKS_ERROR_UNSUPPORTED,
+                    "the dump is for a 32-bit CPU; only x86-64 and AArch64 are supported");
+    if (!is_block_size(size))
         return FAIL(error, BKS_ERROR_MALFORMED, "its header gives a page size of %" PRIu32, size);
     if ((uint64_t)header->bitmap_blocks * size / 2 > MAX_BITMAP_SIZE)
         return FAIL(error, BKS_ERROR_LIMIT, "its bitmap of pages is over 1 GiB");

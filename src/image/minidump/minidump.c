@@ -109,10 +109,14 @@ static bks_status check_system(const parser *p) {
     if (system.platform >= FIRST_BREAKPAD_OS)
         return bks_fail(p->error, BKS_ERROR_UNSUPPORTED,
                         "this is a Breakpad minidump of a system other than Windows");
+    static const char *const names[] = {
+        [1] = "MIPS",    [2] = "Alpha", [3] = "PowerPC",  [4] = "SuperH",
+        [6] = "Itanium", [7] = "Alpha", [ARM64] = "ARM64"};
+    const char *name = system.cpu < BKS_COUNT(names) ? names[system.cpu] : NULL;
     if (system.cpu != AMD64)
         return bks_fail(p->error, BKS_ERROR_UNSUPPORTED,
-                        "this is a minidump of CPU %u%s; only x86-64 is supported",
-                        (unsigned)system.cpu, system.cpu == ARM64 ? " (ARM64)" : "");
+                        "this is a minidump of CPU %u (%s); only x86-64 is supported",
+                        (unsigned)system.cpu, name ? name : "unknown");
     return BKS_OK;
 }
 
