@@ -1,5 +1,5 @@
-if(NOT BKS_HOST_OS STREQUAL "linux" OR CMAKE_CROSSCOMPILING)
-    bks_report_part("kernel dumps" OFF "a native Linux build")
+if(NOT BKS_HOST_OS STREQUAL "linux")
+    bks_report_part("kernel dumps" OFF "Linux")
     return()
 endif()
 

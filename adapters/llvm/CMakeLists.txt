@@ -40,7 +40,7 @@ bks_name_library(backstair_llvm_static backstair-llvm$<$<BOOL:${MSVC}>:-static> 
 # The tests run on several releases. Each is backstair::llvm-N, and BKS_LLVM_RELEASES lists them.
 add_library(backstair::llvm-${version} ALIAS backstair_llvm)
 set(releases ${version})
-if(BKS_BUILD_TESTS AND NOT BKS_SANITIZE)
+if(BKS_BUILD_TESTS AND NOT BKS_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
     set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
     foreach(release 14 16 19 22)
         bks_llvm_find(other ${release})

@@ -60,9 +60,10 @@ function(bks_llvm_add_adapter name config)
     bks_llvm_skip_links(libraries)
 
     add_library(${name}_headers INTERFACE)
-    target_include_directories(${name}_headers SYSTEM INTERFACE ${headers})
+    # CMake refuses to export a plain path within the source tree, where LLVM may well be unpacked.
+    target_include_directories(${name}_headers SYSTEM INTERFACE $<1:${headers}>)
     set_target_properties(${name}_headers PROPERTIES BKS_LLVM_VERSION ${version}
-                          BKS_LLVM_CONFIG ${config})
+                          BKS_LLVM_CONFIG ${config} BKS_LLVM_HEADERS ${headers})
 
     set(home ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
     file(GLOB sources CONFIGURE_DEPENDS ${home}/engine/*.cpp)

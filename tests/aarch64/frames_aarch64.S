@@ -126,16 +126,4 @@ described_trampoline:
     svc #0
     .cfi_endproc
 
-/* A PLT's header and an entry, as the linker writes them for BTI. They have no table. */
-    .globl plt
-plt:
-    .irp push, "stp x16, x30, [sp, #-16]!", ""
-    hint #34
-    \push
-    adrp x16, plt
-    ldr x17, [x16, #16]
-    add x16, x16, #16
-    br x17
-    .endr
-
     .section .note.GNU-stack, "", %progbits

@@ -1,6 +1,7 @@
 """The AArch64 build under qemu-user."""
 
 import json
+import re
 import signal
 import struct
 
@@ -11,8 +12,9 @@ from support import aarch64, cores, harness, scenes
 # The cross builds have no sanitizers.
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 builds = pytest.mark.parametrize("build", [aarch64.PLAIN, aarch64.SIGNED], ids=lambda b: b.name)
-UNITS = ["backtrace", "cfi", "garbage", "frames", "orc", "stackmap_parse", "pdb", "regions",
-         "win64", "reload"]
+# Every cmocka program of the core.
+UNITS = sorted({name for path in harness.ROOT.glob("tests/*/CMakeLists.txt")
+                for name in re.findall(r"bks_unit_test\(test_(\w+)", path.read_text())})
 TRAPS = {"moved_link": 1, "no_key": 26, "a_key": 26, "b_key": 26}
 
 
@@ -39,6 +41,60 @@ def test_walks_from_each_stage_of_a_frame(build, function, trampoline):
 
 def test_signing_code_on_a_cpu_that_cannot_sign():
     assert not walk_from_traps(aarch64.SIGNED, "b_key", "system", cpu="cortex-a57")
+
+
+def test_return_addresses_are_replaced_on_a_cpu_that_cannot_sign():
+    aarch64.run(aarch64.SIGNED.built("test_signing"), cpu="cortex-a57")
+
+
+# No code here has a table. `beyond` lies too far away for a branch.
+CALLS = """
+    .globl near
+near:
+    stp x29, x30, [sp, -16]!
+    bl getpid
+    bl getppid
+    adrp x0, :got:getppid
+    ldr x0, [x0, :got_lo12:getppid]
+    bl beyond
+    .section .far, "ax"
+    .hidden beyond
+    .globl beyond
+    .type beyond, %function
+beyond:
+    ret
+"""
+
+
+def linkers_code(library):
+    """The bytes that are pushed at each instruction that the linker wrote, by objdump's listing."""
+    listing = harness.run(harness.tool("aarch64-linux-gnu-objdump"), "-d", "--no-show-raw-insn",
+                          library).stdout
+    places, pushed, is_ours = {}, 0, False
+    for label, address, name in re.findall(r"^\w+ <(.*)>:$|^ +(\w+):\t(\S+)", listing, re.M):
+        if label:
+            is_ours = label in ("near", "beyond")
+        elif not is_ours and name not in ("nop", "udf", "brk", "b", ".word", ".inst"):
+            places[address] = str(pushed)
+            pushed = {"stp": 16, "br": 0}.get(name, pushed)
+    return places, listing
+
+
+@pytest.mark.parametrize("linker, options", [
+    *((linker, options) for linker in ("aarch64-linux-gnu-ld", "ld.lld-19")
+      for options in ("", "-z pac-plt", "-z force-bti", "-z pac-plt -z force-bti")),
+    ("mold", "")])
+def test_each_instruction_of_a_plt_and_a_veneer(tmp_path, linker, options):
+    harness.run(harness.tool("aarch64-linux-gnu-as"), "-o", tmp_path / "calls.o", input=CALLS)
+    harness.run(harness.tool(linker), "-m", "aarch64linux", "-shared", *options.split(),
+                "--section-start=.text=0x100000", "--section-start=.far=0x10000000",
+                "calls.o", "-o", "calls.so", cwd=tmp_path)
+    places, listing = linkers_code(tmp_path / "calls.so")
+    assert ("autia1716" in listing) == ("pac-plt" in options) and "br\tx16" in listing
+    # The control is a function with a frame but no table.
+    places[re.search(r"(\w+):\tbl\t.*getpid", listing)[1]] = "lost"
+    found = aarch64.run(aarch64.PLAIN.built("stubs"), tmp_path / "calls.so", *places).stdout
+    assert dict(zip(places, found.split())) == places, listing
 
 
 def test_width_of_signatures_is_inferred_from_a_core(tmp_path):

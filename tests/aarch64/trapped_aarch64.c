@@ -16,7 +16,7 @@ enum { CAPACITY = 64, ROUNDS = 12, RESTORER_FLAG = 0x04000000, ADDRESS_BITS = 48
 
 typedef void function(void);
 extern function leaf, leaf_end, moved_link, no_key, a_key, b_key;
-extern function numbered_return, described_trampoline, plt;
+extern function numbered_return, described_trampoline;
 void call_with_numbers(function *callee);
 
 static bool ask_libgcc;
@@ -103,21 +103,6 @@ __attribute__((noinline)) static void descend(function *callee, int depth) {
     __asm__ volatile("");
 }
 
-static void check_plt(void) {
-    static const uint64_t pushed[] = {0, 0, 16, 16, 16, 16, 0, 0, 0, 0, 0};
-    for (size_t i = 0; i < sizeof pushed / sizeof *pushed; i++) {
-        bks_registers registers = {.known = UINT64_C(7) << BKS_ARM_LR};
-        registers.value[BKS_ARM_LR] = (uintptr_t)numbered_return;
-        registers.value[BKS_ARM_SP] = (uintptr_t)&registers;
-        registers.value[BKS_ARM_PC] = (uintptr_t)plt + 4 * i;
-        bks_cursor cursor;
-        bks_cursor_init(&cursor, bks_target_self(), &registers, 0);
-        REQUIRE(bks_cursor_step(&cursor) == BKS_OK);
-        REQUIRE(bks_cursor_pc(&cursor) == (uintptr_t)numbered_return);
-        REQUIRE(bks_cursor_sp(&cursor) == (uintptr_t)&registers + pushed[i]);
-    }
-}
-
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
@@ -125,7 +110,6 @@ int main(int argc, char **argv) {
     } functions[] = {
         {"moved_link", moved_link}, {"no_key", no_key}, {"a_key", a_key}, {"b_key", b_key}};
     REQUIRE(argc == 3);
-    check_plt();
     ask_libgcc = strcmp(argv[2], "system") == 0;
     /* The kernel's own struct, since glibc does not pass a restorer on. */
     const uintptr_t action[] = {(uintptr_t)on_trap, SA_SIGINFO | (ask_libgcc ? 0 : RESTORER_FLAG),

@@ -105,6 +105,39 @@ static void commit_relay(unary_code callee) {
     bks_frame_destroy(frame);
 }
 
+/* A loop whose caller only its table can tell. */
+static unary_code commit_spin(void) {
+    static const uint32_t code[] = {
+        0xa9be7bfd, /* stp x29, x30, [sp, -32]! */
+        0xaa1f03fd, /* mov x29, xzr */
+        0xaa1f03fe, /* mov x30, xzr */
+        0xd2a08000, /* mov x0, 1 << 26 */
+        0xf1000400, /* subs x0, x0, 1 */
+        0x54ffffe1, /* b.ne .-4 */
+        0xa8c27bfd, /* ldp x29, x30, [sp], 32 */
+        0xd65f03c0, /* ret */
+    };
+    const bks_frame_step steps[] = {
+        {4, BKS_FRAME_ALLOCATE, 0, 32}, {4, BKS_FRAME_SAVE, FP, 0},
+        {4, BKS_FRAME_SAVE, LINK, 8},   {24, BKS_FRAME_EPILOGUE, 0, 0},
+        {28, BKS_FRAME_RESTORE, FP, 0}, {28, BKS_FRAME_RESTORE, LINK, 0},
+        {28, BKS_FRAME_FREE, 0, 32}};
+    const bks_frame_options options = {
+        .size = sizeof options, .steps = steps, .step_count = sizeof steps / sizeof *steps};
+    bks_frame *frame;
+    bks_region region;
+    bks_error error;
+    if (bks_frame_create(&options, &frame, &error) != BKS_OK ||
+        bks_jit_reserve(jit, &(bks_layout){.code_size = sizeof code}, &region, &error) != BKS_OK)
+        fail(&source, 0, error.message);
+    memcpy(region.code.write, code, sizeof code);
+    const bks_description about = {.size = sizeof about, .name = "spin", .frame = frame};
+    if (bks_jit_commit(jit, &region, &about, 1, &error) != BKS_OK)
+        fail(&source, 0, error.message);
+    bks_frame_destroy(frame);
+    return (unary_code)region.code.address;
+}
+
 /* Copies out what a debugger would read through GDB's JIT interface. */
 static void save_objects(void) {
     struct entry {
@@ -140,7 +173,7 @@ int main(int argc, char **argv) {
     parse_file(&source, argv[1]);
     compile_program(&source, jit);
     leaf = find_function(&source, "leaf")->code;
-    commit_relay(find_function(&source, "main")->code);
+    commit_relay(is("spin") ? commit_spin() : find_function(&source, "main")->code);
     if (is("locate") || is("objects"))
         printf("%d %p\n", (int)getpid(), relay.code.address);
     if (is("objects"))

@@ -1,7 +1,9 @@
-/* A guest's only task: runs each line of /jobs, "NAME PROGRAM ARGUMENT...", and powers off.
+/* A guest's only task: runs each line of /jobs, "NAME [VARIABLE=VALUE]... PROGRAM ARGUMENT...",
+ * and powers off.
  * The job named "background" is left running once it has printed, and PID stands for its id. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
@@ -10,7 +12,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-enum { MOST_WORDS = 16 };
+enum { MOST_WORDS = 32 };
 
 static char background[16];
 
@@ -19,6 +21,8 @@ static pid_t start(char **words, int output) {
     if (pid)
         return pid;
     dup2(output, STDOUT_FILENO);
+    while (words[1] && strchr(words[0], '='))
+        putenv(*words++);
     execv(words[0], words);
     perror(words[0]);
     _exit(127);
@@ -56,14 +60,17 @@ static void run(char *line) {
 int main(void) {
     mkdir("/dev", 0755);
     mkdir("/proc", 0755);
+    mkdir("/sys", 0755);
+    mkdir("/tmp", 0777);
+    mount("sys", "/sys", "sysfs", 0, NULL);
     mount("dev", "/dev", "devtmpfs", 0, NULL);
     mount("proc", "/proc", "proc", 0, NULL);
     int console = open("/dev/console", O_RDWR);
     for (int file = 0; console >= 0 && file < 3; file++)
         dup2(console, file);
     /* The archive has no folders. */
-    FILE *jobs = symlink("/", "/lib") ? NULL : fopen("/jobs", "re");
-    char line[256];
+    FILE *jobs = symlink("/", "/lib") || symlink("/", "/bin") ? NULL : fopen("/jobs", "re");
+    char line[512];
     while (jobs && fgets(line, sizeof line, jobs))
         run(line);
     if (jobs)

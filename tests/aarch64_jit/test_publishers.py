@@ -1,5 +1,7 @@
 """The example's code and a frame-pointer relay on AArch64, as others see them under qemu-user."""
 
+import contextlib
+import fractions
 import re
 import resource
 import signal
@@ -47,6 +49,24 @@ def test_a_frame_too_large_for_one_immediate(arm_programs, tmp_path):
     (tmp_path / "deep.expr").write_text("\n".join([*lines, "main(n) = print(f30(n))"]))
     output = run(*qemu(), arm_programs / "example", tmp_path / "deep.expr", 7).stdout
     assert output.splitlines()[-2:] == ["end_of_stack", "607"]
+
+
+def test_the_emitter_computes_what_python_does(arm_programs, tmp_path):
+    numbers = [0, 1, -1, 7, -7, 0x12345, 0x123456789abcdef, -2**63 + 1, 2**63 - 1]
+    operators = {"+": lambda a, b: a + b, "-": lambda a, b: a - b, "*": lambda a, b: a * b,
+                 "/": lambda a, b: int(fractions.Fraction(a, b)), "<": lambda a, b: int(a < b)}
+    lines, expected = [], []
+    for index, (sign, compute) in enumerate(operators.items()):
+        pairs = [(a, b) for a in numbers for b in numbers if b or sign != "/"]
+        calls = (f"print(apply{index}(0 - {max(-a, 0)} + {max(a, 0)}, {max(-b, 0)}, {max(b, 0)}))"
+                 for a, b in pairs[index % 2::2])
+        lines += [f"apply{index}(a, less, more) = a {sign} (more - less)",
+                  f"all{index}(n) = {' + '.join(calls)}"]
+        expected += [(compute(a, b) + 2**63) % 2**64 - 2**63 for a, b in pairs[index % 2::2]]
+    lines.append("main(n) = " + " + ".join(f"all{i}(n)" for i in range(len(operators))))
+    (tmp_path / "all.expr").write_text("\n".join(lines))
+    output = run(*qemu(), arm_programs / "example", tmp_path / "all.expr").stdout
+    assert [*map(int, output.split())] == expected
 
 
 @either_cpu
@@ -128,23 +148,39 @@ def test_the_objects_for_debuggers(arm_programs, tmp_path):
     assert {at - relay: row for at, row in rows.items() if 0 <= at - relay < 48} == RELAY_ROWS
 
 
-def gdb_frames(folder, socket, published):
-    """gdb's trace from act(), through qemu-user's stub."""
-    command = [*qemu("cortex-a57"), "-E", f"BACKSTAIR_GDB={int(published)}", "-g", socket,
+@contextlib.contextmanager
+def waiting_for_a_debugger(folder, socket, published, cpu):
+    """The host program, held at its start by qemu-user's stub."""
+    command = [*qemu(cpu), "-E", f"BACKSTAIR_GDB={int(published)}", "-g", socket,
                folder / "host", folder / "stack.expr", "return"]
-    steps = [f"set sysroot {aarch64.LIBC_ROOT}", f"set solib-search-path {folder}", "set width 0",
-             f"target remote {socket}", "break act", "continue", "bt 12"]
-    gdb = [tool("gdb-multiarch"), "-nx", "-batch", *(f"-ex={step}" for step in steps)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
             while not is_listening(socket):
                 assert process.poll() is None
                 time.sleep(0.02)
-            done = run(*gdb, folder / "host")
+            yield
         finally:
             process.kill()
-    (frames,) = debuggers.gdb_traces(done.stdout)
+
+
+def gdb_frames(folder, socket, published):
+    steps = [f"set sysroot {aarch64.LIBC_ROOT}", f"set solib-search-path {folder}", "set width 0",
+             f"target remote {socket}", "break act", "continue", "bt 12"]
+    gdb = [tool("gdb-multiarch"), "-nx", "-batch", *(f"-ex={step}" for step in steps)]
+    with waiting_for_a_debugger(folder, socket, published, "cortex-a57"):
+        (frames,) = debuggers.gdb_traces(run(*gdb, folder / "host").stdout)
     return [(name, line) for name, _, line in frames]
+
+
+def lldb_frames(folder, socket, published):
+    steps = [f"settings set target.exec-search-paths {folder} {aarch64.LIBC_ROOT}/lib",
+             f"target modules search-paths add /lib {aarch64.LIBC_ROOT}/lib",
+             f"process connect --plugin gdb-remote unix-connect://{socket}",
+             "breakpoint set --name act", "continue", "bt 12"]
+    with waiting_for_a_debugger(folder, socket, published, "cortex-a57"):
+        output = debuggers.lldb(steps, program=folder / "host")
+    assert debuggers.lldb_traces(output), output
+    return [(name, line) for name, _, line in debuggers.lldb_traces(output)[-1]]
 
 
 def is_listening(socket):
@@ -152,9 +188,10 @@ def is_listening(socket):
         return any(row[3] == "00010000" and row[-1] == str(socket) for row in map(str.split, table))
 
 
-def test_gdb_shows_the_frames_only_with_its_publisher(arm_programs, tmp_path_factory):
+@pytest.mark.parametrize("frames", [gdb_frames, lldb_frames])
+def test_debuggers_show_the_frames_only_with_the_publisher(arm_programs, tmp_path_factory, frames):
     folder = tmp_path_factory.mktemp("gdb")  # a socket's path must be short
     expected = [("innermost", 2), ("wrapper", 5), ("leaf", 9), ("middle", 13), ("middle", 12),
                 ("main", 16), ("relay", None), ("run", None)]
-    assert gdb_frames(arm_programs, folder / "on", True)[1:9] == expected
-    assert gdb_frames(arm_programs, folder / "off", False)[:2] == [("act", None), (None, None)]
+    assert frames(arm_programs, folder / "on", True)[1:9] == expected
+    assert frames(arm_programs, folder / "off", False)[:2] == [("act", None), (None, None)]

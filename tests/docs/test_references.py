@@ -55,9 +55,9 @@ def source_text(*patterns):
 def known_names():
     """Those of the public headers, the build's options, and variables of scripts and tests."""
     return set(NAME.findall(source_text(HEADERS))) | {
-        name for name in NAME.findall(source_text("CMakeLists.txt", "cmake/*", "*/CMakeLists.txt",
-                                                  "*/*/CMakeLists.txt", "scripts/*",
-                                                  "tests/[!d]*/*.py"))
+        name for name in NAME.findall(source_text("CMakeLists.txt", "cmake/**/*",
+                                                  "*/CMakeLists.txt", "*/*/CMakeLists.txt",
+                                                  "scripts/*", "tests/[!d]*/*.py"))
         if name.isupper()}
 
 

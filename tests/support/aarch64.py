@@ -8,6 +8,7 @@ import contextlib
 import fcntl
 import os
 import pathlib
+import shlex
 import shutil
 import tempfile
 
@@ -19,6 +20,11 @@ LIBC_ROOT = pathlib.Path("/usr/aarch64-linux-gnu")
 LIBRARIES = "usr/lib/aarch64-linux-gnu"
 # QEMU's own signing algorithm is many times faster to emulate than the architected one.
 CPU = "max,pauth-impdef=on"
+# What the adapters are built against, and what that needs in turn.
+ADAPTER_PACKAGES = [
+    "llvm-19", "llvm-19-dev", "libllvm19", "libdw-dev", "libdw1", "libelf-dev", "libelf1",
+    "libbpf-dev", "libbpf1", "zlib1g-dev", "zlib1g", "libbsd0", "libbz2-1.0", "libedit2", "libffi8",
+    "libicu72", "liblzma5", "libmd0", "libtinfo6", "libxml2", "libz3-4", "libzstd1"]
 
 
 @contextlib.contextmanager
@@ -38,6 +44,13 @@ def _apt(*arguments, **options):
                 timeout=550, **options)
 
 
+def _confine_links(root):
+    for link in (root / LIBRARIES).glob("*.so"):
+        if link.is_symlink() and (target := link.readlink()).is_absolute():
+            link.unlink()
+            link.symlink_to(os.path.relpath(root / target.relative_to("/"), link.parent))
+
+
 def sysroot(name, *packages):
     """A folder with these Debian arm64 packages unpacked in it, but not their dependencies."""
     root = HOME / "sysroots" / name
@@ -50,15 +63,34 @@ def sysroot(name, *packages):
                 _apt("download", *packages, cwd=work)
                 for package in work.glob("*.deb"):
                     harness.run(harness.tool("dpkg"), "-x", package, work / "root")
+                _confine_links(work / "root")
                 (work / "root").rename(root)
     return root
+
+
+def cmocka_root():
+    return sysroot("cmocka", "libcmocka0", "libcmocka-dev")
+
+
+def adapter_root():
+    return sysroot("adapters", *ADAPTER_PACKAGES)
+
+
+def _adapter_options():
+    """As docs/aarch64.md has them."""
+    root = adapter_root()
+    words = command(root / "usr/lib/llvm-19/bin/llvm-config", roots=[root])
+    config = HOME / "llvm-config"
+    config.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+    config.chmod(0o755)
+    return [f"-DBKS_ARM64_ROOT={root}", f"-DBKS_LLVM_CONFIG={config}"]
 
 
 class CrossBuild:
     """The tree built with cmake/toolchains/aarch64.cmake and the given compiler flags."""
 
-    def __init__(self, name, flags):
-        self.name, self.flags = name, flags
+    def __init__(self, name, flags, options=list):
+        self.name, self.flags, self.options = name, flags, options
         self.folder = HOME / name
 
     def _configure(self):
@@ -71,12 +103,13 @@ class CrossBuild:
                     *(f"-DCMAKE_{language}_FLAGS_EMULATED={self.flags}"
                       for language in ("C", "CXX", "ASM")),
                     f"-DCMOCKA_LIBRARY={cmocka}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+                    *self.options(),
                     *(launchers if shutil.which("ccache") else []))
 
     def built(self, name):
         """The path of a program or library, by its file's name, brought up to date."""
         if name.startswith("test_"):
-            sysroot("cmocka", "libcmocka0", "libcmocka-dev")
+            cmocka_root()
         with locked(self.name):
             if not (self.folder / "build.ninja").exists():
                 self._configure()
@@ -91,13 +124,17 @@ class CrossBuild:
 
 
 PLAIN = CrossBuild("plain", "-O1")
-SIGNED = CrossBuild("signed", "-O1 -mbranch-protection=standard")
+# This one has the adapters. What links them runs with roots=[adapter_root()].
+SIGNED = CrossBuild("signed", "-O1 -mbranch-protection=standard", _adapter_options)
+
+
+def library_folders(roots):
+    return [root / folder for root in roots for folder in (LIBRARIES, "lib/aarch64-linux-gnu")]
 
 
 def command(program, *arguments, roots=(), cpu=CPU):
     """The words that run a program, with the libraries of the sysroots in `roots`."""
-    folders = [f"{root}/{folder}" for root in roots
-               for folder in (LIBRARIES, "lib/aarch64-linux-gnu")]
+    folders = [str(folder) for folder in library_folders(roots)]
     search = ["-E", "LD_LIBRARY_PATH=" + ":".join(folders)] if folders else []
     return [harness.tool("qemu-aarch64"), "-cpu", cpu, "-L", LIBC_ROOT, *search, program,
             *arguments]

@@ -36,8 +36,12 @@ def inject(folder):
 
 def samples(folder):
     """Each sample as (pid, [(function, file), ...]), innermost first."""
-    output = _perf(folder, "script", "-i", "perf.data", "--no-inline",
-                   "-F", "pid,ip,sym,dso").stdout
+    return parse(_perf(folder, "script", "-i", "perf.data", "--no-inline",
+                       "-F", "pid,ip,sym,dso").stdout)
+
+
+def parse(output):
+    """The samples in that command's output."""
     blocks = [block.strip("\n").split("\n") for block in output.split("\n\n") if block.strip()]
     return [(int(lines[0]), [m.groups() for m in map(_FRAME.match, lines[1:]) if m])
             for lines in blocks]

@@ -44,7 +44,7 @@ static void print_stack(void *context, const bks_site *site, bks_cursor *cursor)
 
 int main(int argc, char **argv) {
     if (argc != 2 || !host_option(argv[1]))
-        fail("usage: trace --mcjit|--orc-rtdyld|--orc-jitlink");
+        fail("usage: hooked --mcjit|--orc-rtdyld|--orc-jitlink");
     bks_jit *jit = host_compile(ir, NULL, (const host_import[]){{0}});
     int64_t (*outer)(int64_t) = (int64_t (*)(int64_t))host_find("outer");
     bks_error error;
