@@ -3,12 +3,16 @@
  * remembers nothing. */
 #include <backstair/backtrace.h>
 #include <backstair/frame.h>
+#include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
+#include "base/arithmetic.h"
 #include "os/self.h"
 #include "support/unit.h"
 
 enum { FUNCTIONS = 24, CODE_SIZE = 32, SITE = 24, WORDS = 8192, DEEPEST = 700, WALKS = 30000 };
+enum { NOWHERE = 0x1000 };
 
 /* The return address is the word below the CFA, and a saved frame pointer the one below that. */
 typedef struct function {
@@ -137,12 +141,12 @@ static void mislead(scene *s) {
     }
 }
 
-static void wander(size_t deepest, uint64_t seed) {
+static void wander(size_t deepest, uint64_t outermost_pc, uint64_t seed) {
     scene s = {.depth = 1, .seed = seed};
     assert_ok(bks_jit_create(NULL, &s.jit, NULL));
     for (size_t i = 0; i < FUNCTIONS; i++)
         define(&s, i);
-    s.frames[0] = (registers){(uintptr_t)&s.depth, (uintptr_t)(s.words + WORDS), 0};
+    s.frames[0] = (registers){outermost_pc, (uintptr_t)(s.words + WORDS), 0};
     for (size_t walk = 0; walk < WALKS * 8 / deepest + 1000; walk++) {
         size_t returns = random_below(&s.seed, random_below(&s.seed, 16) ? 6 : deepest);
         s.depth -= returns < s.depth ? returns : s.depth - 1;
@@ -156,15 +160,44 @@ static void wander(size_t deepest, uint64_t seed) {
     bks_jit_destroy(s.jit);
 }
 
-TEST(shallow_stacks) { wander(12, 1); }
+TEST(shallow_stacks) { wander(12, NOWHERE, 1); }
 
-TEST(usual_stacks) { wander(60, 2); }
+TEST(usual_stacks) { wander(60, NOWHERE, 2); }
 
-TEST(stacks_deeper_than_is_kept) { wander(DEEPEST, 3); }
+TEST(stacks_that_end_in_zero) { wander(20, 0, 3); }
+
+TEST(stacks_deeper_than_is_kept) { wander(DEEPEST, NOWHERE, 4); }
+
+__attribute__((noinline)) static int descend(int depth) {
+    volatile char frame[200];
+    static void *frames[WORDS];
+    frame[0] = 0;
+    return (depth ? descend(depth - 1) : bks_backtrace(frames, WORDS)) + frame[0];
+}
+
+/* As for a fiber whose stack is a local array. The array still holds the last trace's frames. */
+__attribute__((noinline)) static int descend_past_guard(int depth) {
+    size_t page = (size_t)getpagesize();
+    char *guard = (char *)bks_align_up((uintptr_t)__builtin_alloca(3 * page), page);
+    assert_int_equal(mprotect(guard, 2 * page, PROT_NONE), 0);
+    int count = descend(depth);
+    assert_int_equal(mprotect(guard, 2 * page, PROT_READ | PROT_WRITE), 0);
+    return count;
+}
+
+TEST(a_guard_page_inside_a_live_frame) {
+    for (int depth = 0; depth < 60; depth++) {
+        int count = 0;
+        for (int walk = 0; walk < 20; walk++)
+            count = descend(200);
+        assert_int_equal(descend_past_guard(depth), count - 200 + depth + 1);
+    }
+}
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(shallow_stacks),
-                                       cmocka_unit_test(usual_stacks),
-                                       cmocka_unit_test(stacks_deeper_than_is_kept)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(shallow_stacks), cmocka_unit_test(usual_stacks),
+        cmocka_unit_test(stacks_that_end_in_zero), cmocka_unit_test(stacks_deeper_than_is_kept),
+        cmocka_unit_test(a_guard_page_inside_a_live_frame)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

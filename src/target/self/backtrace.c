@@ -122,8 +122,8 @@ static bks_stop follow(bks_trace *trace) {
         bks_cached_rule rule = bks_trace_cached(trace);
         if (rule == BKS_TRACE_FULL)
             return BKS_STOP_FRAME_LIMIT;
-        if (!trace->pc && trace->at_return_address) { /* the fast path leaves this check to us */
-            trace->next--;
+        if (rule == BKS_TRACE_NULL_RETURN || (!trace->pc && trace->at_return_address)) {
+            trace->next -= rule != BKS_TRACE_NULL_RETURN; /* a step appends even a zero */
             return BKS_HOST_IS_WINDOWS ? BKS_STOP_END_OF_STACK : BKS_STOP_NULL_RETURN;
         }
         if (!rule)

@@ -26,28 +26,31 @@ static void drop_before(bks_last_stack *stack, size_t first) {
     stack->first_use = use;
 }
 
-/* The first kept frame that lies in the trace's window, and from which on all are unchanged. */
-static size_t first_unchanged(const bks_last_stack *stack, const bks_trace *trace, uint64_t sp) {
-    size_t first = stack->first;
-    size_t index = END;
-    if (!first || first == END || stack->sp[LAST] > trace->window.high)
-        return END;
-    while (index >= first + AT_ONCE && slot_of(stack, index - AT_ONCE) >= sp &&
-           is_there(stack, index - 1) && is_there(stack, index - 2) && is_there(stack, index - 3) &&
-           is_there(stack, index - 4))
-        index -= AT_ONCE;
-    while (index > first && slot_of(stack, index - 1) >= sp && is_there(stack, index - 1))
-        index--;
-    return index;
-}
-
-bks_last_stack *bks_last_stack_take(const bks_trace *trace, uint64_t sp) {
+bks_last_stack *bks_last_stack_take(const bks_trace *trace) {
     bks_last_stack *stack = &stacks[trace->window.high * BKS_CACHE_MIXER >> (64 - STACK_BITS)];
     if (atomic_exchange_explicit(&stack->is_taken, true, memory_order_acquire))
         return NULL;
-    drop_before(stack, first_unchanged(stack, trace, sp));
+    if (!stack->first || stack->sp[LAST] > trace->window.high)
+        bks_last_stack_clear(stack);
     stack->fresh_uses = 0;
     return stack;
+}
+
+size_t bks_last_stack_ahead(const bks_last_stack *stack, uint64_t sp) {
+    size_t index = END;
+    while (index > stack->first && stack->sp[index - 1] > sp)
+        index--;
+    return END - index;
+}
+
+/* The first frame from `index` on whose return address has changed, or END. */
+static size_t first_changed(const bks_last_stack *stack, size_t index) {
+    while (index + AT_ONCE <= END && is_there(stack, index) && is_there(stack, index + 1) &&
+           is_there(stack, index + 2) && is_there(stack, index + 3))
+        index += AT_ONCE;
+    while (index < END && is_there(stack, index))
+        index++;
+    return index;
 }
 
 /* A frame pointer that was saved below the trace's frame is now wherever the trace found it. */
@@ -88,16 +91,14 @@ static bool stamps_hold(const bks_last_stack *stack, bks_stamps *stamps) {
 }
 
 bool bks_last_stack_meet(bks_last_stack *stack, bks_trace *trace) {
-    size_t first = stack->first;
-    while (first < END && stack->sp[first] < trace->sp)
-        first++;
-    bool is_met = first < END && stack->sp[first] == trace->sp;
-    if (is_met && stack->pc[first] != trace->pc) {
-        is_met = false;
-        first++;
+    if (!bks_last_stack_has(stack, trace->pc, trace->sp)) {
+        drop_before(stack, END - bks_last_stack_ahead(stack, trace->sp));
+        return false;
     }
-    drop_before(stack, first);
-    if (!is_met)
+    size_t met = stack->places[bks_stack_place(trace->sp)];
+    size_t changed = first_changed(stack, met + 1);
+    drop_before(stack, changed < END ? changed + 1 : met);
+    if (changed < END)
         return false;
     if (frame_pointers_hold(stack, trace) &&
         (!stack->has_stamps || stamps_hold(stack, &trace->stamps)))
@@ -115,7 +116,8 @@ static void keep_fresh(bks_last_stack *stack, const bks_trace *trace, size_t cou
     size_t to = stack->first - moved;
     uint64_t stamps = 0;
     for (size_t i = moved; i-- > 0;) {
-        stack->sp[to + i] = stack->sp[from + i];
+        uint64_t sp = stack->sp[to + i] = stack->sp[from + i];
+        stack->places[bks_stack_place(sp)] = (uint16_t)(to + i);
         stamps |= stack->stamp[to + i] = stack->stamp[from + i];
         if (!BKS_HOST_IS_X86)
             stack->slot[to + i] = stack->slot[from + i];
@@ -127,9 +129,11 @@ static void keep_fresh(bks_last_stack *stack, const bks_trace *trace, size_t cou
         stack->uses[--stack->first_use] = stack->uses[i - 1];
 }
 
-bool bks_last_stack_join(bks_last_stack *stack, bks_trace *trace, size_t count) {
+bks_cached_rule bks_last_stack_join(bks_last_stack *stack, bks_trace *trace, size_t count) {
     size_t first = stack->first;
-    size_t copied = bks_min(LAST - first, (size_t)(trace->end - trace->next));
+    bool ends = first < LAST && !stack->pc[LAST];
+    size_t callers = LAST - first - ends;
+    size_t copied = bks_min(callers, (size_t)(trace->end - trace->next));
     if (!BKS_HOST_IS_X86 && count) /* the same PC may lie elsewhere in another callee's frame */
         stack->slot[first] = stack->slot[count];
     keep_fresh(stack, trace, count);
@@ -139,7 +143,9 @@ bool bks_last_stack_join(bks_last_stack *stack, bks_trace *trace, size_t count) 
     trace->pc = stack->pc[LAST];
     trace->sp = stack->sp[LAST];
     stack->last_fp_address = bks_fp_place(trace, trace->fp_address);
-    return first + copied == LAST;
+    if (copied < callers)
+        return BKS_TRACE_FULL;
+    return ends ? BKS_TRACE_NULL_RETURN : BKS_TRACE_GO_ON;
 }
 
 void bks_last_stack_replace(bks_last_stack *stack, const bks_trace *trace, size_t count) {

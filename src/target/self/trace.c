@@ -5,14 +5,14 @@ enum { LOOKAHEAD = BKS_HOST_IS_X86 ? BKS_STACK_LOOKAHEAD : 0, SHORTEST_KEPT = 4,
 enum { NEAR_HINTS = 256, LINE_SIZE = 64 };
 
 /* Runs ahead of the trace on hints alone, so that each entry is on its way from memory long before
- * it is needed. A wrong hint sends it astray, within the window. It needs the return address to lie
- * just below the CFA, so it serves only x86-64. */
+ * it is needed. A wrong hint sends it astray, and a frame may hold a guard page, so it keeps to the
+ * page that the trace has reached. It needs the return address to lie just below the CFA, so it
+ * serves only x86-64. */
 typedef struct scout {
-    uint64_t pc, sp;
+    uint64_t pc, sp, high;
 } scout;
 
-static BKS_ALWAYS_INLINE uint64_t advance(scout *ahead, const bks_cache_table *table,
-                                          uint64_t high) {
+static BKS_ALWAYS_INLINE uint64_t advance(scout *ahead, const bks_cache_table *table) {
     BKS_PREFETCH(bks_cache_line(table, ahead->pc));
     uint64_t sp = ahead->sp + bks_hinted_size(table, ahead->pc);
     /* Large code pushes hints out of the CPU's caches between their uses, and the scout must wait
@@ -21,7 +21,7 @@ static BKS_ALWAYS_INLINE uint64_t advance(scout *ahead, const bks_cache_table *t
     BKS_UNROLL
     for (uint64_t line = 0; line < NEAR_HINTS; line += LINE_SIZE)
         BKS_PREFETCH(bks_pointer(block + line));
-    if (BKS_LIKELY(sp <= high)) {
+    if (BKS_LIKELY(sp <= ahead->high)) {
         BKS_OPAQUE(sp); /* a branch, since a conditional move would lengthen the chain of loads */
         ahead->sp = sp;
         ahead->pc = bks_window_load(sp - sizeof(uint64_t));
@@ -29,13 +29,13 @@ static BKS_ALWAYS_INLINE uint64_t advance(scout *ahead, const bks_cache_table *t
     return ahead->sp;
 }
 
-/* Notes its guesses of the SPs that follow `sps[0]`. The word below that must be in the window. */
+/* Notes its guesses of the SPs that follow `sps[0]`. A step has loaded the word below that. */
 static BKS_ALWAYS_INLINE scout send_scout(const bks_cache_table *table, uint64_t high, uint64_t pc,
                                           uint64_t *sps) {
-    scout ahead = {pc, sps[0]};
+    scout ahead = {pc, sps[0], bks_min(bks_align_up(sps[0], BKS_SMALLEST_PAGE), high)};
     BKS_UNROLL
     for (size_t i = 1; i <= LOOKAHEAD; i++)
-        sps[i] = advance(&ahead, table, high);
+        sps[i] = advance(&ahead, table);
     return ahead;
 }
 
@@ -58,14 +58,14 @@ static BKS_ALWAYS_INLINE bool find_other_cfa(const bks_trace *trace, const bks_p
     return true;
 }
 
-/* Returns false at a step that fails, and true after `most` frames or at one whose SP is at least
- * `goal`. It needs room for one. */
-static BKS_ALWAYS_INLINE bool step_until(bks_trace *trace, run *steps, uint64_t goal, size_t most) {
+/* Returns false at a step that fails, and true at fresh frame `most` or at a kept frame. There must
+ * be room for one step. */
+static BKS_ALWAYS_INLINE bool step_until(bks_trace *trace, run *steps, size_t most) {
     const bks_cache_table table = *trace->stamps.table;
     bks_last_stack *stack = steps->stack;
     bks_position at = {trace->pc, trace->sp, trace->fp_address, trace->next};
     size_t count = steps->count;
-    scout ahead = {0, 0};
+    scout ahead = {0, 0, 0};
     bool stepped = true;
     stack->sp[count + 1] = 0;
     do {
@@ -94,16 +94,16 @@ static BKS_ALWAYS_INLINE bool step_until(bks_trace *trace, run *steps, uint64_t 
         } else if (BKS_LIKELY(cfa == guess)) {
             cfa = *(volatile uint64_t *)&stack->sp[count]; /* this does not wait for the entry */
             bks_position_move(&at, entry.rule, cfa);
-            stack->sp[count + LOOKAHEAD] = advance(&ahead, &table, trace->window.high);
+            stack->sp[count + LOOKAHEAD] = advance(&ahead, &table);
         } else {
-            if (guess == at.sp)
+            if (guess == at.sp && !bks_hinted_size(&table, at.pc))
                 bks_cache_set_hint(&table, at.pc, cfa - at.sp);
             stack->sp[count] = cfa;
             bks_position_move(&at, entry.rule, cfa);
-            if (cfa < goal)
+            if (!bks_last_stack_has(stack, at.pc, at.sp))
                 ahead = send_scout(&table, trace->window.high, at.pc, &stack->sp[count]);
         }
-    } while (at.sp < goal && count < most);
+    } while (BKS_LIKELY(!bks_last_stack_has(stack, at.pc, at.sp)) && count < most);
     steps->count = count;
     bks_position_finish(trace, &at);
     return stepped;
@@ -121,11 +121,13 @@ static bks_cached_rule run_alone(bks_trace *trace) {
 }
 
 static bks_cached_rule join(bks_trace *trace, const run *steps) {
-    if (!bks_last_stack_join(steps->stack, trace, steps->count))
-        return BKS_TRACE_FULL;
+    bks_cached_rule rule = bks_last_stack_join(steps->stack, trace, steps->count);
+    if (rule != BKS_TRACE_GO_ON)
+        return rule;
     void **joined = trace->next;
-    bks_cached_rule rule = run_alone(trace);
-    if (trace->next - joined > MOST_UNKEPT) /* the next trace had better record it all */
+    rule = run_alone(trace);
+    /* The next trace had better record it all. But a full buffer ends each somewhere else. */
+    if (trace->next - joined > (trace->next == trace->end ? MOST_UNKEPT : 0))
         bks_last_stack_clear(steps->stack);
     return rule;
 }
@@ -136,17 +138,16 @@ static bks_cached_rule run_with(bks_trace *trace, bks_last_stack *stack) {
     while (!(is_full = trace->next == trace->end)) {
         if (steps.count >= bks_last_stack_room(stack))
             steps.count = stack->fresh_uses = 0;
-        uint64_t goal = stack->first < BKS_STACK_END ? stack->sp[stack->first] : UINT64_MAX;
-        size_t most =
-            bks_min(bks_last_stack_room(stack), steps.count + (size_t)(trace->end - trace->next));
-        if (!step_until(trace, &steps, goal, most))
+        size_t left = (size_t)(trace->end - trace->next);
+        if (!step_until(trace, &steps, bks_min(bks_last_stack_room(stack), steps.count + left)))
             break;
-        if (trace->sp >= goal && bks_last_stack_meet(stack, trace))
+        if (bks_last_stack_meet(stack, trace))
             return join(trace, &steps);
     }
-    /* Short of the kept frames, a signal frame or a rare row came between. They are still of use.
+    /* A signal frame or a rare row may have ended the steps short of a longer run of kept frames.
      */
-    if ((is_full || stack->first == BKS_STACK_END) && steps.count >= SHORTEST_KEPT && trace->pc)
+    if (steps.count >= SHORTEST_KEPT &&
+        (is_full || steps.count >= bks_last_stack_ahead(stack, trace->sp)))
         bks_last_stack_replace(stack, trace, steps.count);
     return is_full ? run_alone(trace) : steps.rule;
 }
@@ -173,7 +174,7 @@ bks_cached_rule bks_trace_cached(bks_trace *trace) {
         bks_position_finish(trace, &at);
         trace->at_return_address = true;
     }
-    bks_last_stack *stack = has_walked_before() ? bks_last_stack_take(trace, at.sp) : NULL;
+    bks_last_stack *stack = has_walked_before() ? bks_last_stack_take(trace) : NULL;
     if (!stack)
         return run_alone(trace);
     bks_cached_rule rule = run_with(trace, stack);

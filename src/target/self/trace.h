@@ -17,16 +17,18 @@ typedef struct bks_trace {
 } bks_trace;
 
 /* These append the callers of the trace's frame for as long as the steps are ordinary and there is
- * room. They return the rule of the frame that they stop at, or 0 if it has none. Signal-safe. */
+ * room. They return the rule of the frame that they stop at, 0 if it has none, or one of these,
+ * which no rule equals. Signal-safe. */
+enum {
+    BKS_TRACE_GO_ON = 1,      /* the next rule is in the cache */
+    BKS_TRACE_FULL = 2,       /* there is a caller, and no room for it */
+    BKS_TRACE_NULL_RETURN = 3 /* the next return address is zero */
+};
 
-/* Goes on while the rules are in the cache. Returns BKS_TRACE_FULL if it knows of a caller that
- * there is no room for. */
-#define BKS_TRACE_FULL ((bks_cached_rule)2)
+/* Goes on while the rules are in the cache. */
 bks_cached_rule bks_trace_cached(bks_trace *trace);
 
-/* Goes on while they are not, and puts them there. Returns BKS_TRACE_GO_ON when it meets one that
- * is. */
-#define BKS_TRACE_GO_ON ((bks_cached_rule)1)
+/* Goes on while they are not, and puts them there. */
 bks_cached_rule bks_trace_uncached(bks_trace *trace);
 
 #endif
