@@ -3,6 +3,7 @@
 #include <windows.h>
 
 #include "base/arithmetic.h"
+#include "os/windows/win32.h"
 
 static bks_status fail_system(bks_error *error, const char *what, const void *address) {
     DWORD cause = GetLastError();
@@ -12,10 +13,29 @@ static bks_status fail_system(bks_error *error, const char *what, const void *ad
     return BKS_ERROR_SYSTEM;
 }
 
+/* Taking access away from a page in use makes the kernel interrupt each processor that may have it
+ * in its TLB, which is each that runs one of our threads. Callers hold the writers' lock. */
+static void interrupt_by_protection(void) {
+    enum { PAGE = 4096 };
+    static uint8_t room[2 * PAGE];
+    void *page = bks_pointer(bks_align_up(bks_address(room), PAGE));
+    DWORD old;
+    if (!VirtualProtect(page, PAGE, PAGE_READWRITE, &old))
+        return;
+    ++*(volatile uint8_t *)page;
+    (void)VirtualProtect(page, PAGE, PAGE_READONLY, &old);
+}
+
 /* It interrupts each processor that runs one of our threads, and the return serializes. */
 bks_status bks_os_sync_cores(bks_error *error) {
     (void)error;
     FlushProcessWriteBuffers();
+    /* In Wine 8 that does nothing, and a thread could then run half of each displacement. */
+    static int is_wine = -1;
+    if (is_wine < 0)
+        is_wine = bks_windows_find_function(L"ntdll.dll", "wine_get_version") != NULL;
+    if (is_wine)
+        interrupt_by_protection();
     return BKS_OK;
 }
 
