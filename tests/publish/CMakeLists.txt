@@ -6,8 +6,7 @@ bks_unit_test(test_descriptions test_descriptions.c)
 bks_unit_test(test_exhaustion test_exhaustion.c)
 bks_unit_test(test_running test_running.c)
 if(TARGET test_exhaustion)
-    target_link_options(test_exhaustion PRIVATE
-        LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mremap,--wrap=mprotect)
+    target_link_libraries(test_exhaustion PRIVATE test_faults)
 endif()
 
 if(NOT BKS_HOST_CPU STREQUAL "x86_64")

@@ -1,37 +1,9 @@
 /* Each allocation and mapping fails in turn, alone and with all that follow it. */
-#include <errno.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/faults.h"
 #include "visible.h"
-
-static long countdown = -1;
-static bool keeps_failing, has_failed;
-
-static bool must_fail(void) {
-    if (countdown) {
-        countdown -= countdown > 0;
-        return false;
-    }
-    countdown = keeps_failing ? 0 : -1;
-    errno = ENOMEM;
-    return has_failed = true;
-}
-
-#define WRAP(type, name, failure, parameters, ...)                                                 \
-    type __real_##name parameters;                                                                 \
-    type __wrap_##name parameters { return must_fail() ? (failure) : __real_##name(__VA_ARGS__); }
-
-WRAP(void *, malloc, NULL, (size_t size), size)
-WRAP(void *, calloc, NULL, (size_t count, size_t size), count, size)
-WRAP(void *, realloc, NULL, (void *old, size_t size), old, size)
-WRAP(int, mprotect, -1, (void *at, size_t size, int access), at, size, access)
-WRAP(void *, mmap, MAP_FAILED,
-     (void *at, size_t size, int access, int flags, int file, off_t offset), at, size, access,
-     flags, file, offset)
-WRAP(void *, mremap, MAP_FAILED, (void *at, size_t old, size_t size, int flags, void *to), at, old,
-     size, flags, to)
 
 static char folder[] = "/tmp/backstair-test-XXXXXX";
 static char dump_path[64];
@@ -41,14 +13,13 @@ static off_t dump_size(void) {
     return stat(dump_path, &status) ? 0 : status.st_size;
 }
 
-/* Runs a call under the countdown. If that fails it, runs it again with memory to spare. */
+/* Runs a call with a failure armed. If it fails, runs it again with memory to spare. */
 #define ATTEMPT(call, after_failure)                                                               \
     do {                                                                                           \
         bks_error error;                                                                           \
         if ((call) == BKS_OK)                                                                      \
             break;                                                                                 \
-        assert_true(has_failed);                                                                   \
-        countdown = -1;                                                                            \
+        assert_true(faults_disarm());                                                              \
         assert_status(error.status, BKS_ERROR_NO_MEMORY);                                          \
         after_failure;                                                                             \
         assert_ok(call);                                                                           \
@@ -96,7 +67,7 @@ static void live_a_life(bks_backing backing, unsigned publish) {
     /* A retire cannot fail. At worst debuggers lose its neighbours until the next change. */
     assert_ok(bks_jit_retire(jit, &regions[1], 1, NULL));
     assert_visible(&regions[1], false, false);
-    countdown = -1;
+    faults_disarm();
     assert_ok(bks_jit_retire(jit, &regions[0], 1, NULL));
     assert_visible(&regions[2], true, gdb);
     bks_jit_destroy(jit);
@@ -105,11 +76,9 @@ static void live_a_life(bks_backing backing, unsigned publish) {
 
 static void fail_each(bks_backing backing, unsigned publish) {
     long position = 0;
-    for (has_failed = true; has_failed; position++) {
+    for (; !position || faults_struck(); position++) {
         for (int mode = 0; mode < 2; mode++) {
-            keeps_failing = mode;
-            has_failed = false;
-            countdown = position;
+            faults_arm(FAULT_MEMORY | FAULT_MAPPING, position, mode);
             live_a_life(backing, publish);
         }
     }
