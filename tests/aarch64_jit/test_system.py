@@ -9,7 +9,7 @@ import runpy
 import pytest
 
 from support import aarch64, perf
-from support.harness import CACHE, ROOT, run, tool
+from support.harness import CACHE, ROOT, missing, run, tool
 
 # These programs are cross-built, so the sanitized build has no part in them.
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
@@ -49,7 +49,11 @@ def kernel_image(fetch_kernel):
         (CACHE / "kernel-dumps").mkdir(parents=True, exist_ok=True)
         with open(CACHE / "kernel-dumps/lock", "w") as lock:  # the kernel tests fetch it too
             fcntl.flock(lock, fcntl.LOCK_EX)
-            fetch_kernel(KERNEL, "arm64", CACHE / "kernels")
+            try:
+                fetch_kernel(KERNEL, "arm64", CACHE / "kernels")
+            except SystemExit as failure:
+                assert "apt's sources lack" in str(failure)
+                missing(KERNEL)
     return next(path for path in (CACHE / "kernels" / KERNEL).rglob("vmlinuz*") if path.is_file())
 
 

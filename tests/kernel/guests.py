@@ -46,8 +46,11 @@ def dumps(name):
             shutil.which("mkfs.xfs") or harness.tool("/sbin/mkfs.xfs")
             for old in home.glob(f"{name}_*"):
                 shutil.rmtree(old)
-            harness.run(sys.executable, SCRIPT, folder, "--cache", harness.CACHE / "kernels",
-                        *GUESTS[name], timeout=560)
+            done = harness.run(sys.executable, SCRIPT, folder, "--cache", harness.CACHE / "kernels",
+                               *GUESTS[name], timeout=560, status=None)
+            if "apt's sources lack" in done.stderr:
+                harness.missing(f"the package of kernel {name}")
+            assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
             (folder / "complete").touch()
     return folder
 
