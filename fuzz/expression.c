@@ -24,7 +24,8 @@ static bks_status get_register(const void *context, uint64_t number, uint64_t *v
 static bks_status evaluate(bks_span code, const uint64_t *first, uint64_t *result) {
     unsigned reads = 0;
     const bks_memory memory = {&reads, read_memory, NULL};
-    const bks_expression_host host = {&memory, NULL, get_register};
+    uint64_t steps = 0;
+    const bks_expression_host host = {&memory, NULL, get_register, &steps};
     bks_fault fault = {0};
     bks_status status = bks_expression_evaluate(code, &host, first, result, &fault);
     FUZZ_CHECK((status == BKS_OK) == !fault.what);

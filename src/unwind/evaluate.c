@@ -1,5 +1,6 @@
 /* The one evaluator: a row and a frame in, the caller's frame out. */
 #include "format/dwarf/expression.h"
+#include "unwind/effort.h"
 #include "unwind/walker.h"
 
 bks_status bks_walker_load(const bks_walker *walker, uint64_t address, uint64_t *value) {
@@ -53,9 +54,13 @@ static bks_status compute(const bks_walker *walker, const bks_row *row, bks_rule
                           const uint64_t *cfa, uint64_t *word, bks_fault *fault) {
     if (rule.kind == BKS_RULE_EXPRESSION || rule.kind == BKS_RULE_AT_EXPRESSION) {
         const bks_memory memory = {bks_pointer(bks_address(walker)), read_for_expression, NULL};
-        const bks_expression_host host = {&memory, walker, get_by_number};
+        uint64_t steps = 0;
+        const bks_expression_host host = {&memory, walker, get_by_number, &steps};
         bks_span code = {row->programs[rule.source] + rule.offset, rule.size};
-        return bks_expression_evaluate(code, &host, cfa, word, fault);
+        bks_status status = bks_expression_evaluate(code, &host, cfa, word, fault);
+        BKS_TRY(bks_effort_spend(walker->target, steps * BKS_EFFORT_OF_EXPRESSION_STEP,
+                                 walker->frame.pc, fault));
+        return status;
     }
     if (rule.kind == BKS_RULE_REGISTER || rule.kind == BKS_RULE_AT_REGISTER)
         BKS_TRY(get_current(walker, rule.source, word, fault));

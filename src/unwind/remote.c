@@ -108,6 +108,7 @@ bks_status bks_target_refresh(bks_target *target, bks_error *error) {
         return BKS_OK;
     bks_remote *remote = (bks_remote *)target;
     forget(remote);
+    target->debt = 0;
     uint64_t anchors[BKS_REGISTRY_MAX_COPIES];
     size_t count = remote->regions.anchor_count;
     memcpy(anchors, remote->regions.anchors, sizeof anchors);

@@ -1,5 +1,6 @@
 /* One step of a walk: choose a row, evaluate it, and check that the result can be a frame. */
 #include "unwind/described.h"
+#include "unwind/effort.h"
 #include "unwind/fallback.h"
 #include "unwind/tables.h"
 
@@ -214,6 +215,7 @@ static void remember(bks_walker *walker, const choice *chosen) {
 bks_status bks_walker_step_uncached(bks_walker *walker) {
     if (walker->stop == BKS_STOP_NO_REGISTERS)
         return BKS_ERROR_UNAVAILABLE;
+    bks_effort_allow_step(walker->target);
     choice chosen;
     chosen.is_guess = chosen.in_region = false;
     bks_status status = choose(walker, &chosen);

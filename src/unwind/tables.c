@@ -2,6 +2,7 @@
 
 #include "format/orc/orc.h"
 #include "format/win64/win64.h"
+#include "unwind/effort.h"
 #include "unwind/landing.h"
 
 static bks_status search(bks_target *target, const bks_cfi *cfi, const bks_section *header,
@@ -40,6 +41,7 @@ BKS_NOINLINE static bks_status find_dwarf_row(bks_target *target, const bks_modu
     bks_cfi cfi;
     bks_fde fde;
     BKS_TRY(bks_module_find_fde(target, module, lookup, &cfi, &fde, fault));
+    BKS_TRY(bks_effort_spend(target, fde.cie.program.size + fde.program.size, pc, fault));
     BKS_TRY(bks_cfi_row(&cfi, &fde, lookup, row, fault));
     return bks_row_may_land(target->cpu, row) ? bks_check_landing(target, &fde, pc, fault) : BKS_OK;
 }

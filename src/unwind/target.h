@@ -24,6 +24,7 @@ struct bks_target {
     bks_memory memory;
     const bks_target_services *services;
     bool is_self;
+    uint64_t debt; /* see effort.h */
     /* Optional, for a target that knows its mappings: whether no code can run at `address`. */
     bool (*is_data)(const void *context, uint64_t address);
 };

@@ -51,6 +51,14 @@ with_expression steps_4097, 4097, DW_OP_nop
 with_expression entries_64, 64, DW_OP_dup
 with_expression entries_65, 65, DW_OP_dup
 
+/* Each frame of this one takes a quarter of a megabyte of instructions. */
+function laborious
+    .rept 1 << 14
+    .cfi_escape 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
+    .endr
+    .cfi_def_cfa_offset 8
+end laborious
+
 .macro remembering name, count
 function \name
     .rept \count

@@ -38,6 +38,19 @@ def test_moves_to_a_lower_stack(library, tmp_path):
     assert len(cut["frames"]) == 65 and "over 64 times" in cut["stop_detail"]
 
 
+@pytest.mark.parametrize("function, allowed", [("laborious", 1000), ("steps_4096", 13000)])
+def test_long_tables_at_every_frame(library, tmp_path, function, allowed):
+    core = Core().load_library(library)
+    core.stack(words(library.inside(function)) * 500_000 + words(library.inside("outermost")))
+    core.thread(library.inside(function), STACK + 8 * (500_000 - allowed))
+    core.thread(library.inside(function), STACK)
+    core.thread(library.inside("plain"), STACK + 8 * 500_000)
+    whole, cut, after = report(core, tmp_path, "--no-lines")["threads"]
+    assert (len(whole["frames"]), whole["stop"]) == (allowed + 2, "end_of_stack")
+    assert cut["stop"] == "bad_unwind_table" and "unusually long" in cut["stop_detail"]
+    assert after["stop"] == "end_of_stack"
+
+
 @pytest.mark.slow
 def test_a_million_frames(library, tmp_path):
     limit = 1 << 20

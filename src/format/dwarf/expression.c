@@ -177,6 +177,7 @@ bks_status bks_expression_evaluate(bks_span code, const bks_expression_host *hos
     for (unsigned steps = 0; bks_reader_left(&m.code) && !m.stack_failed; steps++) {
         if (steps == BKS_EXPRESSION_MAX_STEPS)
             return bks_fault_set(fault, BKS_ERROR_LIMIT, "an expression runs over 4096 steps", 0);
+        ++*host->steps;
         BKS_TRY(execute(&m, bks_read_u8(&m.code)));
     }
     if (m.stack_failed && m.depth == BKS_EXPRESSION_MAX_DEPTH)

@@ -11,6 +11,7 @@ typedef struct bks_expression_host {
     const bks_memory *memory;
     const void *context;
     bks_status (*get_register)(const void *context, uint64_t number, uint64_t *value);
+    uint64_t *steps; /* counts the operations that are run */
 } bks_expression_host;
 
 /* `first`, if not NULL, is pushed before the expression runs. */
