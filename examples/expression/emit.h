@@ -24,7 +24,7 @@ void emit_number(emitter *e, int64_t value);
 void emit_load(emitter *e, int slot);
 void emit_store(emitter *e, int slot);
 
-/* accumulator = slot OPERATOR accumulator. Division is never by zero. */
+/* accumulator = slot OPERATOR accumulator, which wraps around. Division is never by zero. */
 void emit_binary(emitter *e, int operator_sign, int slot);
 
 /* Calls whatever `target` holds at the time, with arguments from consecutive slots. */

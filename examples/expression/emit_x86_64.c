@@ -77,7 +77,10 @@ void emit_binary(emitter *e, int operator_sign, int slot) {
     } else if (operator_sign == '*') {
         PUT(e, REX_W, 0x0f, 0xaf, 0xc1); /* imul %rcx, %rax */
     } else if (operator_sign == '/') {
-        PUT(e, REX_W, 0x99, REX_W, 0xf7, 0xf9); /* cqto; idiv %rcx */
+        /* idiv traps on INT64_MIN / -1, where negating wraps around as the other operators do. */
+        PUT(e, REX_W, 0x83, 0xf9, 0xff, 0x75, 5); /* cmp $-1, %rcx; jne 1f */
+        PUT(e, REX_W, 0xf7, 0xd8, 0xeb, 5);       /* neg %rax; jmp 2f */
+        PUT(e, REX_W, 0x99, REX_W, 0xf7, 0xf9);   /* 1: cqto; idiv %rcx; 2: */
     } else {
         PUT(e, REX_W, 0x39, 0xc8);                  /* cmp %rcx, %rax */
         PUT(e, 0x0f, 0x9c, 0xc0, 0x0f, 0xb6, 0xc0); /* setl %al; movzbl %al, %eax */

@@ -16,6 +16,13 @@ def test_the_demo_prints_a_whole_trace_and_its_result():
     assert lines[-2:] == ["end_of_stack", str(144 * 144 // 12)]
 
 
+@pytest.mark.parametrize("a, b, quotient", [(-2**63, -1, -2**63), (7, -1, -7), (-7, 2, -3)])
+def test_division_truncates_and_wraps_around(tmp_path, a, b, quotient):
+    left, right = (f"({max(n + 1, 0)} - {max(-n - 1, 0)} - 1)" for n in (a, b))
+    (tmp_path / "divide.expr").write_text(f"main(n) = print({left} / {right})")
+    assert run(built("example-expression"), tmp_path / "divide.expr").stdout == f"{quotient}\n"
+
+
 @pytest.mark.parametrize("source, message", [
     ("main(n) =\n 1 / (n - n)", ":2: division by zero"),
     ("main(n) = f(n)", ":1: no such function"),
