@@ -47,8 +47,8 @@ static bool lands_on_x86(bks_target *target, const bks_fde *fde, uint64_t pc) {
 }
 
 #define ARM_RET 0xd65f03c0U
-
-static bool adds_register_to_sp(uint32_t word) { return (word & 0xffe0ffffU) == 0x8b2063ffU; }
+/* The register matters: gcc frees any large frame with x12. */
+#define ARM_ADD_X4_TO_SP 0x8b2463ffU
 
 static uint32_t arm_word(bks_target *target, const bks_fde *fde, uint64_t address) {
     uint32_t word;
@@ -66,7 +66,7 @@ static bool lands_on_arm(bks_target *target, const bks_fde *fde, uint64_t pc) {
     unsigned calls = 0;
     for (unsigned steps = 0; steps < LONGEST_APPROACH / SIZE && calls < 2; steps++) {
         uint32_t word = arm_word(target, fde, pc);
-        if (adds_register_to_sp(word))
+        if (word == ARM_ADD_X4_TO_SP)
             return arm_word(target, fde, pc + SIZE) == ARM_RET;
         bool jumps = word >> OFFSET_BITS == B, is_call = word >> OFFSET_BITS == BL;
         if (!word || ((word & 0x1c000000U) == BRANCH_GROUP && !jumps && !is_call))

@@ -97,6 +97,22 @@ def test_each_instruction_of_a_plt_and_a_veneer(tmp_path, linker, options):
     assert dict(zip(places, found.split())) == places, listing
 
 
+@pytest.mark.parametrize("register, found", [("x12", "0"), ("x4", "lost")])
+def test_the_end_of_a_large_frame_is_not_taken_for_a_throw(tmp_path, register, found):
+    source = f"""
+        .cfi_startproc
+        .cfi_def_cfa_offset 8192
+        add sp, sp, {register}
+        .cfi_def_cfa_offset 0
+        ret
+        ret
+        .cfi_endproc"""
+    harness.run(harness.tool("aarch64-linux-gnu-gcc"), "-shared", "-nostdlib", "-xassembler", "-",
+                "-Wl,--section-start=.text=0x100000", "-o", tmp_path / "large.so", input=source)
+    done = aarch64.run(aarch64.PLAIN.built("stubs"), tmp_path / "large.so", "100004")
+    assert done.stdout.split() == [found]
+
+
 def test_width_of_signatures_is_inferred_from_a_core(tmp_path):
     program = scenes.build(tmp_path / "built", scenes.SOURCES / "scenes.c", "-O1",
                            "-mbranch-protection=pac-ret+b-key", compiler="aarch64-linux-gnu-gcc")
