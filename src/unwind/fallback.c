@@ -1,5 +1,7 @@
 #include "unwind/fallback.h"
 
+#include "unwind/tables.h"
+
 enum { LONGEST_PATTERN = 16, FRAME_RECORD_SIZE = 16, LARGEST_GUESSED_FRAME = 1 << 24 };
 
 /* The bytes around a PC. Those at the edge of a mapping may be missing. */
@@ -184,4 +186,28 @@ bool bks_frame_pointer_row(const bks_walker *walker, bool promised, bks_row *row
     }
     row->flags = BKS_ROW_SIGNED;
     return promised || leads_to_call(walker, row) || leads_into_jit(walker, row);
+}
+
+static bool saves_frame_record(const bks_cpu *cpu, const bks_row *row) {
+    if (!bks_row_has(row, cpu->fp) || !bks_row_has(row, cpu->return_slot))
+        return false;
+    bks_rule fp = row->rules[cpu->fp], link = row->rules[cpu->return_slot];
+    return fp.kind == BKS_RULE_AT_CFA && link.kind == BKS_RULE_AT_CFA &&
+           (int64_t)link.offset - fp.offset == FRAME_RECORD_SIZE / 2;
+}
+
+BKS_NOINLINE void bks_correct_guessed_sp(const bks_walker *walker, bks_frame_state *caller) {
+    const bks_cpu *cpu = walker->target->cpu;
+    bks_row row;
+    uint64_t fp;
+    bks_fault ignored;
+    if (!bks_peek_row(walker->target, caller->pc - 1, &row) || !saves_frame_record(cpu, &row) ||
+        row.cfa.kind != BKS_RULE_REGISTER || row.cfa.source != cpu->sp ||
+        bks_walker_get(walker, caller, cpu->fp, &fp, &ignored) != BKS_OK)
+        return;
+    uint64_t sp = fp - (uint64_t)row.rules[cpu->fp].offset - (uint64_t)row.cfa.offset;
+    if (sp % FRAME_RECORD_SIZE || sp - caller->sp > LARGEST_GUESSED_FRAME)
+        return;
+    caller->sp = sp;
+    bks_frame_set_value(caller, cpu->sp, sp);
 }

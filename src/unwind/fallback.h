@@ -23,4 +23,8 @@ bool bks_wild_call_row(const bks_walker *walker, bks_row *row);
 /* The frame-pointer chain. Unless it is `promised`, the frame has to look right. */
 bool bks_frame_pointer_row(const bks_walker *walker, bool promised, bks_row *row);
 
+/* On AArch64 a frame record may lie anywhere in its frame, so the chain gives only the least that
+ * the caller's SP can be. If the caller's table says where its own record is, that gives the SP. */
+void bks_correct_guessed_sp(const bks_walker *walker, bks_frame_state *caller);
+
 #endif

@@ -174,6 +174,9 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const choice *chosen) 
         return stop_at_fault(walker, status);
     if (row->flags & BKS_ROW_SIGNED)
         caller.pc = bks_strip_signature(walker->target, caller.pc);
+    if (chosen->is_guess && walker->target->cpu->arch == BKS_ARCH_AARCH64 &&
+        chosen->method == BKS_METHOD_FRAME_POINTER && row->cfa.source == BKS_ARM_FP)
+        bks_correct_guessed_sp(walker, &caller);
 
     bool interrupted = row->flags & BKS_ROW_SIGNAL;
     uint64_t fix_state = walker->fix_state;

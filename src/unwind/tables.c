@@ -65,3 +65,14 @@ bks_status bks_module_find_row(bks_target *target, const bks_module *module, uin
     *method = BKS_METHOD_DWARF;
     return find_dwarf_row(target, module, pc, lookup, row, fault);
 }
+
+bool bks_peek_row(bks_target *target, uint64_t pc, bks_row *row) {
+    bks_module module;
+    bks_pin pin = NULL;
+    bks_method method;
+    bks_fault ignored;
+    bool found = bks_target_pin_module(target, pc, &module, &pin) == BKS_OK &&
+                 bks_module_find_row(target, &module, pc, false, row, &method, &ignored) == BKS_OK;
+    bks_registry_unpin(pin);
+    return found;
+}

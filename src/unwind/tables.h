@@ -17,4 +17,7 @@ bks_status bks_module_find_row(bks_target *target, const bks_module *module, uin
 bks_status bks_module_find_fde(bks_target *target, const bks_module *module, uint64_t pc,
                                bks_cfi *cfi, bks_fde *fde, bks_fault *fault);
 
+/* The row at `pc`, if a table has one. Nothing stays pinned, so its expressions must not be run. */
+bool bks_peek_row(bks_target *target, uint64_t pc, bks_row *row);
+
 #endif

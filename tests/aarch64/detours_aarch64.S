@@ -49,12 +49,13 @@ function \name
     ret
     .cfi_endproc
 
+/* As in gcc's code, the locals lie above the record. */
 function \name\()_without_table
     hint #\sign
-    stp x29, x30, [sp, #-16]!
+    stp x29, x30, [sp, #-48]!
     mov x29, sp
     blr x1
-    ldp x29, x30, [sp], #16
+    ldp x29, x30, [sp], #48
     hint #\authenticate
     ret
 .endm
