@@ -1,5 +1,7 @@
 """Each target's open and first use, while memory, mappings and descriptors run out."""
 
+import re
+
 import pytest
 
 from kernel.toy import Toy, flatten
@@ -24,6 +26,16 @@ def test_a_jit_alive_in_a_core_and_behind_custom_accessors(tmp_path):
         process.stdin.write(b"\n")
         assert process.wait(60) == 0
     assert "is whole" in starve("custom", core, in_libraries=None)
+
+
+@pytest.mark.unsanitized  # The programs are cross-built.
+def test_a_process_on_windows(wine):
+    with wine.running("windows_debuggee.exe") as process:
+        report = wine.run("starved_readers.exe", process.lines[1].split()[1], timeout=500).stdout
+        assert "wörker" in report and "generated" in report and "end_of_stack" in report
+        assert int(re.search(r"complaints (\d+)", report)[1]) > 50
+        process.stdin.close()  # A process that was left suspended would not see this.
+        assert process.wait(60) == 0
 
 
 def test_debug_files(nest):

@@ -39,16 +39,6 @@ static void expect_no_files(const char *folder) {
     TRIAL_EXPECT(FindFirstFileA(pattern, &entry) == INVALID_HANDLE_VALUE);
 }
 
-/* Handles are numbered from the lowest that is free, so a leak moves the last of a few new ones. */
-static HANDLE probe_handles(void) {
-    HANDLE events[8];
-    for (int i = 0; i < 8; i++)
-        events[i] = CreateEventW(NULL, FALSE, FALSE, NULL);
-    for (int i = 0; i < 8; i++)
-        CloseHandle(events[i]);
-    return events[7];
-}
-
 static size_t reserved_bytes(void) {
     MEMORY_BASIC_INFORMATION info;
     size_t total = 0;

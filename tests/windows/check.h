@@ -40,6 +40,16 @@ __attribute__((always_inline)) static inline int system_trace(DWORD skip, void *
     return count;
 }
 
+/* Handles are numbered from the lowest that is free, so a leak moves the last of a few new ones. */
+static inline HANDLE probe_handles(void) {
+    HANDLE events[8];
+    for (int i = 0; i < 8; i++)
+        events[i] = CreateEventW(NULL, FALSE, FALSE, NULL);
+    for (int i = 0; i < 8; i++)
+        CloseHandle(events[i]);
+    return events[7];
+}
+
 typedef struct test_case {
     const char *name;
     void (*run)(void);

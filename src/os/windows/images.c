@@ -50,8 +50,10 @@ HMODULE *bks_windows_list_images(HANDLE process, size_t *count) {
 
 char *bks_windows_image_path(HANDLE process, HMODULE image) {
     wchar_t *wide = malloc(LONGEST_PATH * sizeof *wide);
-    if (!wide)
+    if (!wide) {
+        SetLastError(ERROR_OUTOFMEMORY);
         return NULL;
+    }
     DWORD length = process == GetCurrentProcess()
                        ? GetModuleFileNameW(image, wide, LONGEST_PATH)
                        : GetModuleFileNameExW(process, image, wide, LONGEST_PATH);

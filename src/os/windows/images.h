@@ -9,7 +9,7 @@
  * error set. Thread-safe. */
 HMODULE *bks_windows_list_images(HANDLE process, size_t *count);
 
-/* The path of one of them, to free(), or NULL. Thread-safe. */
+/* The path of one of them, to free(), or NULL with GetLastError() set. Thread-safe. */
 char *bks_windows_image_path(HANDLE process, HMODULE image);
 
 /* Parses an image of this process that stays loaded meanwhile. Signal-safe. */

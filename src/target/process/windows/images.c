@@ -17,7 +17,10 @@ static bool is_same_image(const bks_pe *a, const bks_pe *b) {
 static void describe(bks_process *process, const bks_pe *loaded, uint64_t base,
                      bks_process_image *image) {
     bks_pe on_disk;
-    bool has_file = image->path && bks_os_map_file(image->path, &image->file, NULL) == BKS_OK;
+    bks_error error = {.status = BKS_OK};
+    bool has_file = image->path && bks_os_map_file(image->path, &image->file, &error) == BKS_OK;
+    if (bks_is_host_failure(&error))
+        bks_process_warn(process, "%s", error.message);
     if (has_file && bks_pe_parse(image->file, BKS_PE_FILE, &on_disk, NULL) == BKS_OK &&
         is_same_image(loaded, &on_disk)) {
         bks_pe_describe(&on_disk, base, &image->module);
@@ -47,7 +50,9 @@ static void add_image(bks_process *process, HMODULE handle) {
     bks_process_image *image = bks_write_zeros(&process->images, sizeof *image);
     if (!image)
         return;
+    SetLastError(ERROR_SUCCESS);
     image->path = bks_windows_image_path(process->handle, handle);
+    process->is_starved |= !image->path && GetLastError() == ERROR_OUTOFMEMORY;
     describe(process, &loaded, base, image);
     image->module.name = image->path;
 

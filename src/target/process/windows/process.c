@@ -6,7 +6,7 @@
 
 #include "target/options.h"
 
-enum { PAGE = 4096, MAX_WARNINGS = 100 };
+enum { PAGE = 4096, MAX_WARNINGS = 256 };
 
 static const char *warning_at(void *context, size_t index) {
     const bks_writer *warnings = &((bks_process *)context)->warnings;
@@ -15,16 +15,22 @@ static const char *warning_at(void *context, size_t index) {
 
 void bks_process_warn(bks_process *process, const char *format, ...) {
     enum { LONGEST = 512 };
-    char *text = warning_at(process, MAX_WARNINGS - 1) ? NULL : malloc(LONGEST);
+    if (warning_at(process, MAX_WARNINGS))
+        return;
+    bool is_last = warning_at(process, MAX_WARNINGS - 1);
+    char *text = malloc(LONGEST);
     char **slot = text ? (char **)bks_write_zeros(&process->warnings, sizeof text) : NULL;
     if (!slot) {
         free(text);
+        process->is_starved = true;
         return;
     }
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(text, LONGEST, format, arguments);
     va_end(arguments);
+    if (is_last)
+        memcpy(text, BKS_FURTHER_WARNINGS, sizeof BKS_FURTHER_WARNINGS);
     *slot = text;
 }
 
@@ -32,12 +38,16 @@ static bool read_now(const bks_process *process, uint64_t address, void *buffer,
     return ReadProcessMemory(process->handle, bks_pointer(address), buffer, length, NULL);
 }
 
+/* A page that is not kept would be read later, when its thread has run on. */
 static const uint8_t *kept_page(bks_process *process, uint64_t address) {
     uint8_t *page = bks_map_get(&process->pages, address);
-    if (page || !process->keeps_pages || !(page = malloc(PAGE)))
+    if (page || !process->keeps_pages)
         return page;
-    if (read_now(process, address, page, PAGE) && bks_map_put(&process->pages, address, page))
+    page = malloc(PAGE);
+    bool is_unmapped = page && !read_now(process, address, page, PAGE);
+    if (page && !is_unmapped && bks_map_put(&process->pages, address, page))
         return page;
+    process->is_starved |= !is_unmapped;
     free(page);
     return NULL;
 }
@@ -94,6 +104,7 @@ static void forget(bks_process *process) {
     for (size_t i = 0; warning_at(process, i); i++)
         free(((char **)process->warnings.data)[i]);
     bks_writer_deinit(&process->warnings);
+    process->is_starved = false;
 }
 
 static bks_status refresh(void *context, bks_error *error) {
@@ -102,7 +113,9 @@ static bks_status refresh(void *context, bks_error *error) {
     if (WaitForSingleObject(process->handle, 0) == WAIT_OBJECT_0)
         return bks_fail(error, BKS_ERROR_NOT_FOUND, "process %lu has exited", process->id);
     BKS_TRY(bks_process_scan_images(process, error));
-    return process->takes_snapshots ? bks_process_snapshot_threads(process, error) : BKS_OK;
+    if (process->takes_snapshots)
+        BKS_TRY(bks_process_snapshot_threads(process, error));
+    return process->is_starved ? bks_fail_no_memory(error) : BKS_OK;
 }
 
 static void destroy(void *context) {

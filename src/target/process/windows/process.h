@@ -26,6 +26,7 @@ typedef struct bks_process {
     DWORD id;
     bool takes_snapshots;
     bool keeps_pages; /* the threads are suspended */
+    bool is_starved;  /* a part of the snapshot was lost for lack of memory */
     bks_target *target;
     bks_map pages;
     bks_writer images, threads; /* arrays */

@@ -16,13 +16,15 @@ static bool is_listed(const bks_process *process, DWORD id) {
     return false;
 }
 
-static char *name_of(HANDLE thread) {
+static char *name_of(bks_process *process, HANDLE thread) {
     typedef HRESULT(WINAPI * get_description)(HANDLE, wchar_t **);
     bks_windows_function get = bks_windows_find_function(L"kernelbase.dll", "GetThreadDescription");
     wchar_t *wide = NULL;
     if (!get || FAILED(((get_description)get)(thread, &wide)))
         return NULL;
-    char *name = wide && *wide ? bks_windows_narrow(wide, -1) : NULL;
+    char *name = NULL;
+    if (wide && *wide && !(name = bks_windows_narrow(wide, -1)))
+        process->is_starved = true;
     LocalFree(wide);
     return name;
 }
@@ -79,7 +81,9 @@ static void keep_stack(bks_process *process, const bks_thread *thread) {
     bks_cursor_init_thread(&cursor, process->target, thread, BKS_WALK_GUESS);
     for (int frames = 0; frames < MAX_FRAMES; frames++) {
         uint64_t low = bks_cursor_sp(&cursor);
-        if (bks_cursor_step(&cursor) != BKS_OK)
+        bks_status status = bks_cursor_step(&cursor);
+        process->is_starved |= status == BKS_ERROR_NO_MEMORY;
+        if (status != BKS_OK)
             return;
         uint64_t high = bks_cursor_sp(&cursor);
         uint8_t byte;
@@ -109,7 +113,7 @@ bks_status bks_process_snapshot_threads(bks_process *process, bks_error *error) 
     for (size_t i = 0; (each = bks_process_thread_at(process, i)); i++) {
         if (!each->handle)
             continue;
-        each->thread.name = each->name = name_of(each->handle);
+        each->thread.name = each->name = name_of(process, each->handle);
         CloseHandle(each->handle);
         each->handle = NULL;
     }
