@@ -63,8 +63,11 @@ static bool maps_tell_code_from_data(void) {
 }
 
 TEST(nothing_is_writable_and_executable) {
+#ifndef __x86_64__
     if (!maps_tell_code_from_data())
         skip();
+#endif
+    assert_true(maps_tell_code_from_data());
     check_protection(BKS_BACKING_DUAL, 0);
     check_protection(BKS_BACKING_DUAL, BKS_PUBLISH_GDB);
     check_protection(BKS_BACKING_PAGES, 0);
