@@ -6,20 +6,10 @@
 
 #include "containers/checks.h"
 #include "image/elf/elf.h"
+#include "support/one_module.h"
 
 /* Where the seeds have their code. */
 enum { CODE = 0x1000, CODE_SIZE = 0x180, STRIDE = 11 };
-
-static bks_status read_nothing(void *context, uint64_t address, void *buffer, size_t length) {
-    (void)context, (void)address, (void)buffer, (void)length;
-    return BKS_ERROR_UNMAPPED;
-}
-
-static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
-    (void)pc;
-    *module = *(const bks_module *)context;
-    return BKS_OK;
-}
 
 static bks_module describe(bks_span file) {
     enum { PE_BASE = 0x10000 };
@@ -37,10 +27,6 @@ static bks_module describe(bks_span file) {
 }
 
 void fuzz_one(bks_span input) {
-    static const bks_accessors accessors = {.size = sizeof accessors,
-                                            .arch = BKS_ARCH_X86_64,
-                                            .read = read_nothing,
-                                            .find_module = find_module};
     const bks_symbolizer_options options = {.size = sizeof options,
                                             .sysroot = SANDBOX_FOLDER,
                                             .search = (const char *[]){SANDBOX_FOLDER},
@@ -49,7 +35,7 @@ void fuzz_one(bks_span input) {
     bks_module module = describe(sandbox_enter(input));
     bks_target *target;
     bks_symbolizer *symbolizer;
-    FUZZ_CHECK(bks_target_create(&accessors, &module, &target, NULL) == BKS_OK);
+    FUZZ_CHECK(bks_target_create(&one_module, &module, &target, NULL) == BKS_OK);
     FUZZ_CHECK(bks_symbolizer_create(target, &options, &symbolizer, NULL) == BKS_OK);
     for (uint64_t at = CODE; at < CODE + CODE_SIZE; at += STRIDE)
         (void)check_symbol(symbolizer, module.base + at);

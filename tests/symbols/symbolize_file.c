@@ -6,16 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bks_status read_nothing(void *context, uint64_t address, void *buffer, size_t length) {
-    (void)context, (void)address, (void)buffer, (void)length;
-    return BKS_ERROR_UNMAPPED;
-}
-
-static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
-    (void)pc;
-    *module = *(const bks_module *)context;
-    return BKS_OK;
-}
+#include "support/one_module.h"
 
 static bks_section read_object(const char *path) {
     static char bytes[1 << 20];
@@ -36,14 +27,10 @@ int main(int count, char **arguments) {
         module.path = arguments[1];
         module.base = strtoull(arguments[2], NULL, 0);
     }
-    bks_accessors accessors = {.size = sizeof accessors,
-                               .arch = BKS_ARCH_X86_64,
-                               .read = read_nothing,
-                               .find_module = find_module};
     bks_symbolizer_options options = {.size = sizeof options, .provider = bks_libdw_provider()};
     bks_target *target;
     bks_symbolizer *symbolizer;
-    if (bks_target_create(&accessors, &module, &target, NULL) != BKS_OK ||
+    if (bks_target_create(&one_module, &module, &target, NULL) != BKS_OK ||
         bks_symbolizer_create(target, &options, &symbolizer, NULL) != BKS_OK)
         return 1;
     for (char line[64]; fgets(line, sizeof line, stdin); putchar('\n')) {
