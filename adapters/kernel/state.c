@@ -5,7 +5,7 @@
 #include "arch.h"
 #include "vmcoreinfo.h"
 
-enum { MAX_WARNINGS = 32, MAX_BTF_SIZE = 1 << 26, USUAL_STACK_SIZE = 16384 };
+enum { MAX_WARNINGS = 256, MAX_BTF_SIZE = 1 << 26, USUAL_STACK_SIZE = 16384 };
 
 void kernel_warn(kernel *self, const char *format, ...) {
     char text[512] = "further warnings are left out";

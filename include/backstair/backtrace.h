@@ -13,7 +13,7 @@ typedef enum bks_stop BKS_INT_ENUM {
     BKS_STOP_FRAME_LIMIT = 2,      /* there was no room for more frames */
     BKS_STOP_NO_MODULE = 3,        /* the PC lies in no known module or JIT region */
     BKS_STOP_NO_TABLE = 4,         /* its module has no unwind table for the PC */
-    BKS_STOP_BAD_TABLE = 5,        /* the table is broken, or of an unknown version */
+    BKS_STOP_BAD_TABLE = 5,        /* the table is broken, too costly or of an unknown version */
     BKS_STOP_UNMAPPED = 6,         /* the frame lies in memory that is not mapped */
     BKS_STOP_NOT_IN_DUMP = 7,      /* the frame lies in memory that the dump lacks */
     BKS_STOP_UNKNOWN_REGISTER = 8, /* the table needs a register whose value is lost */

@@ -11,9 +11,9 @@ BKS_BEGIN_DECLS
  * Thread-safe. */
 BKS_API const bks_symbol_provider *bks_libdw_provider(void);
 
-/* Demangles a C++ or Rust name into `buffer`. Returns false if the name is not mangled, the result
- * does not fit, or the adapter was built without libiberty. It takes up to 200 KB of stack for the
- * longest names. Signal-safe. */
+/* Demangles a C++ or Rust name into `buffer`. Returns false if the name is not mangled or is over
+ * 1,024 bytes long, the result does not fit, or the adapter was built without libiberty. It takes
+ * up to 200 KB of stack for the longest names. Signal-safe. */
 BKS_API bool bks_libdw_demangle(const char *name, char *buffer, size_t capacity);
 
 BKS_END_DECLS

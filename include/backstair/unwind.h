@@ -60,8 +60,8 @@ BKS_API bks_target *bks_cursor_target(const bks_cursor *cursor);
 BKS_API uint64_t bks_cursor_pc(const bks_cursor *cursor);
 BKS_API uint64_t bks_cursor_sp(const bks_cursor *cursor);
 
-/* False in an interrupted frame. If true, look up names and lines at the PC less one. Signal-safe.
- */
+/* False in an interrupted frame. If true, look up names and lines at the PC less one.
+ * Signal-safe. */
 BKS_API bool bks_cursor_at_return_address(const bks_cursor *cursor);
 
 /* Signal-safe. */
