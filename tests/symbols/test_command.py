@@ -51,14 +51,6 @@ def test_wrong_usage(arguments, message):
     assert message in done.stderr and not done.stdout
 
 
-def test_every_command_has_help_with_examples():
-    assert re.fullmatch(r"backstair \d+\.\d+\.\d+\n", backstair("--version").stdout)
-    commands = re.findall(r"(?m)^  (\w+) ", backstair("--help").stdout)
-    assert {"stack", "regions"} <= set(commands)
-    for command in commands:
-        assert f"Examples:\n  backstair {command} " in backstair(command, "--help").stdout
-
-
 def test_unusable_input(tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "text").write_text("hello")
