@@ -180,6 +180,17 @@ def test_modules_that_share_a_table_of_names(tmp_path):
     assert first_names(done) == ["named"] * 63 + [None] * 7 and "limit is 256 MiB" in done.stderr
 
 
+def test_a_module_ends_where_it_says_though_a_segment_wraps(run):
+    library = elf(ET_DYN, b"", [SEGMENT.pack(PT_LOAD, 5, 0, 0, 0, PAGE, size, PAGE)
+                                for size in (PAGE, 2**64 - PAGE)]).ljust(PAGE, b"\0")
+    notes = (thread_note(BASE + 8) + thread_note(2 * BASE)
+             + note(NT_FILE, words(1, PAGE, BASE, BASE + PAGE, 0) + b"/gone.so\0"))
+    done = run("stack", elf(ET_CORE, library + notes, [segment(PT_NOTE, PAGE, 0, len(notes)),
+                                                       segment(PT_LOAD, 0, BASE, PAGE)]))
+    assert ["module" in thread["frames"][0]
+            for thread in json.loads(done.stdout)["threads"]] == [True, False]
+
+
 def core_with_gdb_list(folder, memory, objects, pcs):
     """`objects` has an offset in `memory` and a size for each entry of the list."""
     harness.run(harness.tool("gcc"), "-shared", "-nostdlib", "-xassembler", "-", "-o",

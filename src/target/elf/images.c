@@ -17,7 +17,8 @@ static size_t count_at_or_below(const bks_writer *list, uint64_t address) {
 }
 
 static bool covers(const bks_image *image, uint64_t address) {
-    if (!image->segments.size)
+    /* A damaged segment can wrap around, or lie askew of the pages. */
+    if (!image->segments.size || address >= image->module.end)
         return address < image->module.end;
     for (size_t i = 0; i < BKS_ITEM_COUNT(image->segments, bks_elf_segment); i++) {
         const bks_elf_segment *segment = &BKS_ITEMS(image->segments, bks_elf_segment)[i];
