@@ -107,9 +107,12 @@ bool bks_last_stack_meet(bks_last_stack *stack, bks_trace *trace) {
     return false;
 }
 
-/* Puts fresh frames 1 to count - 1 before the kept ones, as far as there is room. */
+/* Puts fresh frames 1 to count - 1 before the kept ones, as far as there is room. The kept ones
+ * at most double, so that stacks that never repeat cost little copying. */
 static void keep_fresh(bks_last_stack *stack, const bks_trace *trace, size_t count) {
-    size_t moved = bks_min(count - 1, stack->first - (END - BKS_STACK_MOST_KEPT));
+    enum { FEWEST = 8 };
+    size_t kept = END - stack->first;
+    size_t moved = bks_min(bks_min(count - 1, bks_max(kept, FEWEST)), BKS_STACK_MOST_KEPT - kept);
     if (!count || !moved)
         return;
     size_t from = count - moved;

@@ -17,7 +17,7 @@
 
 enum {
     BKS_STACK_END = 304,
-    BKS_STACK_LOOKAHEAD = 6, /* a trace may write this far past its last fresh frame */
+    BKS_STACK_LOOKAHEAD = 4, /* a trace may write this far past its last fresh frame */
     BKS_STACK_MOST_KEPT = 256,
     BKS_STACK_PLACES = 1024
 };
