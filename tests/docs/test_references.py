@@ -158,3 +158,8 @@ def test_every_reason_and_method_is_explained_by_its_json_name(table):
     source = source_text("src/unwind/names.c")
     names = re.findall(rf'\[BKS_{table}_(?!NONE)\w+\] = "(\w+)"', source)
     assert names and not set(names) - set(Page(ROOT / "docs/walking.md").spans)
+
+
+def test_the_chart_shows_the_table():
+    drawn = run(ROOT / "bench/unwind/chart.py").stdout
+    assert drawn == (ROOT / "docs/performance.svg").read_text() and "jit, random" in drawn
