@@ -98,9 +98,11 @@ void image_close(image *file) {
 }
 
 void *image_allocate(image *file, size_t size) {
-    void *buffer = file->buffer_count < IMAGE_MAX_BUFFERS ? malloc(size ? size : 1) : NULL;
-    if (buffer)
-        file->buffers[file->buffer_count++] = buffer;
+    char *buffer = file->buffer_count < IMAGE_MAX_BUFFERS ? malloc(size + 1) : NULL;
+    if (!buffer)
+        return NULL;
+    buffer[size] = 0;
+    file->buffers[file->buffer_count++] = buffer;
     return buffer;
 }
 
@@ -197,6 +199,22 @@ static const char *prepare(bks_symbol_sink *sink, image *file, Elf_Scn *section,
     return problem;
 }
 
+void end_string_sections(Dwarf *dwarf) {
+    const image view = {.elf = dwarf_getelf(dwarf)};
+    static const char *const names[] = {".debug_str",  ".debug_line_str",  ".debug_str.dwo",
+                                        ".zdebug_str", ".zdebug_line_str", ".zdebug_str.dwo"};
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(view.elf, section));) {
+        GElf_Shdr header;
+        const char *name = describe(&view, section, &header);
+        for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+            Elf_Data *data = strcmp(name, names[i]) == 0 ? elf_getdata(section, NULL) : NULL;
+            const char *last = data && data->d_buf ? memrchr(data->d_buf, 0, data->d_size) : NULL;
+            if (data)
+                data->d_size = last ? (size_t)(last - (const char *)data->d_buf) + 1 : 0;
+        }
+    }
+}
+
 bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
     unsigned taken = 0;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
@@ -219,7 +237,9 @@ bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
     }
     warn_of_shortage(sink);
     file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    if (!file->dwarf)
+    if (file->dwarf)
+        end_string_sections(file->dwarf);
+    else
         warn(sink, "%s: cannot use its DWARF: %s", file->name, dwarf_errmsg(-1));
     return file->dwarf != NULL;
 }

@@ -35,7 +35,7 @@ void image_close(image *file);
 /* Everything is mapped, so this can follow image_begin_dwarf(), and must if there are many. */
 void image_close_descriptor(image *file);
 
-/* Memory that is freed with the image, or NULL. */
+/* Memory that is freed with the image, or NULL. A NUL follows it, to end any string within. */
 void *image_allocate(image *file, size_t size);
 
 byte_span image_bytes(const image *file);
@@ -49,6 +49,9 @@ byte_span image_section(const image *file, const char *name);
 /* Decompresses and relocates the sections that a lookup reads, hides the others from libdw, and
  * sets file->dwarf. Warns if it cannot. */
 bool image_begin_dwarf(bks_symbol_sink *sink, image *file);
+
+/* libdw 0.188 trusts a table of strings to end in a NUL. This cuts each after its last one. */
+void end_string_sections(Dwarf *dwarf);
 
 /* If the file is a PE image with DWARF, makes file->elf a view of that and gives its link address.
  */

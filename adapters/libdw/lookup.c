@@ -181,6 +181,7 @@ static void find_split_unit(bks_symbol_sink *sink, const lookup *index, unit *u)
         return;
     }
     u->tree = split;
+    end_string_sections(dwarf_cu_getdwarf(split.cu));
     dwarf_new_oom_handler(dwarf_cu_getdwarf(split.cu), leave_libdw);
     /* No real .dwo has a .gnu_debugaltlink, and libdw would follow a forged one unchecked. */
     dwarf_setalt(dwarf_cu_getdwarf(split.cu), dwarf_cu_getdwarf(split.cu));

@@ -312,6 +312,19 @@ def test_dwarf_that_multiplies_the_work(tmp_path, abbreviation, count, value, is
     assert ("more ranges than bytes" in done.stderr) == (abbreviation == 5)
 
 
+@pytest.mark.parametrize("compression", ["none", "zlib", "zlib-gnu"])
+@pytest.mark.parametrize("end, name", [("\\0", "n" * 100), ("", "")], ids=["ended", "endless"])
+def test_a_dwarf_string_must_end_within_its_section(tmp_path, compression, end, name):
+    text = (DWARF.format(abbreviation=0, count=0, value=0).replace("0x03, 0x08", "0x03, 0x0e")
+            .replace('.asciz "named"', ".long 0")
+            + f'.section .debug_str, ""\n.ascii "{"n" * 100}{end}"\n')
+    harness.run(harness.tool("gcc"), "-shared", "-nostdlib", "-Wl,-Ttext=0x1000,-x", "-xassembler",
+                f"-Wl,--compress-debug-sections={compression}", "-", "-o", tmp_path / "input",
+                input=text)
+    done = harness.run(harness.built("symbolize_file"), tmp_path / "input", 0, input="0x1004\n")
+    assert done.stdout.split("\t")[0] == name
+
+
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):
     harness.built("libbackstair-kernel.so")
