@@ -13,6 +13,7 @@
 #endif
 
 enum { SECTION_ZLIB = 1, SECTION_ZSTD = 2, MAX_XZ_SIZE = 256 << 20 };
+enum { MAX_XZ_DECODER = 80 << 20 }; /* xz -9 needs 65 MiB */
 
 static const char damaged[] = "its compressed data is damaged";
 
@@ -46,24 +47,44 @@ const char *inflate_section(uint32_t type, byte_span packed, void *plain, size_t
 #endif
 }
 
+#ifdef HAVE_LZMA
+/* The buffer grows only when it is full. liblzma 5.4's one-call decoder asks for a larger one when
+ * the input is merely cut short. */
+static const char *decode_xz(lzma_stream *stream, uint8_t **plain) {
+    for (size_t wanted = 8 * stream->avail_in + 4096; stream->total_out < MAX_XZ_SIZE;
+         wanted *= 2) {
+        size_t capacity = wanted < MAX_XZ_SIZE ? wanted : MAX_XZ_SIZE;
+        uint8_t *larger = realloc(*plain, capacity);
+        if (!larger)
+            return "out of memory";
+        *plain = larger;
+        stream->next_out = larger + stream->total_out;
+        stream->avail_out = capacity - stream->total_out;
+        lzma_ret result = lzma_code(stream, LZMA_FINISH);
+        if (result == LZMA_STREAM_END)
+            return NULL;
+        if (result == LZMA_MEM_ERROR)
+            return "out of memory";
+        if (result != LZMA_OK || stream->avail_out)
+            return damaged;
+    }
+    return "it is over the limit of 256 MiB";
+}
+#endif
+
 const char *inflate_xz(byte_span packed, uint8_t **plain, size_t *size) {
     *plain = NULL;
     *size = 0;
 #ifdef HAVE_LZMA
-    for (size_t wanted = 8 * packed.size + 4096, capacity = 0; capacity < MAX_XZ_SIZE;
-         wanted *= 4) {
-        capacity = wanted < MAX_XZ_SIZE ? wanted : MAX_XZ_SIZE;
-        free(*plain);
-        if (!(*plain = malloc(capacity)))
-            return "out of memory";
-        uint64_t memory_limit = MAX_XZ_SIZE;
-        size_t consumed = 0;
-        lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.data, &consumed,
-                                                    packed.size, *plain, size, capacity);
-        if (result != LZMA_BUF_ERROR)
-            return result == LZMA_OK ? NULL : damaged;
-    }
-    return "it is over the limit of 256 MiB";
+    lzma_stream stream = LZMA_STREAM_INIT;
+    if (lzma_stream_decoder(&stream, MAX_XZ_DECODER, 0) != LZMA_OK)
+        return "out of memory";
+    stream.next_in = packed.data;
+    stream.avail_in = packed.size;
+    const char *problem = decode_xz(&stream, plain);
+    *size = stream.total_out;
+    lzma_end(&stream);
+    return problem;
 #else
     (void)packed;
     return "this build lacks liblzma";

@@ -2,6 +2,7 @@
 their entries share bytes or only claim a size. Those must stay within a cap."""
 
 import json
+import lzma
 import resource
 import struct
 
@@ -323,6 +324,16 @@ def test_a_dwarf_string_must_end_within_its_section(tmp_path, compression, end, 
                 input=text)
     done = harness.run(harness.built("symbolize_file"), tmp_path / "input", 0, input="0x1004\n")
     assert done.stdout.split("\t")[0] == name
+
+
+def test_minidebuginfo_that_is_cut_short(tmp_path):
+    names, packed = b"\0.gnu_debugdata\0", lzma.compress(bytes(range(256)), preset=0)[:-20]
+    (tmp_path / "input").write_bytes(elf(ET_DYN, names + packed, sections=[
+        bytes(SECTION.size), section(SHT_PROGBITS, len(names), len(packed), name=1),
+        section(SHT_STRTAB, 0, len(names))]))
+    done = harness.run(harness.built("symbolize_file"), tmp_path / "input", 0, input="0x1004\n",
+                       preexec_fn=cap)
+    assert "its compressed data is damaged" in done.stderr
 
 
 @pytest.fixture(scope="module")
