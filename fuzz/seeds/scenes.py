@@ -35,6 +35,10 @@ lands: .cfi_startproc
 .cfi_def_cfa 6, 16; .cfi_offset 0, -32; .cfi_offset 1, -24
 .byte 0xe8, 0, 0, 0, 0, 0x48, 0x8b, 0x6d, 0x00, 0x48, 0x89, 0xcc, 0x59, 0xff, 0xe1, 0xcc
 .cfi_endproc
+lands_on_aarch64: .cfi_startproc
+.cfi_offset 0, -32; .cfi_offset 1, -24; .cfi_offset 2, -16; .cfi_offset 3, -8
+.long 0x94000000, 0x14000001, 0x8b2463ff, 0xd65f03c0
+.cfi_endproc
 outermost: .cfi_startproc
 .cfi_undefined 16; .cfi_undefined 30
 nop; .cfi_endproc
