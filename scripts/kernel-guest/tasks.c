@@ -19,7 +19,8 @@
 
 #include "guest.h"
 
-enum { FILE_COUNT = 8, FILE_SIZE = 65536, SECTOR = 512 };
+enum { FILE_COUNT = 8, FILE_SIZE = 65536, SECTOR = 512, SMALLEST_PAGE = 4096 };
+enum { PATIENCE = 3000, POLL_MICROSECONDS = 20000 };
 
 /* Open, and with nothing in the page cache, so that any access waits for the disk. A task has a
  * file to itself, since it would otherwise wait for another's lock. */
@@ -44,6 +45,18 @@ static void device_mapper(unsigned long request, uint32_t flags, uint64_t sector
     close(control);
 }
 
+/* The kernel passes over a page that something still holds, as its write does for a moment. */
+static void drop_from_cache(int file) {
+    void *view = mmap(NULL, FILE_SIZE, PROT_READ, MAP_SHARED, file, 0);
+    unsigned char cached[FILE_SIZE / SMALLEST_PAGE] = {0};
+    do {
+        usleep(POLL_MICROSECONDS);
+        posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+        must(mincore(view, FILE_SIZE, cached), "mincore");
+    } while (memchr(cached, 1, sizeof cached));
+    munmap(view, FILE_SIZE);
+}
+
 void stall_disk(void) {
     uint64_t size = 0;
     int disk = (int)must(open("/dev/vda", O_RDONLY), "/dev/vda");
@@ -61,7 +74,7 @@ void stall_disk(void) {
         files[i] = (int)must(open(path, O_RDWR | O_CREAT, 0644), path);
         must(write(files[i], content, sizeof content), path);
         must(fsync(files[i]), path);
-        posix_fadvise(files[i], 0, 0, POSIX_FADV_DONTNEED);
+        drop_from_cache(files[i]);
     }
     device_mapper(DM_DEV_SUSPEND, DM_SUSPEND_FLAG | DM_SKIP_LOCKFS_FLAG, 0);
 }
@@ -77,7 +90,6 @@ static int spawn(const char *name, void (*body)(void)) {
 
 /* Returns once the task sleeps with `function` on its stack. */
 static void block(const char *name, void (*body)(void), const char *function) {
-    enum { PATIENCE = 3000, POLL_MICROSECONDS = 20000 };
     int pid = spawn(name, body);
     char path[64];
     char text[4096];
