@@ -1,7 +1,7 @@
 /* An ELF file: its sections, notes, symbols, relocations, unwind tables and stack map.
  *
  * Covers: src/image/elf/elf.c src/image/elf/note.c src/image/elf/symtab.c src/symbol/elf_names.c
- * src/roots/file_elf.c src/target/file/elf_tables.c */
+ * src/roots/file_elf.c src/tables/elf_tables.c */
 #include <stdlib.h>
 
 #include "containers/checks.h"

@@ -2,7 +2,7 @@ bks_host_sources(sources)
 
 # What a trace runs is linked in one piece, so that the first one takes few page faults.
 set(walk ${sources})
-list(FILTER walk INCLUDE REGEX "^(target/self/|unwind/(cached_rule|rule_cache|tables|target|window)|\
+list(FILTER walk INCLUDE REGEX "^(target/self/|space/target|unwind/(cached_rule|rule_cache|tables|window)|\
 registry/local|arch/.*cpu|format/dwarf/(common|entry|instruction|pointer|program|search)|\
 image/elf/note|os/linux/(guarded|images|loader|stack))")
 list(PREPEND sources ${walk})
@@ -37,6 +37,20 @@ endforeach()
 if(BKS_HOST_OS STREQUAL "linux")
     target_link_options(backstair_shared PRIVATE LINKER:-z,now LINKER:-Bsymbolic-functions)
 endif()
+
+# The parts that keep no state and define no public name, for the adapters and tools. It is never
+# installed: their static forms take the same objects from the static core.
+set(private "/(base|arch|format|image|locate)/|/registry/(record|lookup)|\
+/os/(search|[a-z]+/(file|spelling|win32))\\.c")
+set(objects $<FILTER:$<TARGET_OBJECTS:backstair_objects>,EXCLUDE,/base/status|/arch/names|/stackmap/decode>)
+add_library(backstair_private STATIC "$<FILTER:${objects},INCLUDE,objects\\.dir.*(${private})>")
+set_target_properties(backstair_private PROPERTIES LINKER_LANGUAGE C)
+target_include_directories(backstair_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(backstair_private INTERFACE backstair_shared)
+if(BKS_HOST_OS STREQUAL "linux")
+    target_link_options(backstair_private INTERFACE LINKER:--gc-sections)
+endif()
+
 bks_name_library(backstair_shared backstair backstair)
 # With Microsoft's tools, backstair.lib is the DLL's import library.
 bks_name_library(backstair_static backstair$<$<BOOL:${MSVC}>:-static> static)

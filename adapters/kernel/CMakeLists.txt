@@ -48,6 +48,6 @@ add_library(backstair_kernel SHARED ${sources})
 set_target_properties(backstair_kernel PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(backstair_kernel PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(backstair_kernel PUBLIC backstair::backstair
-                      PRIVATE ${libraries} Threads::Threads)
+                      PRIVATE backstair_private ${libraries} Threads::Threads)
 bks_set_warnings(backstair_kernel)
 bks_finish_adapter(kernel)

@@ -26,8 +26,8 @@ bks_report_part("DWARF lines and inlined calls" ON libdw-dev)
 bks_host_sources(sources)
 add_library(backstair_libdw SHARED ${sources})
 set_target_properties(backstair_libdw PROPERTIES C_VISIBILITY_PRESET hidden)
-target_link_libraries(backstair_libdw PUBLIC backstair::backstair PRIVATE ${CMAKE_DL_LIBS}
-                      Threads::Threads)
+target_link_libraries(backstair_libdw PUBLIC backstair::backstair PRIVATE backstair_private
+                      ${CMAKE_DL_LIBS} Threads::Threads)
 # Lazy binding would run the dynamic linker in a crash handler that demangles.
 target_link_options(backstair_libdw PRIVATE LINKER:-z,now LINKER:--exclude-libs,ALL)
 bks_set_warnings(backstair_libdw)

@@ -41,21 +41,6 @@ enum {
     BKS_ARM_V0 = 64 /* a DWARF number; v8 to v15 have slots */
 };
 
-typedef enum bks_stub_kind {
-    BKS_STUB_FRAMELESS,   /* `pushed` bytes lie on top of what the call left */
-    BKS_STUB_SIGRETURN,   /* Linux's signal frame lies at the SP */
-    BKS_STUB_CLONE,       /* frameless in the parent, and outermost where register 0 is zero */
-    BKS_STUB_FIBER_START, /* the outermost frame of a makecontext() stack */
-} bks_stub_kind;
-
-/* Code that commonly has no table, known by its instructions. */
-typedef struct bks_stub {
-    const char *pattern; /* bytes in hex; '.' matches any digit */
-    uint32_t stops;      /* bit n: the PC can be at byte n */
-    uint8_t kind;
-    uint8_t pushed;
-} bks_stub;
-
 typedef struct bks_cpu {
     bks_arch arch;
     const char *name;
@@ -73,13 +58,7 @@ typedef struct bks_cpu {
     uint8_t context_vectors; /* how many of the vectors with slots lie at fixed places in it */
     const uint16_t *context_offsets; /* in it: of each general register, then of those vectors */
 
-    const bks_stub *stubs;
-    size_t stub_count;
-    /* Where a function that keeps a frame pointer has not yet, or no longer, set it. */
-    const bks_stub *frame_edges;
-    size_t frame_edge_count;
-    /* Whether the 8 bytes before a return address can end in a call. */
-    bool (*ends_in_call)(const uint8_t code[8]);
+    const struct bks_known_code *known_code; /* see stubs.h */
 } bks_cpu;
 
 extern const bks_cpu bks_cpu_x86_64, bks_cpu_win64, bks_cpu_aarch64;

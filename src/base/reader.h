@@ -25,6 +25,10 @@ static inline bool bks_span_slice(bks_span span, uint64_t offset, uint64_t size,
     return true;
 }
 
+static inline bool bks_span_equals(bks_span a, bks_span b) {
+    return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
+}
+
 /* Copies a structure out of `span`, where it need not be aligned. */
 static inline bool bks_span_copy(bks_span span, uint64_t offset, void *out, size_t size) {
     if (!bks_fits(offset, size, span.size))

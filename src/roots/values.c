@@ -27,9 +27,7 @@ static bks_status transfer_memory(const transfer *t, uint64_t address, size_t si
     }
     if (!t->write)
         return bks_target_read(target, address, t->buffer, size);
-    if (!target->accessors.write)
-        return BKS_ERROR_UNSUPPORTED;
-    return target->accessors.write(target->context, address, t->buffer, size);
+    return bks_target_write(target, address, t->buffer, size);
 }
 
 /* Where AArch64's trampoline keeps the whole of a vector register, or 0. Only in its caller's frame

@@ -5,9 +5,9 @@
 #include "image/pdb/pdb.h"
 #include "os/file.h"
 #include "os/search.h"
+#include "space/target.h"
 #include "symbol/pe_names.h"
 #include "symbol/sources.h"
-#include "unwind/target.h"
 
 enum { PAGE = 4096, LONGEST_NAME = 1024, LARGEST_COPY = 1 << 29 };
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "os/file.h"
+#include "space/target.h"
 #include "symbol/region_names.h"
 #include "symbol/symbolizer.h"
-#include "unwind/target.h"
 
 enum { MAX_INLINE_DEPTH = 1024 };
 
@@ -30,7 +30,7 @@ static const char *keep_name(bks_symbolizer *symbolizer, const char *text, size_
     if (length > BKS_LONGEST_NAME)
         bks_sink_warn(&symbolizer->sink, "names are cut at the limit of %d bytes",
                       BKS_LONGEST_NAME);
-    return length ? bks_pool_text(&symbolizer->pool, text, bks_min(length, BKS_LONGEST_NAME))
+    return length ? bks_scratch_text(&symbolizer->pool, text, bks_min(length, BKS_LONGEST_NAME))
                   : NULL;
 }
 
@@ -38,10 +38,10 @@ void bks_sink_add_frame(bks_symbol_sink *sink, const char *function, uint64_t st
                         const char *file, uint32_t line) {
     bks_symbolizer *symbolizer = (bks_symbolizer *)sink;
     bks_frame_list *list = &symbolizer->frames;
-    bks_pool *pool = &symbolizer->pool;
+    bks_scratch *pool = &symbolizer->pool;
     /* Past the limit each frame replaces the last, so that the outermost survives. */
     bool is_full = list->count == MAX_INLINE_DEPTH;
-    bks_symbol *frame = is_full ? list->outer : bks_pool_take(pool, sizeof *frame);
+    bks_symbol *frame = is_full ? list->outer : bks_scratch_take(pool, sizeof *frame);
     if (!frame)
         return;
     *frame = (bks_symbol){.start = start, .line = line};
@@ -210,12 +210,9 @@ static bks_status ask_module(query *q) {
 }
 
 static void ask_target(query *q) {
-    const bks_target *target = q->symbolizer->target;
     const char *name = NULL;
     uint64_t start = 0;
-    if (!target->accessors.find_symbol)
-        return;
-    bks_status status = target->accessors.find_symbol(target->context, q->address, &name, &start);
+    bks_status status = bks_target_find_symbol(q->symbolizer->target, q->address, &name, &start);
     q->symbolizer->pool.failed |= status == BKS_ERROR_NO_MEMORY;
     if (status == BKS_OK) {
         q->function = keep_name(q->symbolizer, name, SIZE_MAX);
@@ -231,7 +228,7 @@ static const char *demangled(bks_symbolizer *symbolizer, const char *name) {
     if (!text && errno == ENOMEM)
         bks_sink_warn(&symbolizer->sink, "out of memory; some names stay mangled");
     if (text)
-        name = bks_pool_string(&symbolizer->pool, text);
+        name = bks_scratch_string(&symbolizer->pool, text);
     free(text);
     return name;
 }
@@ -253,7 +250,7 @@ static const bks_symbol *resolve(bks_symbolizer *symbolizer, const bks_module *m
     }
     q.lines.outer->function = q.function;
     q.lines.outer->start = q.start <= address ? q.start : 0;
-    const char *module_name = bks_pool_string(&symbolizer->pool, module->name);
+    const char *module_name = bks_scratch_string(&symbolizer->pool, module->name);
     for (bks_symbol *frame = q.lines.inner; frame; frame = (bks_symbol *)frame->outer) {
         frame->function = demangled(symbolizer, frame->function);
         frame->module = module_name;
@@ -269,7 +266,7 @@ static const answer *look_up(bks_symbolizer *symbolizer, const bks_module *modul
     if (known && known->module_key == key)
         return known;
     symbolizer->pool.failed = false;
-    answer *fresh = bks_pool_take(&symbolizer->pool, sizeof *fresh);
+    answer *fresh = bks_scratch_take(&symbolizer->pool, sizeof *fresh);
     if (!fresh)
         return NULL;
     *fresh = (answer){key, resolve(symbolizer, module, address)};

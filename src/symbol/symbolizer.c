@@ -30,7 +30,7 @@ static void warn(bks_symbol_sink *sink, const char *message) {
             return;
     if (count > MAX_WARNINGS)
         return;
-    text = count < MAX_WARNINGS ? bks_pool_string(&symbolizer->lasting, message)
+    text = count < MAX_WARNINGS ? bks_scratch_string(&symbolizer->lasting, message)
                                 : BKS_FURTHER_WARNINGS;
     symbolizer->warnings.failed |= !text;
     bks_write_bytes(&symbolizer->warnings, &text, sizeof text);
@@ -72,7 +72,7 @@ static bks_status copy_options(bks_symbolizer *symbolizer, const bks_symbolizer_
                                bks_error *error) {
     bks_symbolizer_options *options = &symbolizer->options;
     bks_symbol_provider *provider = &symbolizer->provider;
-    bks_pool *pool = &symbolizer->lasting;
+    bks_scratch *pool = &symbolizer->lasting;
     BKS_TRY(BKS_IMPORT(bks_symbolizer_options, progress_context, options, theirs, error));
     BKS_TRY(BKS_IMPORT(bks_symbol_provider, demangle, provider, options->provider, error));
     if (options->provider && !(provider->open && provider->find && provider->close))
@@ -80,11 +80,11 @@ static bks_status copy_options(bks_symbolizer *symbolizer, const bks_symbolizer_
     BKS_TRY(bks_check_flags(options->flags, BKS_SYMBOLS_NAMES_ONLY | BKS_SYMBOLS_MANGLED,
                             "bks_symbolizer_options.flags", error));
     BKS_TRY(bks_check_folders(options->search, options->search_count, error));
-    const char **search = bks_pool_take(pool, options->search_count * sizeof *search);
+    const char **search = bks_scratch_take(pool, options->search_count * sizeof *search);
     for (size_t i = 0; search && i < options->search_count; i++)
-        search[i] = bks_pool_string(pool, options->search[i]);
+        search[i] = bks_scratch_string(pool, options->search[i]);
     options->search = search;
-    options->sysroot = bks_pool_string(pool, options->sysroot);
+    options->sysroot = bks_scratch_string(pool, options->sysroot);
     options->provider = options->provider ? provider : NULL;
     return pool->failed ? bks_fail_no_memory(error) : BKS_OK;
 }
@@ -108,7 +108,7 @@ bks_status bks_symbolizer_create(bks_target *target, const bks_symbolizer_option
 void bks_symbolizer_retarget(bks_symbolizer *symbolizer, bks_target *target) {
     bks_map_deinit(&symbolizer->objects, bks_module_state_destroy);
     bks_map_deinit(&symbolizer->answers, NULL);
-    bks_pool_deinit(&symbolizer->pool);
+    bks_scratch_deinit(&symbolizer->pool);
     symbolizer->target = target;
 }
 
@@ -118,6 +118,6 @@ void bks_symbolizer_destroy(bks_symbolizer *symbolizer) {
     bks_symbolizer_retarget(symbolizer, NULL);
     bks_map_deinit(&symbolizer->files, bks_module_state_destroy);
     bks_writer_deinit(&symbolizer->warnings);
-    bks_pool_deinit(&symbolizer->lasting);
+    bks_scratch_deinit(&symbolizer->lasting);
     free(symbolizer);
 }

@@ -3,8 +3,8 @@
 #define BKS_SYMBOL_SYMBOLIZER_H
 
 #include "base/map.h"
+#include "base/scratch.h"
 #include "symbol/elf_names.h"
-#include "symbol/pool.h"
 #include "symbol/sources.h"
 
 typedef struct bks_provider_state {
@@ -32,14 +32,14 @@ struct bks_symbolizer {
     bks_target *target;
     bks_symbolizer_options options;
     bks_symbol_provider provider;
-    bks_pool lasting;    /* the options' strings, and warnings */
+    bks_scratch lasting; /* the options' strings, and warnings */
     bks_writer warnings; /* `failed` if one was lost */
     bks_map files;
 
     /* These go on a retarget. */
     bks_map objects; /* modules whose bytes the target lends */
     bks_map answers;
-    bks_pool pool;
+    bks_scratch pool;
 
     bks_module_state *opening; /* where add_symbols() puts its names */
     bks_frame_list frames;     /* where add_frame() puts its frames */

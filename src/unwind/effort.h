@@ -6,7 +6,7 @@
 #ifndef BKS_UNWIND_EFFORT_H
 #define BKS_UNWIND_EFFORT_H
 
-#include "unwind/target.h"
+#include "space/target.h"
 
 enum {
     BKS_EFFORT_ALLOWANCE = 1 << 10,

@@ -1,5 +1,6 @@
 #include "unwind/fallback.h"
 
+#include "arch/stubs.h"
 #include "unwind/tables.h"
 
 enum { LONGEST_PATTERN = 16, FRAME_RECORD_SIZE = 16, LARGEST_GUESSED_FRAME = 1 << 24 };
@@ -63,8 +64,8 @@ static void frameless_row(const bks_walker *walker, unsigned pushed, bks_row *ro
 
 static const bks_stub *stub_at(const bks_walker *walker) {
     const bks_cpu *cpu = walker->target->cpu;
-    return match(walker->target, walker->frame.pc, walker->at_return_address, cpu->stubs,
-                 cpu->stub_count);
+    return match(walker->target, walker->frame.pc, walker->at_return_address,
+                 cpu->known_code->stubs, cpu->known_code->stub_count);
 }
 
 bool bks_at_sigreturn(const bks_walker *walker) {
@@ -100,10 +101,10 @@ bool bks_follows_call(bks_target *target, uint64_t pc) {
     bks_status status = bks_target_read(target, pc - sizeof code, code, sizeof code);
     if (status != BKS_OK)
         return status == BKS_ERROR_NOT_IN_DUMP;
-    if (cpu->ends_in_call(code))
+    if (cpu->known_code->ends_in_call(code))
         return true;
     /* A signal handler's or a fiber's return address was planted rather than pushed by a call. */
-    return match(target, pc, true, cpu->stubs, cpu->stub_count) != NULL;
+    return match(target, pc, true, cpu->known_code->stubs, cpu->known_code->stub_count) != NULL;
 }
 
 static bool leads_to_call(const bks_walker *walker, const bks_row *row) {
@@ -146,10 +147,10 @@ bool bks_wild_call_row(const bks_walker *walker, bks_row *row) {
 
 static bool at_frame_edge(const bks_walker *walker, bks_row *row) {
     const bks_cpu *cpu = walker->target->cpu;
-    const bks_stub *edge = walker->at_return_address
-                               ? NULL
-                               : match(walker->target, walker->frame.pc, false, cpu->frame_edges,
-                                       cpu->frame_edge_count);
+    const bks_stub *edge = walker->at_return_address ? NULL
+                                                     : match(walker->target, walker->frame.pc,
+                                                             false, cpu->known_code->frame_edges,
+                                                             cpu->known_code->frame_edge_count);
     if (edge)
         frameless_row(walker, edge->pushed, row);
     return edge != NULL;

@@ -4,7 +4,7 @@
 
 #include "arch/row.h"
 #include "format/dwarf/cfi.h"
-#include "unwind/target.h"
+#include "space/target.h"
 
 /* A function that jumps to landing pads saves the two registers that carry the exception. Hardly
  * any other does. */

@@ -4,7 +4,7 @@
 
 #include <backstair/unwind.h>
 
-#include "unwind/target.h"
+#include "space/target.h"
 
 /* These give BKS_ERROR_NOT_FOUND if no table covers the PC. */
 

@@ -4,8 +4,8 @@
 
 #include <backstair/unwind.h>
 
+#include "space/target.h"
 #include "unwind/rule_cache.h"
-#include "unwind/target.h"
 #include "unwind/window.h"
 
 /* A frame's registers. A saved one is read only when someone asks for it. */

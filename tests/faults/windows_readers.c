@@ -6,9 +6,9 @@
 #include <backstair/unwind.h>
 #include <malloc.h>
 
+#include "space/target.h"
 #include "support/faults.h"
 #include "target/process/windows/process.h"
-#include "unwind/target.h"
 #include "windows/check.h"
 
 typedef struct facts {

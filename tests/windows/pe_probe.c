@@ -4,7 +4,7 @@
 
 #include "os/file.h"
 #include "support/random.h"
-#include "target/file/tables.h"
+#include "tables/tables.h"
 
 static bool is_quiet;
 

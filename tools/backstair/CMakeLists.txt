@@ -6,7 +6,7 @@ add_executable(backstair_command)
 set_target_properties(backstair_command PROPERTIES OUTPUT_NAME backstair)
 target_include_directories(backstair_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
                            ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(backstair_command PRIVATE backstair::backstair)
+target_link_libraries(backstair_command PRIVATE backstair::backstair backstair_private)
 bks_set_warnings(backstair_command)
 if(TARGET backstair::libdw)
     target_link_libraries(backstair_command PRIVATE backstair::libdw)

@@ -4,9 +4,10 @@
 #define BKS_TARGET_ELF_IMAGE_H
 
 #include "image/elf/elf.h"
+#include "image/elf/loaded.h"
 #include "target/elf/userspace.h"
 
-enum { BKS_MAX_IMAGES = 65536, BKS_MAX_IMAGE_SEGMENTS = 256, BKS_MAX_BUILD_ID = 64 };
+enum { BKS_MAX_IMAGES = 65536, BKS_MAX_BUILD_ID = 64 };
 
 struct bks_image {
     bks_module module;

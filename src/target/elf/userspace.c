@@ -3,11 +3,11 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "space/target.h"
 #include "target/elf/image.h"
 #include "target/elf/untabled.h"
 #include "target/foreign/foreign.h"
 #include "target/options.h"
-#include "unwind/target.h"
 
 char *bks_copy_text(const char *text, size_t length) {
     char *copy = malloc(length + 1);
@@ -93,31 +93,6 @@ void bks_userspace_add_registries(bks_userspace *space) {
             bks_target_add_registry(space->target, image->anchor, &error) != BKS_OK)
             bks_userspace_warn(space, "%s: %s", image->name, error.message);
     }
-}
-
-static uint64_t start_of(const void *item) { return *(const uint64_t *)item; }
-
-static int by_start(const void *a, const void *b) { return bks_compare(start_of(a), start_of(b)); }
-
-void bks_sort_by_start(bks_writer *array, size_t item_size) {
-    for (size_t at = item_size; at < array->size; at += item_size) {
-        if (start_of(array->data + at - item_size) > start_of(array->data + at)) {
-            qsort(array->data, array->size / item_size, item_size, by_start);
-            return;
-        }
-    }
-}
-
-size_t bks_count_at_or_below(const bks_writer *array, size_t item_size, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = array->size / item_size; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (start_of(array->data + middle * item_size) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
 }
 
 const bks_mapping *bks_userspace_mapping_at(const bks_userspace *space, uint64_t address) {

@@ -7,11 +7,11 @@
 
 #include "base/error.h"
 #include "base/map.h"
-#include "base/writer.h"
+#include "base/warnings.h"
 
 #define BKS_VDSO_NAME "[vdso]"
 
-enum { BKS_SMALL_PAGE = 4096, BKS_LONGEST_PATH = 4096, BKS_MAX_WARNINGS = 256 };
+enum { BKS_SMALL_PAGE = 4096, BKS_LONGEST_PATH = 4096 };
 
 enum {
     BKS_MAPPING_CODE = 1,
@@ -64,10 +64,6 @@ struct bks_userspace {
     struct bks_foreign *foreign; /* see target/foreign/foreign.h */
 };
 
-/* The items of a bks_writer that serves as an array. */
-#define BKS_ITEMS(writer, type) ((type *)(void *)(writer).data)
-#define BKS_ITEM_COUNT(writer, type) ((writer).size / sizeof(type))
-
 /* Copies the options into a zeroed space. Call bks_userspace_deinit() after a failure too. */
 bks_status bks_userspace_init(bks_userspace *space, const bks_open_options *options,
                               unsigned *flags, bks_error *error);
@@ -99,10 +95,6 @@ const bks_mapping *bks_userspace_mapping_at(const bks_userspace *space, uint64_t
  * was born with rather than a fiber's or an alternate one. */
 void bks_userspace_bound_stack(const bks_userspace *space, bks_user_thread *thread, uint64_t sp,
                                uint64_t low, uint64_t high);
-
-/* How many items start at or below `address`, in a sorted array whose items begin with a start. */
-size_t bks_count_at_or_below(const bks_writer *array, size_t item_size, uint64_t address);
-void bks_sort_by_start(bks_writer *array, size_t item_size);
 
 /* NULL if memory runs out. */
 char *bks_copy_text(const char *text, size_t length);

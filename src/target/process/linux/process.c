@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "os/self.h"
+#include "space/target.h"
 #include "target/foreign/foreign.h"
-#include "unwind/target.h"
 
 static bool has_inode(const char *path, uint64_t inode) {
     struct stat info;

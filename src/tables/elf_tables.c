@@ -1,5 +1,5 @@
 #include "image/elf/elf.h"
-#include "target/file/tables.h"
+#include "tables/tables.h"
 
 /* Each row replays its entry's program from the start, so listing one is quadratic. */
 enum { LONGEST_LISTED_PROGRAM = 1 << 16 };

@@ -1,4 +1,4 @@
-#include "target/file/tables.h"
+#include "tables/tables.h"
 
 static bks_status read_image(void *context, uint64_t address, void *buffer, size_t length) {
     const bks_pe_tables *image = context;

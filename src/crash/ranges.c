@@ -2,7 +2,7 @@
  * process, whose heap a crash may have damaged. */
 #include <backstair/crash.h>
 
-#include "unwind/remote.h"
+#include "space/remote.h"
 
 typedef struct lister {
     bks_target *target;

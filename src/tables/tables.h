@@ -1,6 +1,6 @@
 /* What the two kinds of file behind a bks_tables share. */
-#ifndef BKS_TARGET_FILE_TABLES_H
-#define BKS_TARGET_FILE_TABLES_H
+#ifndef BKS_TABLES_TABLES_H
+#define BKS_TABLES_TABLES_H
 
 #include <backstair/tables.h>
 

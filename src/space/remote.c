@@ -1,5 +1,5 @@
 /* The life of a target that is made from accessors. */
-#include "unwind/remote.h"
+#include "space/remote.h"
 
 #include <stdlib.h>
 

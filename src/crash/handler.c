@@ -8,9 +8,9 @@
 #include "os/crash.h"
 #include "os/file.h"
 #include "os/self.h"
+#include "space/target.h"
 #include "symbol/elf_names.h"
 #include "symbol/region_names.h"
-#include "unwind/target.h"
 
 enum { STDERR = 2, MAX_LINES = 256, MAX_STEPS = 1 << 22, MAX_DEMANGLED = 512 };
 

@@ -1,5 +1,5 @@
 /* Questions that any target answers. */
-#include "unwind/target.h"
+#include "space/target.h"
 
 #include "base/sized.h"
 
@@ -11,6 +11,19 @@ const char *bks_target_kind(const bks_target *target) {
 
 bks_status bks_target_read(bks_target *target, uint64_t address, void *buffer, size_t size) {
     return target->accessors.read(target->context, address, buffer, size);
+}
+
+bks_status bks_target_write(bks_target *target, uint64_t address, const void *buffer, size_t size) {
+    if (!target->accessors.write)
+        return BKS_ERROR_UNSUPPORTED;
+    return target->accessors.write(target->context, address, buffer, size);
+}
+
+bks_status bks_target_find_symbol(bks_target *target, uint64_t address, const char **name,
+                                  uint64_t *start) {
+    if (!target->accessors.find_symbol)
+        return BKS_ERROR_NOT_FOUND;
+    return target->accessors.find_symbol(target->context, address, name, start);
 }
 
 bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,

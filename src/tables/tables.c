@@ -1,4 +1,4 @@
-#include "target/file/tables.h"
+#include "tables/tables.h"
 
 #include <stdlib.h>
 

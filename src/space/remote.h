@@ -1,11 +1,11 @@
 /* A target that is not this process, and the copies that we keep of its bytes. */
-#ifndef BKS_UNWIND_REMOTE_H
-#define BKS_UNWIND_REMOTE_H
+#ifndef BKS_SPACE_REMOTE_H
+#define BKS_SPACE_REMOTE_H
 
 #include "base/claims.h"
 #include "base/map.h"
 #include "registry/lookup.h"
-#include "unwind/target.h"
+#include "space/target.h"
 
 typedef struct bks_remote_regions {
     uint64_t anchors[BKS_REGISTRY_MAX_COPIES];

@@ -1,6 +1,6 @@
 /* A target from the inside: the accessors, plus what we add to them. */
-#ifndef BKS_UNWIND_TARGET_H
-#define BKS_UNWIND_TARGET_H
+#ifndef BKS_SPACE_TARGET_H
+#define BKS_SPACE_TARGET_H
 
 #include "format/dwarf/cfi.h"
 #include "os/self.h"
@@ -32,6 +32,11 @@ struct bks_target {
 /* Like bks_target_find_module(), but leaves the pin, which may be NULL, to the caller. */
 bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,
                                  bks_pin *pin);
+
+/* These give BKS_ERROR_UNSUPPORTED and BKS_ERROR_NOT_FOUND for a target without the accessor. */
+bks_status bks_target_write(bks_target *target, uint64_t address, const void *buffer, size_t size);
+bks_status bks_target_find_symbol(bks_target *target, uint64_t address, const char **name,
+                                  uint64_t *start);
 
 /* Removes an AArch64 pointer-authentication code, which fills the bits above the address. Bit 55
  * says what they held. Without a mask from the target, addresses are taken to have 48 bits. */

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "registry/record.h"
-#include "unwind/remote.h"
+#include "space/remote.h"
 
 typedef struct bks_record_copy {
     struct bks_record_copy *next;

@@ -1,0 +1,34 @@
+/* Code that a walk knows by its instructions. */
+#ifndef BKS_ARCH_STUBS_H
+#define BKS_ARCH_STUBS_H
+
+#include "arch/cpu.h"
+
+typedef enum bks_stub_kind {
+    BKS_STUB_FRAMELESS,   /* `pushed` bytes lie on top of what the call left */
+    BKS_STUB_SIGRETURN,   /* Linux's signal frame lies at the SP */
+    BKS_STUB_CLONE,       /* frameless in the parent, and outermost where register 0 is zero */
+    BKS_STUB_FIBER_START, /* the outermost frame of a makecontext() stack */
+} bks_stub_kind;
+
+/* Code that commonly has no table, known by its instructions. */
+typedef struct bks_stub {
+    const char *pattern; /* bytes in hex; '.' matches any digit */
+    uint32_t stops;      /* bit n: the PC can be at byte n */
+    uint8_t kind;
+    uint8_t pushed;
+} bks_stub;
+
+typedef struct bks_known_code {
+    const bks_stub *stubs;
+    size_t stub_count;
+    /* Where a function that keeps a frame pointer has not yet, or no longer, set it. */
+    const bks_stub *frame_edges;
+    size_t frame_edge_count;
+    /* Whether the 8 bytes before a return address can end in a call. */
+    bool (*ends_in_call)(const uint8_t code[8]);
+} bks_known_code;
+
+extern const bks_known_code bks_x86_64_known_code, bks_aarch64_known_code;
+
+#endif

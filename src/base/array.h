@@ -1,0 +1,32 @@
+/* A bks_writer as a growing array of structs. */
+#ifndef BKS_BASE_ARRAY_H
+#define BKS_BASE_ARRAY_H
+
+#include "base/bisect.h"
+#include "base/writer.h"
+
+#define BKS_ITEMS(array, type) ((type *)(void *)(array).data)
+#define BKS_ITEM_COUNT(array, type) ((array).size / sizeof(type))
+
+/* Appends a copy of the variable `item`. Yields false if memory has run out, now or before. */
+#define BKS_APPEND(array, item) (bks_write_bytes(&(array), &(item), sizeof(item)), !(array).failed)
+
+/* The rest is for items that begin with a 64-bit start address. */
+
+void bks_sort_by_start(bks_writer *array, size_t item_size);
+
+/* How many items of a sorted array start at or below `address`. */
+static inline size_t bks_count_at_or_below(const bks_writer *array, size_t item_size,
+                                           uint64_t address) {
+    return bks_count_up_to(array->data, array->size / item_size, item_size, sizeof address,
+                           address);
+}
+
+/* The last of those, or NULL. */
+static inline void *bks_last_at_or_below(const bks_writer *array, size_t item_size,
+                                         uint64_t address) {
+    size_t count = bks_count_at_or_below(array, item_size, address);
+    return count ? array->data + (count - 1) * item_size : NULL;
+}
+
+#endif

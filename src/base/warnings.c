@@ -1,0 +1,46 @@
+#include "base/warnings.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+enum { LONGEST_WARNING = 1024 };
+
+void bks_warn(bks_warnings *warnings, const char *format, ...) {
+    char text[LONGEST_WARNING] = "further warnings are left out";
+    size_t count = bks_warnings_count(warnings);
+    if (count < BKS_MAX_WARNINGS) {
+        va_list arguments;
+        va_start(arguments, format);
+        (void)vsnprintf(text, sizeof text, format, arguments);
+        va_end(arguments);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(bks_warning_at(warnings, i), text))
+            return;
+    char *copy = malloc(strlen(text) + 1);
+    if (copy && BKS_APPEND(warnings->texts, copy)) {
+        memcpy(copy, text, strlen(text) + 1);
+    } else {
+        free(copy);
+        warnings->texts.failed = true;
+    }
+}
+
+const char *bks_warning_at(const bks_warnings *warnings, size_t index) {
+    size_t count = bks_warnings_count(warnings);
+    if (index == count && warnings->texts.failed)
+        return "out of memory; some warnings are lost";
+    return index < count ? BKS_ITEMS(warnings->texts, char *)[index] : NULL;
+}
+
+void bks_warnings_keep(bks_warnings *warnings, size_t count) {
+    while (bks_warnings_count(warnings) > count) {
+        warnings->texts.size -= sizeof(char *);
+        free(BKS_ITEMS(warnings->texts, char *)[bks_warnings_count(warnings)]);
+    }
+}
+
+void bks_warnings_deinit(bks_warnings *warnings) {
+    bks_warnings_keep(warnings, 0);
+    bks_writer_deinit(&warnings->texts);
+}

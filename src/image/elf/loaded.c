@@ -1,0 +1,70 @@
+#include "image/elf/loaded.h"
+
+enum { MAX_DYNAMIC_ENTRIES = 4096 };
+
+const bks_elf_segment *bks_loaded_segment(const bks_loaded_elf *image, uint32_t type) {
+    for (size_t i = 0; i < image->segment_count; i++)
+        if (image->segments[i].type == type)
+            return &image->segments[i];
+    return NULL;
+}
+
+uint64_t bks_loaded_dynamic_value(const bks_loaded_elf *image, uint64_t tag) {
+    const bks_elf_segment *segment = bks_loaded_segment(image, BKS_PT_DYNAMIC);
+    for (size_t i = 0; segment && i < MAX_DYNAMIC_ENTRIES; i++) {
+        bks_elf_dynamic entry;
+        uint64_t address = image->bias + segment->address + i * sizeof entry;
+        if (bks_memory_read(image->memory, address, &entry, sizeof entry) != BKS_OK || !entry.tag)
+            break;
+        if (entry.tag == tag)
+            return entry.value;
+    }
+    return 0;
+}
+
+/* glibc relocates these entries in place, and musl does not. */
+static uint64_t dynamic_address(const bks_loaded_elf *image, uint64_t tag) {
+    uint64_t value = bks_loaded_dynamic_value(image, tag);
+    const bks_elf_segment *first = bks_loaded_segment(image, BKS_PT_LOAD);
+    return value && first && value < image->bias + first->address ? value + image->bias : value;
+}
+
+static uint32_t read_word(const bks_memory *memory, uint64_t table, uint64_t index, bool *ok) {
+    uint32_t word = 0;
+    *ok = *ok && bks_memory_read(memory, table + index * sizeof word, &word, sizeof word) == BKS_OK;
+    return word;
+}
+
+/* The chains follow the order of the buckets, so the last chain ends at the last symbol. */
+static uint64_t count_by_gnu_hash(const bks_memory *memory, uint64_t table) {
+    enum { BUCKET_COUNT, FIRST_SYMBOL, BLOOM_WORDS, HEADER_WORDS = 4 };
+    bool ok = true;
+    uint64_t bucket_count = read_word(memory, table, BUCKET_COUNT, &ok);
+    uint64_t first = read_word(memory, table, FIRST_SYMBOL, &ok);
+    uint64_t buckets = HEADER_WORDS + 2 * (uint64_t)read_word(memory, table, BLOOM_WORDS, &ok);
+    uint64_t last = 0;
+    for (uint64_t i = bks_min(bucket_count, BKS_MAX_DYNAMIC_SYMBOLS); ok && i > 0 && !last; i--)
+        last = read_word(memory, table, buckets + i - 1, &ok);
+    while (ok && last >= first && last < BKS_MAX_DYNAMIC_SYMBOLS &&
+           !(read_word(memory, table, buckets + bucket_count + last - first, &ok) & 1))
+        last++;
+    return ok ? last + 1 : 0;
+}
+
+static uint64_t count_symbols(const bks_loaded_elf *image) {
+    enum { CHAIN_COUNT = 1 };
+    bool ok = true;
+    uint64_t table = dynamic_address(image, BKS_DT_HASH);
+    if (table)
+        return read_word(image->memory, table, CHAIN_COUNT, &ok);
+    table = dynamic_address(image, BKS_DT_GNU_HASH);
+    return table ? count_by_gnu_hash(image->memory, table) : 0;
+}
+
+bool bks_loaded_symbols(const bks_loaded_elf *image, bks_dynamic_symbols *table) {
+    *table = (bks_dynamic_symbols){.symbols = dynamic_address(image, BKS_DT_SYMTAB),
+                                   .count = bks_min(count_symbols(image), BKS_MAX_DYNAMIC_SYMBOLS),
+                                   .names = dynamic_address(image, BKS_DT_STRTAB),
+                                   .names_size = bks_loaded_dynamic_value(image, BKS_DT_STRSZ)};
+    return table->symbols && table->count && table->names && table->names_size;
+}

@@ -1,0 +1,33 @@
+/* An ELF image as a loader laid it out, in this process or any other. Signal-safe if its memory
+ * is. */
+#ifndef BKS_IMAGE_ELF_LOADED_H
+#define BKS_IMAGE_ELF_LOADED_H
+
+#include "base/memory.h"
+#include "image/elf/layout.h"
+
+enum { BKS_MAX_IMAGE_SEGMENTS = 256, BKS_MAX_DYNAMIC_SYMBOLS = 1 << 22 };
+
+typedef struct bks_loaded_elf {
+    const bks_memory *memory;
+    uint64_t bias;
+    const bks_elf_segment *segments; /* a local copy or mapping of its program headers */
+    size_t segment_count;
+} bks_loaded_elf;
+
+/* The first segment of this type, or NULL. */
+const bks_elf_segment *bks_loaded_segment(const bks_loaded_elf *image, uint32_t type);
+
+/* The value of a dynamic tag as memory has it, or 0. */
+uint64_t bks_loaded_dynamic_value(const bks_loaded_elf *image, uint64_t tag);
+
+/* Where the dynamic symbols and their names lie in memory. */
+typedef struct bks_dynamic_symbols {
+    uint64_t symbols, count;
+    uint64_t names, names_size;
+} bks_dynamic_symbols;
+
+/* Returns false if the image has none. */
+bool bks_loaded_symbols(const bks_loaded_elf *image, bks_dynamic_symbols *table);
+
+#endif

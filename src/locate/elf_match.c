@@ -1,0 +1,89 @@
+#include "locate/elf_match.h"
+
+enum { PAGE = 4096 };
+
+/* strip moves segments within the file. A debug file keeps their addresses but not their bytes. */
+static bool same_layout(const bks_loaded_elf *image, const bks_elf *file) {
+    size_t index = 0;
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const bks_elf_segment *ours = &image->segments[i];
+        if (ours->type != BKS_PT_LOAD)
+            continue;
+        bks_elf_segment theirs;
+        do {
+            if (!bks_elf_segment_at(file, index++, &theirs))
+                return false;
+        } while (theirs.type != BKS_PT_LOAD);
+        if (theirs.address != ours->address || theirs.file_size != ours->file_size)
+            return false;
+    }
+    return true;
+}
+
+static bool is_whole(const bks_elf *file) {
+    bks_elf_segment segment;
+    for (size_t i = 0; bks_elf_segment_at(file, i, &segment); i++)
+        if (segment.type == BKS_PT_LOAD && segment.file_size &&
+            !bks_fits(segment.offset, segment.file_size, file->file.size))
+            return false;
+    return true;
+}
+
+bks_match bks_elf_match_headers(const bks_loaded_elf *image, bks_span build_id, const bks_elf *file,
+                                const char **why) {
+    if (build_id.size && !bks_span_equals(build_id, bks_elf_build_id(file)))
+        *why = "its build ID differs";
+    else if (!is_whole(file))
+        *why = "it is cut short";
+    else if (!same_layout(image, file))
+        *why = "its segments differ";
+    else
+        return build_id.size ? BKS_MATCH_YES : BKS_MATCH_LIKELY;
+    return BKS_MATCH_NO;
+}
+
+/* strip rewrites the ELF header. */
+static bks_match compare_segment(const bks_loaded_elf *image, const bks_elf *file,
+                                 const bks_elf_segment *segment) {
+    uint64_t headers = sizeof file->header + file->segment_count * sizeof *segment;
+    for (uint64_t at = segment->offset ? 0 : headers; at < segment->file_size;) {
+        uint8_t page[PAGE];
+        uint64_t address = image->bias + segment->address + at;
+        size_t size = bks_min(segment->file_size - at, sizeof page - address % sizeof page);
+        if (bks_memory_read(image->memory, address, page, size) != BKS_OK)
+            return BKS_MATCH_LIKELY;
+        if (memcmp(page, file->file.data + segment->offset + at, size) != 0)
+            return BKS_MATCH_NO;
+        at += size;
+    }
+    return BKS_MATCH_YES;
+}
+
+/* The loader changes the addresses in a dynamic section, but neither its tags nor its sizes. */
+static bool same_dynamic(const bks_loaded_elf *image, const bks_elf *file,
+                         const bks_elf_segment *segment) {
+    bks_elf_dynamic ours;
+    bks_elf_dynamic theirs;
+    uint64_t address = image->bias + segment->address;
+    for (uint64_t at = 0;
+         at < segment->file_size &&
+         bks_span_copy(file->file, segment->offset + at, &ours, sizeof ours) &&
+         bks_memory_read(image->memory, address + at, &theirs, sizeof theirs) == BKS_OK;
+         at += sizeof ours)
+        if (ours.tag != theirs.tag || (ours.tag != BKS_DT_DEBUG && ours.value != theirs.value &&
+                                       ours.value + image->bias != theirs.value))
+            return false;
+    return true;
+}
+
+bks_match bks_elf_match_contents(const bks_loaded_elf *image, const bks_elf *file) {
+    bks_match result = BKS_MATCH_YES;
+    bks_elf_segment segment;
+    for (size_t i = 0; result != BKS_MATCH_NO && bks_elf_segment_at(file, i, &segment); i++) {
+        if (segment.type == BKS_PT_DYNAMIC && !same_dynamic(image, file, &segment))
+            return BKS_MATCH_NO;
+        if (segment.type == BKS_PT_LOAD && !(segment.flags & BKS_PF_W))
+            result = (bks_match)bks_min(result, compare_segment(image, file, &segment));
+    }
+    return result;
+}
