@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hints.h"
 #include "open.h"
 #include "text.h"
 
@@ -20,7 +21,7 @@ static void report(const char *prefix, const char *format, va_list arguments) {
     fflush(stdout);
     fprintf(stderr, "backstair: %s", prefix);
     text_print(stderr, message);
-    fputc('\n', stderr);
+    fprintf(stderr, "%s\n", hint_for(message));
 }
 
 int cli_fail(const char *format, ...) {

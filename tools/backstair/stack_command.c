@@ -4,6 +4,7 @@
 #include <backstair/libdw.h>
 #endif
 
+#include "hints.h"
 #include "host.h"
 #include "json.h"
 #include "open.h"
@@ -94,7 +95,15 @@ static void each_warning(const session *s, void (*visit)(const char *warning)) {
 }
 
 static void warn_in_text(const char *warning) { cli_warn("%s", warning); }
-static void warn_in_json(const char *warning) { json_string(NULL, warning); }
+
+static void warn_in_json(const char *warning) {
+    const char *hint = hint_for(warning);
+    size_t size = strlen(warning) + strlen(hint) + 1;
+    char *text = cli_resize(NULL, size, 1);
+    snprintf(text, size, "%s%s", warning, hint);
+    json_string(NULL, text);
+    free(text);
+}
 
 /* Prints the traces, or the counts if `set` is NULL. */
 static void print(session *s, const trace_set *set) {
