@@ -1,4 +1,5 @@
 #include "arch/cpu.h"
+#include "arch/effect.h"
 #include "arch/stubs.h"
 
 static const char *const general_names[] = {
@@ -47,4 +48,5 @@ const bks_cpu bks_cpu_aarch64 = {
     .context_vectors = 8,
     .context_offsets = context_offsets,
     .known_code = &bks_aarch64_known_code,
+    .classify = bks_aarch64_classify,
 };

@@ -7,7 +7,7 @@
 
 #include <backstair/base.h>
 
-#include "base/compiler.h"
+#include "base/reader.h"
 
 enum { BKS_SLOT_COUNT = 41, BKS_NO_SLOT = 0xff };
 
@@ -41,6 +41,8 @@ enum {
     BKS_ARM_V0 = 64 /* a DWARF number; v8 to v15 have slots */
 };
 
+struct bks_effect;
+
 typedef struct bks_cpu {
     bks_arch arch;
     const char *name;
@@ -58,7 +60,8 @@ typedef struct bks_cpu {
     uint8_t context_vectors; /* how many of the vectors with slots lie at fixed places in it */
     const uint16_t *context_offsets; /* in it: of each general register, then of those vectors */
 
-    const struct bks_known_code *known_code; /* see stubs.h */
+    const struct bks_known_code *known_code;                    /* see stubs.h */
+    bool (*classify)(bks_span code, struct bks_effect *effect); /* see effect.h */
 } bks_cpu;
 
 extern const bks_cpu bks_cpu_x86_64, bks_cpu_win64, bks_cpu_aarch64;

@@ -1,4 +1,5 @@
 #include "arch/cpu.h"
+#include "arch/effect.h"
 #include "arch/stubs.h"
 
 static const char *const general_names[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi",
@@ -27,7 +28,7 @@ static const uint16_t context_offsets[] = {
     .general_count = 17, .vector_first = BKS_X86_XMM0, .vector_count = 16,                         \
     .slotted_first = BKS_X86_XMM0, .slotted_count = 16, .general_names = general_names,            \
     .vector_names = vector_names, .context_offsets = context_offsets,                              \
-    .known_code = &bks_x86_64_known_code
+    .known_code = &bks_x86_64_known_code, .classify = bks_x86_classify
 
 #define ALWAYS_PRESERVED                                                                           \
     (BKS_BIT(BKS_X86_RBX) | BKS_BIT(BKS_X86_RBP) | BKS_BIT(BKS_X86_R12) | BKS_BIT(BKS_X86_R13) |   \

@@ -39,7 +39,7 @@ static const char after_0f[] = "mmmmx.....x.xm.x"
                                "mmmmmmmmmmmmmmmm"
                                "mmmmmmmmmmmmmmmm";
 
-enum { REX = 0x40, REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, OPERAND_SIZE = 0x66 };
+enum { REX = 0x40, REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, OPERAND_SIZE = 0x66, REP = 0xf3 };
 enum { ESCAPE = 0x0f, ESCAPE_3A = 0x3a, EVEX = 0x62, VEX3 = 0xc4, VEX2 = 0xc5 };
 enum { VEX_MAP_0F = 1, VEX_MAP_0F3A = 3 };
 
@@ -71,6 +71,7 @@ static void read_operands(bks_reader *code, unsigned rex, bks_x86_instruction *o
     unsigned mode = modrm >> 6;
     unsigned base = modrm & 7U;
     bool is_indexed = false;
+    out->is_pc_relative = mode == 0 && base == ABSOLUTE;
     if (mode != DIRECT && base == HAS_INDEX_BYTE) {
         uint8_t index = bks_read_u8(code);
         is_indexed = (index >> 3 & 7U) != NO_INDEX || (rex & REX_X);
@@ -84,8 +85,8 @@ static void read_operands(bks_reader *code, unsigned rex, bks_x86_instruction *o
     out->displacement = read_signed(code, mode == 2 || is_absolute ? 4 : mode == 1);
 }
 
-static size_t immediate_size(char form, const bks_x86_instruction *in, bool is_short) {
-    size_t usual = is_short && !in->is_wide ? 2 : 4;
+static size_t immediate_size(char form, const bks_x86_instruction *in) {
+    size_t usual = in->is_short ? 2 : 4;
     switch (form) {
     case 'b':
     case 'B':
@@ -113,13 +114,17 @@ bool bks_x86_decode(bks_span code, bks_x86_instruction *instruction) {
     bks_reader reader = bks_reader_over(code);
     unsigned rex = 0;
     bool is_short = false;
+    bool has_rep = false;
     uint8_t first;
     while (one_byte[first = bks_read_u8(&reader)] == 'p') {
         rex = (first & 0xf0U) == REX ? first : 0;
         is_short |= first == OPERAND_SIZE;
+        has_rep |= first == REP;
     }
     *instruction = (bks_x86_instruction){.opcode = first,
                                          .is_wide = rex & REX_W,
+                                         .is_short = is_short && !(rex & REX_W),
+                                         .has_rep = has_rep,
                                          .reg = (uint8_t)((first & 7U) | (rex & REX_B ? 8U : 0U)),
                                          .base = BKS_X86_NO_BASE};
     char form = one_byte[first];
@@ -127,7 +132,7 @@ bool bks_x86_decode(bks_span code, bks_x86_instruction *instruction) {
         form = read_long_opcode(&reader, first, instruction);
     if (form == 'm' || form == 'B' || form == 'Z' || form == 't')
         read_operands(&reader, rex, instruction);
-    instruction->immediate = read_signed(&reader, immediate_size(form, instruction, is_short));
+    instruction->immediate = read_signed(&reader, immediate_size(form, instruction));
     instruction->length = (unsigned)reader.position;
     return form != 'x' && !reader.failed;
 }

@@ -1,46 +1,12 @@
 #include "arch/x86_64_epilogue.h"
 
-#include "arch/cpu.h"
 #include "arch/x86_64_decode.h"
 
 enum { MAX_STEPS = 4096, MAX_PENDING = 32, MAX_TARGETS = 256, LARGEST_FRAME = 1 << 24 };
-enum { SP = 4, FP = 5, WORD = 8, CALL_ALIGNMENT = 16, PAGE = 4096 };
+enum { SP = BKS_X86_RSP, FP = BKS_X86_RBP, WORD = 8, CALL_ALIGNMENT = 16, PAGE = 4096 };
 
-enum {
-    OP_LAST_ARITHMETIC = 0x3f,
-    OP_PUSH = 0x50,
-    OP_POP = 0x58,
-    OP_PUSH_LONG = 0x68,
-    OP_PUSH_BYTE = 0x6a,
-    OP_BRANCH_SHORT = 0x70,
-    OP_GROUP_1_LONG = 0x81,
-    OP_GROUP_1_BYTE = 0x83,
-    OP_EXCHANGE = 0x87,
-    OP_STORE = 0x89,
-    OP_LOAD = 0x8b,
-    OP_LEA = 0x8d,
-    OP_POP_MEMORY = 0x8f,
-    OP_PUSH_FLAGS = 0x9c,
-    OP_POP_FLAGS = 0x9d,
-    OP_RETURN_AND_DROP = 0xc2,
-    OP_RETURN = 0xc3,
-    OP_LEAVE = 0xc9,
-    OP_BREAKPOINT = 0xcc,
-    OP_CALL = 0xe8,
-    OP_JUMP_LONG = 0xe9,
-    OP_JUMP_SHORT = 0xeb,
-    OP_HALT = 0xf4,
-    OP_GROUP_5 = 0xff,
-    OP_UNDEFINED = BKS_X86_MAP_0F | 0x0b,
-    OP_BRANCH_LONG = BKS_X86_MAP_0F | 0x80
-};
-enum { GROUP_1_ADD = 0, GROUP_1_SUBTRACT = 5, GROUP_1_COMPARE = 7 };
-enum { GROUP_5_CALL = 2, GROUP_5_JUMP = 4, GROUP_5_PUSH = 6 };
-
-static const struct {
-    uint8_t encoding, number;
-} preserved[] = {{3, BKS_X86_RBX},  {FP, BKS_X86_RBP}, {12, BKS_X86_R12},
-                 {13, BKS_X86_R13}, {14, BKS_X86_R14}, {15, BKS_X86_R15}};
+static const uint8_t preserved[] = {BKS_X86_RBX, BKS_X86_RBP, BKS_X86_R12,
+                                    BKS_X86_R13, BKS_X86_R14, BKS_X86_R15};
 
 /* A function hands back the preserved registers as it got them. So whatever it last loads into one
  * from the stack is the caller's value, and one that it never loads is unchanged. */
@@ -65,21 +31,21 @@ typedef struct search {
 
 typedef enum outcome { GOES_ON, ENDS, RETURNS } outcome;
 
-static origin *origin_of(path *p, unsigned encoding) {
+static origin *origin_of(path *p, unsigned slot) {
     for (size_t i = 0; i < BKS_COUNT(preserved); i++)
-        if (preserved[i].encoding == encoding)
+        if (preserved[i] == slot)
             return &p->origins[i];
     return NULL;
 }
 
-static void store(path *p, unsigned encoding, uint64_t address) {
-    origin *o = origin_of(p, encoding);
+static void store(path *p, unsigned slot, uint64_t address) {
+    origin *o = origin_of(p, slot);
     if (o && o->stored_at < p->sp)
         *o = (origin){o->loaded_from, address, o->loaded_from};
 }
 
-static void load(path *p, unsigned encoding, uint64_t address) {
-    origin *o = origin_of(p, encoding);
+static void load(path *p, unsigned slot, uint64_t address) {
+    origin *o = origin_of(p, slot);
     if (o && address)
         o->loaded_from = address == o->stored_at ? o->shadowed : address;
 }
@@ -88,67 +54,28 @@ static uint64_t plus(uint64_t value, int64_t distance) {
     return value ? value + (uint64_t)distance : 0;
 }
 
-static void push(path *p, unsigned encoding) {
-    store(p, encoding, plus(p->sp, -WORD));
+static void push(path *p, unsigned slot) {
+    store(p, slot, plus(p->sp, -WORD));
     p->sp = plus(p->sp, -WORD);
     p->floor = bks_max(p->floor, p->sp);
 }
 
-static void pop(path *p, unsigned encoding) {
-    load(p, encoding, p->sp);
-    p->sp = encoding == SP ? 0 : plus(p->sp, WORD);
-    if (encoding == FP)
+static void pop(path *p, unsigned slot) {
+    load(p, slot, p->sp);
+    p->sp = slot == SP ? 0 : plus(p->sp, WORD);
+    if (slot == FP)
         p->fp = 0;
 }
 
-static uint64_t value_of(const path *p, unsigned encoding) {
-    return encoding == SP ? p->sp : encoding == FP ? p->fp : 0;
+static uint64_t value_of(const path *p, unsigned slot) {
+    return slot == SP ? p->sp : slot == FP ? p->fp : 0;
 }
 
-static void assign(path *p, unsigned encoding, uint64_t value) {
-    if (encoding == SP)
+static void assign(path *p, unsigned slot, uint64_t value) {
+    if (slot == SP)
         p->sp = value;
-    else if (encoding == FP)
+    else if (slot == FP)
         p->fp = value;
-}
-
-static void apply_group_1(path *p, const bks_x86_instruction *in) {
-    unsigned operation = in->reg & 7U;
-    if (!in->is_direct || operation == GROUP_1_COMPARE)
-        return;
-    uint64_t value = value_of(p, in->base);
-    assign(p, in->base,
-           operation == GROUP_1_ADD        ? plus(value, in->immediate)
-           : operation == GROUP_1_SUBTRACT ? plus(value, -in->immediate)
-                                           : 0);
-}
-
-/* The 64-bit instructions with which compilers set the SP and FP, and save registers. */
-static void apply_wide(path *p, const bks_x86_instruction *in) {
-    enum { TO_REGISTER = 2, LAST_WITH_OPERANDS = 3 };
-    uint64_t operand = plus(value_of(p, in->base), in->displacement);
-    bool is_stack = !in->is_direct && in->base == SP;
-    if (in->opcode == OP_GROUP_1_BYTE || in->opcode == OP_GROUP_1_LONG) {
-        apply_group_1(p, in);
-    } else if (in->opcode == OP_STORE && in->is_direct) {
-        assign(p, in->base, value_of(p, in->reg));
-    } else if (in->opcode == OP_STORE && is_stack) {
-        store(p, in->reg, operand);
-    } else if (in->opcode == OP_LEA || (in->opcode == OP_LOAD && in->is_direct)) {
-        assign(p, in->reg, operand);
-    } else if (in->opcode == OP_LOAD) {
-        load(p, in->reg, is_stack || (in->base == FP && operand >= p->sp) ? operand : 0);
-        assign(p, in->reg, 0);
-    } else if (in->opcode == OP_EXCHANGE) {
-        assign(p, in->reg, 0);
-        assign(p, in->is_direct ? in->base : BKS_X86_NO_BASE, 0);
-    } else if (in->opcode <= OP_LAST_ARITHMETIC && in->opcode >> 3 != GROUP_1_COMPARE &&
-               (in->opcode & 7U) <= LAST_WITH_OPERANDS) {
-        if (in->opcode & TO_REGISTER)
-            assign(p, in->reg, 0);
-        else if (in->is_direct)
-            assign(p, in->base, 0);
-    }
 }
 
 /* Each place is queued once, which ends loops. */
@@ -170,56 +97,49 @@ static outcome call(search *s, path *p) {
     return ENDS;
 }
 
-/* An indirect jump may be a tail call or a switch, so it tells nothing. */
-static outcome apply_group_5(search *s, path *p, const bks_x86_instruction *in) {
-    if ((in->reg & 7U) == GROUP_5_CALL)
-        return call(s, p);
-    if ((in->reg & 7U) == GROUP_5_PUSH)
-        push(p, BKS_X86_NO_BASE);
-    return (in->reg & 7U) == GROUP_5_JUMP ? ENDS : GOES_ON;
-}
-
-static outcome apply(search *s, path *p, const bks_x86_instruction *in) {
-    switch (in->opcode) {
-    case OP_RETURN:
-    case OP_RETURN_AND_DROP:
+static outcome apply(search *s, path *p, const bks_effect *e) {
+    uint64_t operand = plus(value_of(p, e->other), e->offset);
+    switch (e->kind) {
+    case BKS_EFFECT_RETURN:
         return RETURNS;
-    case OP_CALL:
+    case BKS_EFFECT_CALL:
+    case BKS_EFFECT_INDIRECT_CALL:
         return call(s, p);
-    case OP_JUMP_LONG:
-    case OP_JUMP_SHORT:
-        queue(s, p, p->pc + (uint64_t)in->immediate);
+    case BKS_EFFECT_JUMP:
+    case BKS_EFFECT_BRANCH:
+        queue(s, p, p->pc + (uint64_t)e->offset);
+        return e->kind == BKS_EFFECT_JUMP ? ENDS : GOES_ON;
+    case BKS_EFFECT_INDIRECT_JUMP: /* it may be a tail call or a switch, so it tells nothing */
+    case BKS_EFFECT_TRAP:
         return ENDS;
-    case OP_BREAKPOINT:
-    case OP_HALT:
-    case OP_UNDEFINED:
-        return ENDS;
-    case OP_GROUP_5:
-        return apply_group_5(s, p, in);
-    case OP_LEAVE:
+    case BKS_EFFECT_LEAVE:
         p->sp = p->fp;
         pop(p, FP);
-        return GOES_ON;
-    case OP_PUSH_LONG:
-    case OP_PUSH_BYTE:
-    case OP_PUSH_FLAGS:
-        push(p, BKS_X86_NO_BASE);
-        return GOES_ON;
-    case OP_POP_MEMORY:
-    case OP_POP_FLAGS:
-        pop(p, BKS_X86_NO_BASE);
-        return GOES_ON;
+        break;
+    case BKS_EFFECT_PUSH:
+        push(p, e->reg);
+        break;
+    case BKS_EFFECT_POP:
+        pop(p, e->reg);
+        break;
+    case BKS_EFFECT_SET:
+        assign(p, e->reg, operand);
+        break;
+    case BKS_EFFECT_OVERWRITE:
+        assign(p, e->reg, 0);
+        assign(p, e->other, 0);
+        break;
+    case BKS_EFFECT_STORE:
+        if (e->other == SP)
+            store(p, e->reg, operand);
+        break;
+    case BKS_EFFECT_LOAD:
+        load(p, e->reg, e->other == SP || operand >= p->sp ? operand : 0);
+        assign(p, e->reg, 0);
+        break;
     default:
         break;
     }
-    if ((in->opcode & ~15U) == OP_BRANCH_SHORT || (in->opcode & ~15U) == OP_BRANCH_LONG)
-        queue(s, p, p->pc + (uint64_t)in->immediate);
-    else if ((in->opcode & ~7U) == OP_PUSH)
-        push(p, in->reg);
-    else if ((in->opcode & ~7U) == OP_POP)
-        pop(p, in->reg);
-    else if (in->is_wide)
-        apply_wide(p, in);
     return GOES_ON;
 }
 
@@ -231,12 +151,12 @@ static outcome step(search *s, path *p) {
         size = bks_min(size, PAGE - p->pc % PAGE);
         status = bks_memory_read(s->memory, p->pc, code, size);
     }
-    bks_x86_instruction instruction;
+    bks_effect effect;
     if (status != BKS_OK || s->steps++ >= MAX_STEPS ||
-        !bks_x86_decode((bks_span){code, size}, &instruction))
+        !bks_x86_classify((bks_span){code, size}, &effect))
         return ENDS;
-    p->pc += instruction.length;
-    return apply(s, p, &instruction);
+    p->pc += effect.length;
+    return apply(s, p, &effect);
 }
 
 /* Any call may be one that never returns, so the path with the fewest goes first. */
@@ -265,10 +185,10 @@ static void describe(const path *p, const bks_x86_place *place, bks_frame_layout
     for (size_t i = 0; i < BKS_COUNT(preserved); i++) {
         uint64_t address = p->origins[i].loaded_from;
         if (!address) {
-            layout->kept |= BKS_BIT(preserved[i].number);
+            layout->kept |= BKS_BIT(preserved[i]);
         } else if (address >= place->sp && address < p->sp) {
-            layout->saved |= BKS_BIT(preserved[i].number);
-            layout->offsets[preserved[i].number] = (int32_t)(address - place->sp);
+            layout->saved |= BKS_BIT(preserved[i]);
+            layout->offsets[preserved[i]] = (int32_t)(address - place->sp);
         }
     }
 }

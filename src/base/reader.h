@@ -70,6 +70,11 @@ static inline size_t bks_reader_left(const bks_reader *reader) {
     return reader->failed ? 0 : reader->span.size - reader->position;
 }
 
+static inline bks_span bks_reader_rest(const bks_reader *reader) {
+    size_t left = bks_reader_left(reader);
+    return (bks_span){left ? reader->span.data + reader->position : NULL, left};
+}
+
 static inline void bks_reader_seek(bks_reader *reader, uint64_t position) {
     if (reader->failed || position > reader->span.size)
         reader->failed = true;

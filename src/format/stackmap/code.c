@@ -1,5 +1,6 @@
 #include "format/stackmap/code.h"
 
+#include "arch/effect.h"
 #include "format/stackmap/code_arm.h"
 
 enum { LONGEST_NOP = 9 };
@@ -25,27 +26,8 @@ void bks_x86_write_nops(uint8_t *code, size_t size) {
 }
 
 size_t bks_x86_nop_length(bks_span code) {
-    enum { OPERAND_SIZE = 0x66, CS = 0x2e, NOP = 0x90, ESCAPE = 0x0f, LONG_NOP = 0x1f };
-    enum { LONGEST_INSTRUCTION = 15, HAS_INDEX = 4, NO_BASE = 5 };
-    bks_reader reader =
-        bks_reader_over((bks_span){code.data, bks_min(code.size, LONGEST_INSTRUCTION)});
-    uint8_t opcode;
-    do
-        opcode = bks_read_u8(&reader);
-    while (opcode == OPERAND_SIZE || opcode == CS);
-    if (opcode == NOP)
-        return reader.position;
-    if (opcode != ESCAPE || bks_read_u8(&reader) != LONG_NOP)
-        return 0;
-    unsigned operand = bks_read_u8(&reader);
-    unsigned mode = operand >> 6;
-    if (mode != 3 && (operand & 7) == HAS_INDEX)
-        operand = bks_read_u8(&reader);
-    if (mode == 1)
-        bks_reader_skip(&reader, 1);
-    else if (mode == 2 || (mode == 0 && (operand & 7) == NO_BASE))
-        bks_reader_skip(&reader, 4);
-    return reader.failed ? 0 : reader.position;
+    bks_effect effect;
+    return bks_x86_classify(code, &effect) && effect.kind == BKS_EFFECT_NOP ? effect.length : 0;
 }
 
 bool bks_is_llvm_call(bks_arch arch, bks_span code) {

@@ -23,7 +23,7 @@ static bool put_operand(bks_win64_encoder *encoder, uint32_t bytes, uint32_t sca
 
 static unsigned number_of(unsigned slot) {
     unsigned number = 0;
-    while (bks_win64_slot(number) != slot)
+    while (bks_x86_slot(number) != slot)
         number++;
     return number;
 }

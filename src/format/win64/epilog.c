@@ -1,114 +1,77 @@
 #include "format/win64/epilog.h"
 
-enum {
-    REX = 0x40,
-    REX_W = 0x48,
-    POP = 0x58,
-    ADD_LONG = 0x81,
-    ADD_SHORT = 0x83,
-    LEA = 0x8d,
-    RETURN_AND_FREE = 0xc2,
-    RETURN = 0xc3,
-    JUMP_LONG = 0xe9,
-    JUMP_SHORT = 0xeb,
-    BND = 0xf2,
-    REP = 0xf3,
-    GROUP_5 = 0xff,
-    JUMP_INDIRECT = 4,        /* within group 5 */
-    JUMP_THROUGH_SLOT = 0x25, /* its ModRM byte for a RIP-relative operand */
-    ADD_TO_RSP = 0xc4,        /* a ModRM byte */
-    NO_INDEX = 0x24,          /* a SIB byte */
-    RSP = 4,
-    RBP = 5
-};
+#include "arch/x86_64_decode.h"
 
 enum { WINDOW = 64, MAX_JUMPS = 4 };
 
-typedef enum ending { NOT_AN_EPILOG, RETURNS, JUMPS_INDIRECTLY, JUMPS } ending;
+/* One instruction, and the code after it. */
+typedef struct scanner {
+    bks_reader rest;
+    bks_x86_instruction instruction;
+    bks_effect effect;
+    bool is_cut; /* there is no instruction here, but more bytes might make one */
+} scanner;
 
-static int32_t read_signed(bks_reader *code, bool is_long) {
-    return is_long ? (int32_t)bks_read_u32(code) : (int8_t)bks_read_u8(code);
+static void advance(scanner *s) {
+    bool is_valid = bks_x86_decode(bks_reader_rest(&s->rest), &s->instruction);
+    s->is_cut = !is_valid && bks_reader_left(&s->rest) < BKS_X86_LONGEST_INSTRUCTION;
+    if (!is_valid)
+        s->instruction = (bks_x86_instruction){0};
+    s->effect = bks_x86_effect(&s->instruction);
+    bks_reader_skip(&s->rest, s->instruction.length);
 }
 
-/* Takes an instruction back that turned out to be another. Running out of code stays a failure. */
-static bool take_back(bks_reader *code, size_t position) {
-    code->position = position;
-    return false;
+static void begin(scanner *s, bks_span code) {
+    s->rest = bks_reader_over(code);
+    advance(s);
 }
 
-static bool read_adjustment(bks_reader *code, unsigned frame_slot, bks_win64_epilog *epilog) {
-    uint8_t prefix = bks_read_u8(code);
-    if ((prefix & ~1U) != REX_W)
-        return take_back(code, 0);
-    uint8_t opcode = bks_read_u8(code);
-    uint8_t operands = bks_read_u8(code);
-    if (prefix == REX_W && (opcode == ADD_LONG || opcode == ADD_SHORT) && operands == ADD_TO_RSP) {
-        epilog->offset = read_signed(code, opcode == ADD_LONG);
-        return true;
-    }
-    unsigned mode = operands >> 6;
-    unsigned base = operands & 7U;
-    if (opcode != LEA || ((operands >> 3) & 7U) != RSP || mode == 3 || (!mode && base == RBP) ||
-        bks_win64_slot(base | (prefix & 1U) << 3) != frame_slot ||
-        (base == RSP && bks_read_u8(code) != NO_INDEX))
-        return take_back(code, 0);
-    epilog->source = (uint8_t)frame_slot;
-    epilog->offset = mode ? read_signed(code, mode == 2) : 0;
+/* The convention allows `add` and `lea`, but neither `sub` nor `mov`. */
+static bool take_adjustment(scanner *s, unsigned frame_slot, bks_win64_epilog *epilog) {
+    const bks_effect *e = &s->effect;
+    if (e->kind != BKS_EFFECT_SET || e->reg != BKS_X86_RSP || e->other == BKS_NO_SLOT)
+        return false;
+    bool is_add = e->other == BKS_X86_RSP && e->offset == s->instruction.immediate;
+    if (s->instruction.is_direct ? !is_add : e->other != frame_slot)
+        return false;
+    epilog->source = e->other;
+    epilog->offset = (int32_t)e->offset;
+    advance(s);
     return true;
 }
 
-static bool read_pop(bks_reader *code, bks_win64_epilog *epilog) {
-    size_t start = code->position;
-    uint8_t opcode = bks_read_u8(code);
-    unsigned high = 0;
-    if ((opcode & 0xf0U) == REX) {
-        high = (opcode & 1U) << 3;
-        opcode = bks_read_u8(code);
-    }
-    unsigned number = high | (opcode & 7U);
-    if ((opcode & ~7U) != POP || number == RSP || epilog->pop_count == BKS_WIN64_MAX_POPS)
-        return take_back(code, start);
-    epilog->pops[epilog->pop_count++] = (uint8_t)bks_win64_slot(number);
+static bool take_pop(scanner *s, bks_win64_epilog *epilog) {
+    if (s->effect.kind != BKS_EFFECT_POP || s->effect.reg == BKS_X86_RSP ||
+        s->effect.reg == BKS_NO_SLOT || epilog->pop_count == BKS_WIN64_MAX_POPS)
+        return false;
+    epilog->pops[epilog->pop_count++] = s->effect.reg;
+    advance(s);
     return true;
 }
 
 /* LLVM may put one before the return, although the convention does not allow it. */
-static bool read_vzeroupper(bks_reader *code) {
-    static const uint8_t encoding[] = {0xc5, 0xf8, 0x77};
-    size_t start = code->position;
-    for (size_t i = 0; i < sizeof encoding; i++)
-        if (bks_read_u8(code) != encoding[i])
-            return take_back(code, start);
+static bool take_vzeroupper(scanner *s) {
+    enum { OPCODE = BKS_X86_MAP_OTHER | 0x77, LENGTH = 3 };
+    if (s->instruction.opcode != OPCODE || s->instruction.length != LENGTH)
+        return false;
+    advance(s);
     return true;
 }
 
-static ending read_ending(bks_reader *code, int32_t *distance) {
-    uint8_t opcode = bks_read_u8(code);
-    if (opcode == REP || opcode == BND)
-        opcode = bks_read_u8(code);
-    if (opcode == RETURN || opcode == RETURN_AND_FREE)
-        return RETURNS;
-    if (opcode == JUMP_LONG || opcode == JUMP_SHORT) {
-        *distance = read_signed(code, opcode == JUMP_LONG);
-        return JUMPS;
-    }
-    /* Compilers mark a tail call through a register with a REX.W that a switch's jump lacks. */
-    bool is_marked = (opcode & ~7U) == REX_W;
-    if ((is_marked ? bks_read_u8(code) : opcode) != GROUP_5)
-        return NOT_AN_EPILOG;
-    uint8_t operands = bks_read_u8(code);
-    bool leaves =
-        is_marked ? ((operands >> 3) & 7U) == JUMP_INDIRECT : operands == JUMP_THROUGH_SLOT;
-    return leaves ? JUMPS_INDIRECTLY : NOT_AN_EPILOG;
+/* Compilers mark a tail call through a register with a REX.W that a switch's jump lacks. */
+static bool is_indirect_tail_call(const scanner *s) {
+    return s->effect.kind == BKS_EFFECT_INDIRECT_JUMP &&
+           (s->instruction.is_wide || s->instruction.is_pc_relative);
 }
 
 bool bks_win64_pops_and_returns(bks_span code, size_t *pop_count) {
-    bks_reader reader = bks_reader_over(code);
+    scanner s;
+    begin(&s, code);
     bks_win64_epilog epilog = {0};
-    while (read_pop(&reader, &epilog))
+    while (take_pop(&s, &epilog))
         continue;
     *pop_count = epilog.pop_count;
-    return bks_read_u8(&reader) == RETURN;
+    return s.effect.kind == BKS_EFFECT_RETURN && s.effect.length == 1;
 }
 
 /* Reads as much of the window as there is: a dump may hold just the bytes around a PC. */
@@ -161,24 +124,22 @@ bks_status bks_win64_find_epilog(const bks_win64_tables *tables, const bks_win64
         uint8_t window[WINDOW];
         bks_span bytes;
         bks_status status = read_code(tables, pc, limit, window, &bytes);
-        bks_reader code = bks_reader_over(bytes);
-        has_begun |= !jumps && read_adjustment(&code, info->frame_slot, epilog);
-        while (read_pop(&code, epilog) || read_vzeroupper(&code))
+        scanner s;
+        begin(&s, bytes);
+        has_begun |= !jumps && take_adjustment(&s, info->frame_slot, epilog);
+        while (take_pop(&s, epilog) || take_vzeroupper(&s))
             has_begun |= epilog->pop_count != 0;
-        int32_t distance = 0;
-        ending end = read_ending(&code, &distance);
-        if (code.failed && status != BKS_OK)
+        if (s.is_cut && status != BKS_OK)
             return bks_fault_set(fault, status,
                                  "the code is needed to tell whether it is an epilog",
                                  pc + bytes.size);
-        if (code.failed || end == NOT_AN_EPILOG)
-            return BKS_END;
-        if (end == RETURNS)
+        if (s.effect.kind == BKS_EFFECT_RETURN)
             return BKS_OK;
-        if (info->flags & BKS_WIN64_NO_TAIL_JUMPS)
+        bool leaves = is_indirect_tail_call(&s);
+        if ((!leaves && s.effect.kind != BKS_EFFECT_JUMP) ||
+            (info->flags & BKS_WIN64_NO_TAIL_JUMPS))
             return BKS_END;
-        bool leaves = end == JUMPS_INDIRECTLY;
-        pc += code.position + (uint64_t)distance;
+        pc += s.rest.position + (uint64_t)s.effect.offset;
         if (!leaves)
             BKS_TRY(is_tail_call(tables, pc, &leaves, fault));
         /* Only an epilog that has begun needs following, to a return that it shares. */

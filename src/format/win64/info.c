@@ -101,7 +101,7 @@ bks_status bks_win64_read_info(const bks_win64_tables *tables, bks_win64_entry e
     info->prolog_size = header.prolog_size;
     info->slot_count = header.slot_count;
     unsigned frame_register = header.frame & NIBBLE;
-    info->frame_slot = frame_register ? (uint8_t)bks_win64_slot(frame_register) : BKS_NO_SLOT;
+    info->frame_slot = frame_register ? bks_x86_slot(frame_register) : BKS_NO_SLOT;
     info->frame_offset = (uint8_t)((header.frame >> 4) * BKS_WIN64_FRAME_UNIT);
     info->tail_offset =
         (uint16_t)(sizeof header + bks_align_up(header.slot_count, 2) * BKS_WIN64_SLOT_SIZE);

@@ -2,7 +2,7 @@
 #ifndef BKS_FORMAT_WIN64_LAYOUT_H
 #define BKS_FORMAT_WIN64_LAYOUT_H
 
-#include "arch/cpu.h"
+#include "arch/x86_64_decode.h"
 
 /* RUNTIME_FUNCTION. Each field is an RVA. */
 typedef struct bks_win64_entry {
@@ -58,12 +58,5 @@ enum {
     BKS_WIN64_MAX_FRAME_OFFSET = 240,
     BKS_WIN64_MAX_CHAIN = 32
 };
-
-/* The row's slot for a general register, numbered as in instructions. */
-static inline unsigned bks_win64_slot(unsigned number) {
-    static const uint8_t low[] = {BKS_X86_RAX, BKS_X86_RCX, BKS_X86_RDX, BKS_X86_RBX,
-                                  BKS_X86_RSP, BKS_X86_RBP, BKS_X86_RSI, BKS_X86_RDI};
-    return number < BKS_COUNT(low) ? low[number] : number;
-}
 
 #endif

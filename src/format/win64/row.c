@@ -85,13 +85,13 @@ static void undo_codes(unwinding *u, const bks_win64_info *info, uint64_t done, 
         if (code.offset > done)
             continue;
         if (code.operation == BKS_UWOP_PUSH_NONVOL)
-            pop(u, bks_win64_slot(code.detail));
+            pop(u, bks_x86_slot(code.detail));
         else if (code.operation == BKS_UWOP_ALLOC_SMALL)
             u->sp.offset += code.bytes;
         else if (code.operation == BKS_UWOP_SET_FPREG)
             u->sp = *base;
         else if (code.operation == BKS_UWOP_SAVE_NONVOL)
-            restore(u, bks_win64_slot(code.detail), *base, code.bytes);
+            restore(u, bks_x86_slot(code.detail), *base, code.bytes);
         else if (code.operation == BKS_UWOP_SAVE_XMM128)
             restore(u, BKS_X86_XMM0 + code.detail, *base, code.bytes);
         else if (code.operation == BKS_UWOP_PUSH_MACHFRAME)
@@ -151,7 +151,7 @@ static bks_status finish_listed_epilog(unwinding *u, const bks_win64_tables *tab
                 !(has_popped && code.operation == BKS_UWOP_ALLOC_SMALL && code.bytes == WORD))
                 continue;
             if (at >= pc && is_push)
-                pop(u, bks_win64_slot(code.detail));
+                pop(u, bks_x86_slot(code.detail));
             else if (at >= pc)
                 u->sp.offset += WORD;
             cut(u->row, pc, at + 1);
