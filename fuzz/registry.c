@@ -8,7 +8,7 @@
 
 #include "registry/record.h"
 #include "registry/writer.h"
-#include "stackmap/builder.h"
+#include "roots/builder.h"
 #include "support/scene.h"
 
 enum { TREE = FUZZ_TABLE_1, RECORDS = FUZZ_TABLE_2 };

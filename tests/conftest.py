@@ -1,4 +1,16 @@
+import os
+
+import pytest
+
 from support.harness import SANITIZERS
+from support.wine import wine  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def default_publishers(monkeypatch):
+    """Each test chooses its own publishers."""
+    for name in [name for name in os.environ if name.startswith("BACKSTAIR_")]:
+        monkeypatch.delenv(name)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "pdb/offline.h"
+#include "dll/offline.h"
 
 static uint64_t microseconds(void) {
     struct timespec now;

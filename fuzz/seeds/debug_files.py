@@ -21,7 +21,7 @@ def with_section(name: str, content: bytes, *options: str) -> bytes:
 
 
 shapes = compile_c("shapes.o", TRIPLE, "-gdwarf-4", "-gdwarf-aranges", "-O2", "-fPIC", "-fno-rtti",
-                   source=ROOT / "tests/pdb/programs/shapes.cpp")
+                   source=ROOT / "tests/image/programs/shapes.cpp")
 add("c++", read(link_elf("library.so", "-shared", shapes)))
 split = compile_c("split.o", TRIPLE, "-g", "-gsplit-dwarf", "-fPIC",
                   "-ffile-compilation-dir=/sandbox")

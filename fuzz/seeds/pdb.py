@@ -19,7 +19,7 @@ def with_separated_code(pdb: bytes) -> bytes:
 
 for name, flags in (("jit.c", ["-O1"]), ("shapes.cpp", ["-O2", "-fstandalone-debug", "-fno-rtti"])):
     compiled = compile_c("code.obj", MSVC, "-g", "-gcodeview", "-gno-codeview-command-line", *flags,
-                         source=ROOT / "tests/pdb/programs" / name)
+                         source=ROOT / "tests/image/programs" / name)
     add(f"{name}-object", read(compiled))
     link_pe("program.dll", compiled, "/debug")
     add(f"{name}-pdb", repacked_pdb(read("program.pdb"), backwards=name == "jit.c"))

@@ -11,7 +11,7 @@ import pytest
 from kernel import toy
 from llvm.jit_programs import CHAIN, ENGINES, PROGRAMS
 from llvm.test_traces import json_lines
-from stackmap.test_examples import IN_REGISTERS, KEEP_INTERIOR, RESULT
+from roots.test_examples import IN_REGISTERS, KEEP_INTERIOR, RESULT
 from support import aarch64, harness, scenes
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized(reason="runs under qemu-user")]

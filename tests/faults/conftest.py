@@ -2,8 +2,7 @@ import pytest
 
 from kernel.toy import Build, Toy
 from support import harness
-from support.wine import wine  # noqa: F401
-from symbols.stacks import NEST, PROGRAMS, blocked, compile_program
+from symbol.stacks import NEST, PROGRAMS, blocked, compile_program
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 #include <backstair/jit.h>
 #include <sys/prctl.h>
 
-#include "stackmap/builder.h"
+#include "roots/builder.h"
 #include "support/relay.h"
 
 static void wait_for_input(void) {

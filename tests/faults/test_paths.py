@@ -13,7 +13,7 @@ import pytest
 
 from limits.forge import Core, Library
 from support import harness, minidump
-from symbols.stacks import NEST, blocked, compile_program
+from symbol.stacks import NEST, blocked, compile_program
 
 pytestmark = pytest.mark.unsanitized  # LeakSanitizer cannot run under a tracer.
 each_trap = pytest.mark.parametrize("kind",

@@ -7,7 +7,7 @@ import pytest
 from kernel.toy import Toy, flatten
 from support import harness
 from support.faults import COSTLY_TO_SANITIZE, starve
-from symbols.stacks import blocked
+from symbol.stacks import blocked
 
 pytestmark = pytest.mark.slow
 

@@ -6,8 +6,8 @@
 #include "format/dwarf/cfi.h"
 #include "format/dwarf/constants.h"
 #include "format/perf/perf.h"
+#include "roots/builder.h"
 #include "roots/stack_map.h"
-#include "stackmap/builder.h"
 #include "support/unit.h"
 #include "target/foreign/parts.h"
 

@@ -1,1 +1,17 @@
 bks_unit_test(test_regions test_regions.c)
+if(BKS_HOST_CPU STREQUAL "x86_64")
+    bks_test_program(stackmap_patching patching.c)
+    # UBSan looks for a signature before a function, where generated code may have no memory.
+    target_compile_options(stackmap_patching PRIVATE $<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
+endif()
+
+if(NOT BKS_HOST_OS STREQUAL "linux")
+    return()
+endif()
+bks_unit_test(test_frames test_frames.c)
+bks_unit_test(test_descriptions test_descriptions.c)
+bks_unit_test(test_running test_running.c)
+if(BKS_HOST_CPU STREQUAL "x86_64")
+    bks_test_program(jit_shapes shapes.c)
+    target_compile_options(jit_shapes PRIVATE -O1)
+endif()

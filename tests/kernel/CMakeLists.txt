@@ -1,4 +1,3 @@
-bks_unit_test(test_orc test_orc.c)
 if(TARGET backstair::kernel)
     # The adapter links the shared core, so this must too.
     add_executable(kernel_probe probe.c)

@@ -1,7 +1,6 @@
 import pytest
 
 from llvm.jit_programs import ENGINES, RELEASES, compile_to_ir
-from support.wine import wine  # noqa: F401
 
 
 @pytest.fixture(params=ENGINES)

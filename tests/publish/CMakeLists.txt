@@ -1,10 +1,7 @@
 if(NOT BKS_HOST_OS STREQUAL "linux")
     return()
 endif()
-bks_unit_test(test_frames test_frames.c)
-bks_unit_test(test_descriptions test_descriptions.c)
 bks_unit_test(test_exhaustion test_exhaustion.c)
-bks_unit_test(test_running test_running.c)
 if(TARGET test_exhaustion)
     target_link_libraries(test_exhaustion PRIVATE test_faults)
 endif()
@@ -20,7 +17,6 @@ add_library(thrower OBJECT ../support/thrower.cpp)
 
 bks_test_program(jit_host host.c)
 target_link_libraries(jit_host PRIVATE expression_compiler thrower)
-bks_test_program(jit_shapes shapes.c)
 bks_test_program(jit_scenes scenes.c)
 
 bks_test_program(jit_throws throws.c)

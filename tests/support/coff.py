@@ -1,8 +1,8 @@
-"""Compiles the programs in tests/pdb/programs to COFF objects with CodeView."""
+"""Compiles the programs in tests/image/programs to COFF objects with CodeView."""
 
 from support import harness
 
-PROGRAMS = harness.ROOT / "tests/pdb/programs"
+PROGRAMS = harness.ROOT / "tests/image/programs"
 
 
 def compile_object(source, output, *flags):

@@ -1,4 +1,4 @@
-"""Builds and runs the programs of tests/targets, and holds traces against what they announce."""
+"""Builds and runs the programs of tests/target, and holds traces against what they announce."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ import time
 
 from support import cores, harness
 
-SOURCES = harness.ROOT / "tests" / "targets"
+SOURCES = harness.ROOT / "tests" / "target"
 FLAGS = ["-O2", "-fomit-frame-pointer", "-D_GNU_SOURCE", "-pthread"]
 
 

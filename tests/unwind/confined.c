@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "seccomp.h"
+#include "../support/seccomp.h"
 
 enum { CAPACITY = 32, CLASSIC_SIGSTKSZ = 8192, PAGE = 4096, PAINT = 0xa5 };
 

@@ -2,8 +2,6 @@
 
 import pathlib
 import re
-import shutil
-import signal
 
 import pytest
 
@@ -55,14 +53,6 @@ def test_first_walk_on_a_small_stack_under_seccomp():
     assert_confined_walk(built("confined"))
 
 
-@pytest.mark.unsanitized  # the sanitizers need the calls that it denies
-def test_guarded_copies_under_seccomp():
-    for further in ([], ["no_pipe"], ["late_unmap"]):
-        assert run(built("denied"), *further).stdout == "done refused done refused "
-    # The control, and the case that the manual admits.
-    run(built("denied"), "no_pipe", "late_unmap", status=-signal.SIGSEGV)
-
-
 def assert_exact_stack_bounds(program):
     assert run(program).stdout.splitlines() == ["own 1 below 0 unmapped_memory"] * 3
 
@@ -102,12 +92,6 @@ def test_musl(tmp_path):
 
 
 @pytest.mark.unsanitized  # the sanitizers' own code has frames without tables
-def test_registry_and_traces_at_every_instruction_of_the_writer():
-    steps, failures = re.findall(r"\d+", run(built("stepped")).stdout)
-    assert int(steps) > 50000 and failures == "0"
-
-
-@pytest.mark.unsanitized  # as above
 def test_traces_at_every_instruction_of_a_throw():
     steps, cut_short, failures = map(int, re.findall(r"\d+", run(built("stepped_throw")).stdout))
     assert failures == 0 and 0 < cut_short < steps / 10
@@ -153,8 +137,3 @@ def test_glibc_without_dl_find_object(tmp_path):
             built("libbackstair.a"), "-o", tmp_path / source.split(".")[0])
     assert_confined_walk(tmp_path / "confined")
     assert_weathers_storm(tmp_path / "storm", 5000)
-
-
-def test_copies_of_the_library_share_their_regions(tmp_path):
-    copies = [shutil.copy(built("libcopy.so"), tmp_path / f"{name}.so") for name in "ab"]
-    assert run(built("copies"), *copies).stdout.split() == ["0", "1", "3", "3", "3"]

@@ -1,5 +1,3 @@
-bks_unit_test(test_win64 test_win64.c)
-bks_test_program(pe_probe pe_probe.c)
 if(NOT WIN32)
     return()
 endif()

@@ -1,0 +1,90 @@
+"""The DLL backing under Wine, judged by its loader, unwinder, dbghelp and winedbg."""
+
+import re
+
+import pytest
+
+from support import coff, harness
+
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]  # the programs are cross-built
+
+
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("objects")
+    return {"jit": coff.compile_object("jit.c", folder / "jit.obj"),
+            "changed": coff.compile_object("jit.c", folder / "changed.obj", "-DFACTOR=5"),
+            "guarded": coff.compile_object("guarded.c", folder / "guarded.obj")}
+
+
+def run_case(wine, objects, folder, case):
+    lines = wine.run("dll_backing.exe", case, wine.path(folder), wine.path(objects["jit"]),
+                     wine.path(objects["guarded"])).stdout.splitlines()
+    assert lines[-1] == "passed" and not list(folder.iterdir())
+    return [line for line in lines[:-1] if "has no unwind table" not in line]
+
+
+@pytest.mark.parametrize("case", [
+    "many_regions_of_any_size", "walks_and_exceptions", "address_taken_meanwhile",
+    "occupied_addresses_are_skipped", "commit_after_a_failed_batch", "pdb_held_by_a_debugger",
+    "personality_outside_the_image", "patched_code"])
+def test_regions_load_without_complaint(wine, objects, tmp_path, case):
+    assert run_case(wine, objects, tmp_path, case) == []
+
+
+@pytest.mark.parametrize("case, reason", [("missing_folder", r"cannot write C:\no\such\folder"),
+                                          ("refused_by_the_loader", "cannot load Z:")])
+def test_code_runs_without_its_image(wine, objects, tmp_path, case, reason):
+    diagnostics = run_case(wine, objects, tmp_path, case)
+    assert len(diagnostics) == 2
+    assert all("plain function tables" in line and reason in line for line in diagnostics)
+
+
+def test_dbghelp_reads_names_lines_and_locals(wine, objects, tmp_path):
+    lines = wine.run("dll_debugging.exe", "object", wine.path(tmp_path),
+                     wine.path(objects["jit"])).stdout.splitlines()
+    source = wine.path(coff.PROGRAMS / "jit.c")
+    inner = lines.index(f"frame inner {source} {coff.line_of('inner')}")
+    outer = lines.index(f"frame outer {source} {coff.line_of('outer')}")
+    assert inner == 0 and "local total 4 21" in lines[:outer]
+    assert {"parameter seed 4 7", "local corner 8 7", "local factor 4 3", "local zeros 64 0",
+            "result 163"} <= set(lines[outer:])
+
+    pdb, = tmp_path.glob("*.pdb")
+    listing = harness.run(harness.tool("llvm-pdbutil-19"), "pretty", "-native", "-injected-sources",
+                          "-injected-source-content", pdb).stdout
+    assert "Toy.natvis" in listing and "<AutoVisualizer/>" in listing and "stale" not in listing
+
+
+def test_dbghelp_reads_a_jit_that_has_no_object(wine, tmp_path):
+    lines = wine.run("dll_debugging.exe", "described", wine.path(tmp_path)).stdout.splitlines()
+    assert lines == [r"frame relay C:\relay.toy 11", "result 7"]
+
+
+def test_without_the_pdb_dbghelp_knows_nothing(wine, tmp_path):
+    lines = wine.run("dll_debugging.exe", "described", wine.path(tmp_path),
+                     env={"DELETE_PDB": "1"}).stdout.splitlines()
+    assert lines == ["frame ?  0", "result 7"]
+
+
+def test_hot_reload_replaces_the_image_and_its_files(wine, objects, tmp_path):
+    output = wine.run("dll_debugging.exe", "reload", wine.path(tmp_path), wine.path(objects["jit"]),
+                      wine.path(objects["changed"])).stdout
+    assert output.splitlines() == ["results 163 205"] and not list(tmp_path.iterdir())
+
+
+def test_winedbg_stops_at_a_line_before_and_after_a_reload(wine, objects, tmp_path):
+    line = coff.line_of("outer") + 1
+    # winedbg finds a line only in the module that it has stopped in.
+    visit = ["cont", f'break "*jit.c":{line}', "cont", "info locals", "cont"]
+    script = tmp_path / "script"
+    script.write_text("\n".join(["break inner", "break reloaded", *visit, "break inner", *visit,
+                                 "quit", ""]))
+    output = wine.run("winedbg", "--file", wine.path(script),
+                      wine.path(wine.built("dll_debugging.exe")), "reload", wine.path(tmp_path),
+                      wine.path(objects["jit"]), wine.path(objects["changed"]), status=None).stdout
+    modules = re.findall(rf"Stopped on breakpoint \d+ at \S+ outer\S* \[.*jit\.c:{line}\] in (\w+)",
+                         output)
+    assert len(modules) == len(set(modules)) == 2, output
+    assert re.findall(r"int factor=(\w+)", output) == ["0x3", "0x5"]
+    assert output.count("corner={x=0x7, y=0xe}") == 2

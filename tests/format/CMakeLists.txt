@@ -1,0 +1,8 @@
+bks_unit_test(test_orc test_orc.c)
+bks_unit_test(test_win64 test_win64.c)
+if(NOT BKS_HOST_OS STREQUAL "linux")
+    return()
+endif()
+bks_unit_test(test_cfi test_cfi.c cfi_builder.c)
+bks_unit_test(test_cfi_shortcut test_cfi_shortcut.c)
+bks_unit_test(test_perf_formats test_perf_formats.c)

@@ -1,0 +1,19 @@
+"""The hot reload example."""
+
+import pytest
+
+from support import harness
+
+ANSWERS = [f"version {n} answers {14 * n}" for n in (1, 2, 3)]
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized  # the program is cross-built
+def test_the_example_on_windows(wine, tmp_path):
+    done = wine.run("example-hot-reload.exe", wine.path(tmp_path))
+    assert done.stdout.splitlines() == ANSWERS and "warning" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_example_on_this_host():
+    assert harness.run(harness.built("example-hot-reload")).stdout.splitlines() == ANSWERS

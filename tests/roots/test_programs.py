@@ -1,0 +1,42 @@
+"""Live values, hooks and roots, by programs that check themselves, on Linux and under Wine."""
+
+import platform
+import re
+
+import pytest
+
+from support import harness
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 code")
+
+ROOTS = ["this_thread", "without_moving", "parked_thread", "own_fiber", "one_call", "errors",
+         "not_loaded"]
+CASES = {
+    "values": ["anyreg_values", "wide_vectors", "shadows", "patched_statepoint",
+               "call_inside_patchpoint", "unloading"],
+    "trampoline": ["preserves", "exposes", "unwinds"],
+    "roots_O0": ROOTS,
+    "roots_O2": ROOTS,
+    "roots_registers": ROOTS,
+}
+LINUX_ONLY = {"roots": ["ucontext_fiber"]}
+
+
+def check(program, cases, output):
+    assert sorted(re.findall(r"(\w+) passed", output)) == sorted(cases)
+    if program.startswith("roots"):
+        in_registers = int(re.search(r"(\d+) locations in registers", output)[1])
+        assert (in_registers > 0) == (program == "roots_registers")
+
+
+@pytest.mark.parametrize("program", CASES)
+def test_on_linux(program):
+    cases = CASES[program] + LINUX_ONLY.get(program.split("_")[0], [])
+    check(program, cases, harness.run(harness.built(f"stackmap_{program}"), *cases).stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized(reason="runs under Wine")
+@pytest.mark.parametrize("program", CASES)
+def test_under_wine(wine, program):
+    check(program, CASES[program], wine.run(f"stackmap_{program}.exe", *CASES[program]).stdout)

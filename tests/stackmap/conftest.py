@@ -1,1 +1,0 @@
-from support.wine import wine  # noqa: F401

@@ -1,0 +1,1 @@
+from image.conftest import samples  # noqa: F401

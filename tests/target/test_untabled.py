@@ -1,0 +1,48 @@
+"""Native code with neither tables nor frame pointers, whose frames are found from its code."""
+
+import platform
+
+import pytest
+
+from support import cores, scenes
+from support.scenes import names, pcs, scene, stack
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="follows x86-64 code only")
+NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+
+
+def blocked_threads(program, folder):
+    """What each thread announced, with its trace from the process and then from its core."""
+    with scene(program, "blocked", folder=folder) as process:
+        scenes.wait_until(lambda: scenes.status(process.pid, "State") == ["S"] * 2)
+        live, strict = stack(process.pid)[0], stack(process.pid, "--no-guess")[0]
+        core = stack(cores.kernel_core(process, folder))[0]
+    for number, (shadow, _) in process.expected.items():
+        assert shadow[0] not in pcs(strict[number]), "the control: tables alone do not get there"
+        yield from ((shadow, threads[number]) for threads in (live, core))
+
+
+def assert_reaches(thread, shadow):
+    at = pcs(thread).index(shadow[0])
+    assert pcs(thread)[at:at + 3] == shadow
+    assert names(thread)[at - 1] in ("wait_in_library", "sleep_in_library")
+    assert scenes.frames(thread)[at]["guessed"]
+
+
+@pytest.mark.parametrize("mode", ["-pie", "-static"])
+def test_threads_that_wait_inside_musl(tmp_path, mode):
+    program = scenes.build(tmp_path / "program", scenes.SOURCES / "scenes.c", "-O1", mode,
+                           compiler="musl-gcc")
+    for shadow, thread in blocked_threads(program, tmp_path):
+        assert_reaches(thread, shadow)
+        if mode == "-static" and "main" in names(thread):
+            assert names(thread)[1:5] == ["clock_nanosleep", "nanosleep", "sleep",
+                                          "sleep_in_library"]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_program_without_tables(tmp_path, level):
+    program = scenes.build(tmp_path / "program", scenes.SOURCES / "scenes.c", level, *NO_TABLES)
+    for shadow, thread in blocked_threads(program, tmp_path):
+        assert_reaches(thread, shadow)
+        assert thread["stop"] == "end_of_stack", names(thread)
