@@ -4,6 +4,7 @@
 #define BKS_JIT_SITES_H
 
 #include "format/stackmap/index.h"
+#include "jit/publisher.h"
 #include "registry/local.h"
 
 typedef struct bks_live_sites {
@@ -13,6 +14,10 @@ typedef struct bks_live_sites {
 } bks_live_sites;
 
 extern bks_live_sites bks_live;
+
+/* Checks a region's stack map and makes its sites live. Always on, and the first to see a region.
+ */
+extern const bks_publisher bks_stack_map_publisher;
 
 /* Hold this while reading bks_live. NULL if no site was ever live. Signal-safe. */
 static inline bks_pin bks_live_pin(void) {

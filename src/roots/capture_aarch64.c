@@ -1,9 +1,9 @@
-/* The C half of os/saved_aarch64.h: a cursor whose registers lie in the frame that was built. */
+/* The C half of roots/saved_aarch64.h: a cursor whose registers lie in the frame that was built. */
 #include <backstair/roots.h>
 
 #include "jit/patch.h"
-#include "os/saved_aarch64.h"
 #include "os/self.h"
+#include "roots/saved_aarch64.h"
 #include "unwind/walker.h"
 
 enum { VENEER_REGISTER = 16, FIRST_SLOTTED_VECTOR = 8 };

@@ -1,9 +1,9 @@
-/* The C half of os/saved_x86_64.h: a cursor whose registers lie in the frame that was built. */
+/* The C half of roots/saved_x86_64.h: a cursor whose registers lie in the frame that was built. */
 #include <backstair/roots.h>
 
 #include "jit/patch.h"
-#include "os/saved_x86_64.h"
 #include "os/self.h"
+#include "roots/saved_x86_64.h"
 #include "roots/values.h"
 
 bks_status bks_capture_dispatch(bks_status (*use)(void *, bks_cursor *), void *context,

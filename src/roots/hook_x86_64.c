@@ -6,7 +6,7 @@
 
 #include "jit/patch.h"
 #include "os/lock.h"
-#include "os/saved_x86_64.h"
+#include "roots/saved_x86_64.h"
 #include "roots/xsave.h"
 
 typedef struct cpuid {

@@ -1,6 +1,6 @@
 #include "roots/values.h"
 
-#include "os/saved_aarch64.h"
+#include "roots/saved_aarch64.h"
 
 typedef struct transfer {
     const bks_walker *walker;

@@ -2,8 +2,8 @@
 #ifndef BKS_TESTS_DLL_OFFLINE_H
 #define BKS_TESTS_DLL_OFFLINE_H
 
+#include "dll/image.h"
 #include "dll/load.h"
-#include "publish/dll/image.h"
 
 typedef struct offline {
     bks_region region;

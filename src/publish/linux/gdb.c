@@ -5,7 +5,7 @@
 #include "image/elf/elf.h"
 #include "publish/debug_image.h"
 #include "publish/linux/gdb_list.h"
-#include "publish/parts.h"
+#include "publish/publishers.h"
 #include "registry/record.h"
 
 enum { MAX_MEMBERS = 128, MAX_GROUP_BYTES = 1 << 16 };

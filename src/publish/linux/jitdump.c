@@ -24,7 +24,7 @@
 #include "os/self.h"
 #include "publish/contents.h"
 #include "publish/linux/perf_file.h"
-#include "publish/parts.h"
+#include "publish/publishers.h"
 #include "registry/writer.h"
 
 enum {

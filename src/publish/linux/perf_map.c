@@ -1,7 +1,7 @@
 /* /tmp/perf-PID.map: a line of "START SIZE NAME" for each function. */
 #include "publish/contents.h"
 #include "publish/linux/perf_file.h"
-#include "publish/parts.h"
+#include "publish/publishers.h"
 
 static void describe(const bks_jit_options *options, const bks_registry_region *record,
                      bks_writer *out) {

@@ -3,7 +3,7 @@
 #include "publish/contents.h"
 #include "publish/linux/gcc_groups.h"
 #include "publish/linux/runtimes.h"
-#include "publish/parts.h"
+#include "publish/publishers.h"
 
 static bks_status open_unwinder(const bks_jit_options *options, void **state, bks_error *error) {
     (void)state, (void)error;

@@ -1,5 +1,5 @@
 /* What Windows lacks. */
-#include "publish/parts.h"
+#include "publish/publishers.h"
 
 const bks_publisher bks_gdb_publisher = {0};
 const bks_publisher bks_perf_map_publisher = {0};

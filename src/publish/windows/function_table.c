@@ -11,7 +11,7 @@
 #include "os/self.h"
 #include "os/windows/images.h"
 #include "os/windows/nearby.h"
-#include "publish/parts.h"
+#include "publish/publishers.h"
 #include "registry/record.h"
 
 typedef DWORD(NTAPI *add_growable)(void **handle, RUNTIME_FUNCTION *entries, DWORD count,

@@ -1,5 +1,5 @@
 /* Entry points that put their caller's registers in memory, where they can be changed. */
-#include "os/saved_aarch64.h"
+#include "roots/saved_aarch64.h"
 
 #define PRESERVED 19, 20, 21, 22, 23, 24, 25, 26, 27, 28
 #define SCRATCH 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 17, 18

@@ -8,8 +8,8 @@
  *     408  the return address
  *
  * The trampoline keeps its XSAVE area below. */
-#ifndef BKS_OS_SAVED_X86_64_H
-#define BKS_OS_SAVED_X86_64_H
+#ifndef BKS_ROOTS_SAVED_X86_64_H
+#define BKS_ROOTS_SAVED_X86_64_H
 
 #define BKS_SAVED_XMM(index) (16 * (index))
 #define BKS_SAVED_GENERAL(number) (256 + 8 * (number))

@@ -1,5 +1,5 @@
 /* Entry points that put their caller's registers in memory, where they can be changed. */
-#include "os/saved_x86_64.h"
+#include "roots/saved_x86_64.h"
 
 #define HOME_SPACE 32
 

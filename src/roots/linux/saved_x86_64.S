@@ -1,7 +1,7 @@
 /* Entry points that put their caller's registers in memory, where they can be changed. */
 #include <cet.h>
 
-#include "os/saved_x86_64.h"
+#include "roots/saved_x86_64.h"
 
 .macro save name, number
     store \name, \number

@@ -2,9 +2,9 @@
  * an image the system counts them from the headers, so each one has to change. */
 #include <stdlib.h>
 
+#include "dll/image.h"
 #include "format/win64/table.h"
 #include "image/pe/placed.h"
-#include "publish/dll/image.h"
 #include "registry/record.h"
 
 typedef struct mover {

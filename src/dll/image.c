@@ -1,4 +1,4 @@
-#include "publish/dll/image.h"
+#include "dll/image.h"
 
 #include "jit/publisher.h"
 #include "registry/record.h"

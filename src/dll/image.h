@@ -3,8 +3,8 @@
  *     base: headers | .text | .rdata | .data | .bksjit: PDB link, function table, unwind info
  *
  * The tables come last because their size is not known until the commit. */
-#ifndef BKS_PUBLISH_DLL_IMAGE_H
-#define BKS_PUBLISH_DLL_IMAGE_H
+#ifndef BKS_DLL_IMAGE_H
+#define BKS_DLL_IMAGE_H
 
 #include <backstair/jit.h>
 #include <backstair/registry_format.h>

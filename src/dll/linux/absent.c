@@ -1,5 +1,5 @@
 /* What Linux lacks. */
-#include "publish/parts.h"
+#include "dll/arena.h"
 
 bks_status bks_dll_arena_create(const bks_jit_options *options, bks_arena **arena,
                                 bks_error *error) {

@@ -5,7 +5,6 @@
 #include "jit/sites.h"
 #include "os/lock.h"
 #include "os/self.h"
-#include "publish/parts.h"
 #include "registry/record.h"
 
 static bks_status open_ids(const bks_jit_options *options, void **state, bks_error *error) {

@@ -1,6 +1,6 @@
 /* The Natvis files of a JIT. */
-#ifndef BKS_PUBLISH_DLL_NATVIS_H
-#define BKS_PUBLISH_DLL_NATVIS_H
+#ifndef BKS_DLL_NATVIS_H
+#define BKS_DLL_NATVIS_H
 
 #include "image/pdb/builder.h"
 #include "jit/arena.h"

@@ -6,10 +6,10 @@
  * ends, and gives these only to a caller that asks for them by number. */
 #include <stdlib.h>
 
+#include "dll/arena.h"
+#include "dll/image.h"
+#include "dll/natvis.h"
 #include "os/windows/library.h"
-#include "publish/dll/image.h"
-#include "publish/dll/natvis.h"
-#include "publish/parts.h"
 
 #define ZONE_START (UINT64_C(0x20) << 40)
 #define ZONE_SIZE (UINT64_C(0x20) << 40)

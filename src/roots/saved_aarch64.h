@@ -5,8 +5,8 @@
  *     16   x0 to x28
  *     248  NZCV and FPSR
  *     272  v0 to v31 */
-#ifndef BKS_OS_SAVED_AARCH64_H
-#define BKS_OS_SAVED_AARCH64_H
+#ifndef BKS_ROOTS_SAVED_AARCH64_H
+#define BKS_ROOTS_SAVED_AARCH64_H
 
 #define BKS_ARM_SAVED_FP 0
 #define BKS_ARM_SAVED_PC 8

@@ -1,4 +1,4 @@
-#include "publish/dll/natvis.h"
+#include "dll/natvis.h"
 
 #include <backstair/jit.h>
 #include <stdlib.h>

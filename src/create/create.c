@@ -1,8 +1,10 @@
 /* Chooses a JIT's backing and publishers from its options and the environment. */
 #include "base/sized.h"
+#include "dll/arena.h"
 #include "jit/jit.h"
+#include "jit/sites.h"
 #include "os/environment.h"
-#include "publish/parts.h"
+#include "publish/publishers.h"
 
 static const struct choice {
     unsigned flag;
