@@ -9,6 +9,7 @@
 #include "dll/arena.h"
 #include "dll/image.h"
 #include "dll/natvis.h"
+#include "jit/publisher.h"
 #include "os/windows/library.h"
 
 #define ZONE_START (UINT64_C(0x20) << 40)
