@@ -17,16 +17,16 @@ _Static_assert(sizeof(bks_registry_item) == 8 && sizeof(bks_registry_function) =
                    sizeof(bks_registry_data) == 32,
                "stored format");
 
-enum { DIGIT_BITS = 4, MAX_DEPTH = 64 / DIGIT_BITS };
+enum { DIGIT_BITS = BKS_REGISTRY_DIGIT_BITS, MAX_DEPTH = 64 / DIGIT_BITS };
 
 static bks_status read_local(void *context, uint64_t address, void *buffer, size_t length) {
     (void)context;
-    if (length == sizeof(uint64_t)) {
-        uint64_t word = bks_atomic_load(bks_pointer(address));
-        memcpy(buffer, &word, sizeof word);
-    } else {
-        memcpy(buffer, bks_pointer(address), length);
+    size_t done = 0;
+    for (; length - done >= sizeof(uint64_t); done += sizeof(uint64_t)) {
+        uint64_t word = bks_atomic_load(bks_pointer(address + done));
+        memcpy((uint8_t *)buffer + done, &word, sizeof word);
     }
+    memcpy((uint8_t *)buffer + done, bks_pointer(address + done), length - done);
     return BKS_OK;
 }
 
@@ -99,38 +99,43 @@ bks_status bks_registry_find(const bks_memory *memory, uint64_t registry, uint64
     return address - region->start < region->code_size ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }
 
-bks_status bks_registry_each(const bks_memory *memory, uint64_t registry,
-                             bks_status (*visit)(void *context, uint64_t record), void *context) {
-    uint64_t next[MAX_DEPTH + 1] = {registry + offsetof(bks_registry_header, root)};
-    uint64_t end[MAX_DEPTH + 1] = {next[0] + sizeof(uint64_t)};
-    uint64_t lowest = 0;
-    uint64_t regions = 0;
-    /* Starts must rise and every node must soon lead to a region, so a cycle fails quickly. */
-    unsigned nodes_since_region = 0;
-    for (size_t depth = 0; depth > 0 || next[0] < end[0];) {
-        if (next[depth] == end[depth]) {
-            depth--;
-            continue;
-        }
-        uint64_t link;
-        BKS_TRY(load(memory, next[depth], &link));
-        next[depth] += sizeof link;
-        if (link & BKS_REGISTRY_LEAF) {
-            uint64_t start;
-            BKS_TRY(load(memory, link - BKS_REGISTRY_LEAF, &start));
-            if (start < lowest || start == UINT64_MAX)
-                return BKS_ERROR_MALFORMED;
-            if (++regions > BKS_REGISTRY_MAX_REGIONS)
-                return BKS_ERROR_LIMIT;
-            lowest = start + 1;
-            nodes_since_region = 0;
-            BKS_TRY(visit(context, link - BKS_REGISTRY_LEAF));
-        } else if (link) {
-            if (depth == MAX_DEPTH || ++nodes_since_region > MAX_DEPTH * BKS_REGISTRY_FANOUT)
-                return BKS_ERROR_MALFORMED;
-            next[++depth] = child_slot(link, 0);
-            end[depth] = child_slot(link, BKS_REGISTRY_FANOUT);
-        }
+typedef struct walk {
+    const bks_memory *memory;
+    bks_registry_visitor *visit_record, *visit_node;
+    void *context;
+    uint64_t lowest_start, links_left;
+} walk;
+
+/* Shifts fall on the way down, which bounds the recursion at 16 levels. */
+static bks_status walk_from(walk *w, bks_registry_place place) {
+    if (!place.link)
+        return BKS_OK;
+    if (!w->links_left--)
+        return BKS_ERROR_LIMIT;
+    if (place.link & BKS_REGISTRY_LEAF) {
+        uint64_t start;
+        BKS_TRY(load(w->memory, place.link - BKS_REGISTRY_LEAF, &start));
+        if (start < w->lowest_start || start == UINT64_MAX)
+            return BKS_ERROR_MALFORMED;
+        w->lowest_start = start + 1;
+        return w->visit_record(w->context, place.link - BKS_REGISTRY_LEAF);
     }
+    bks_registry_node node;
+    BKS_TRY(bks_memory_read(w->memory, place.link, &node, sizeof node));
+    if (!bks_registry_fits(place, &node))
+        return BKS_ERROR_MALFORMED;
+    if (w->visit_node)
+        BKS_TRY(w->visit_node(w->context, place.link));
+    for (size_t digit = 0; digit < BKS_REGISTRY_FANOUT; digit++)
+        BKS_TRY(walk_from(w, bks_registry_child(&node, digit)));
     return BKS_OK;
+}
+
+bks_status bks_registry_walk(const bks_memory *memory, uint64_t registry,
+                             bks_registry_visitor *visit_record, bks_registry_visitor *visit_node,
+                             void *context) {
+    walk w = {memory, visit_record, visit_node, context, 0, 2 * (uint64_t)BKS_REGISTRY_MAX_REGIONS};
+    uint64_t root;
+    BKS_TRY(load(memory, registry + offsetof(bks_registry_header, root), &root));
+    return walk_from(&w, bks_registry_top(root));
 }

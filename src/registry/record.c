@@ -1,18 +1,33 @@
 #include "registry/record.h"
 
-static bks_reader items_of(bks_span record) {
-    bks_reader items = bks_reader_over(record);
-    bks_reader_skip(&items, sizeof(bks_registry_region));
-    return items;
+#include "base/error.h"
+
+/* Reads the item at *offset, and moves past it. Gives BKS_END after the last. */
+static BKS_ALWAYS_INLINE bks_status next_item(const bks_section *record, const bks_memory *memory,
+                                              uint64_t *offset, uint32_t *kind,
+                                              bks_section *payload) {
+    if (*offset == record->size)
+        return BKS_END;
+    bks_registry_item item;
+    BKS_TRY(bks_section_read(record, memory, *offset, &item, sizeof item));
+    uint64_t start = *offset + sizeof item;
+    *offset = start + bks_align_up(item.size, 8);
+    if (*offset > record->size)
+        return BKS_ERROR_TRUNCATED;
+    const uint8_t *data = record->data;
+    *kind = item.kind;
+    *payload = (bks_section){record->address + start, item.size, data ? data + start : NULL};
+    return BKS_OK;
 }
 
-static bool next_item(bks_reader *items, uint32_t *kind, bks_span *payload) {
-    if (!bks_reader_left(items))
-        return false;
-    *kind = bks_read_u32(items);
-    *payload = bks_read_span(items, bks_read_u32(items));
-    bks_reader_align(items, 8);
-    return !items->failed;
+bks_status bks_record_find(const bks_section *record, const bks_memory *memory, uint32_t kind,
+                           bks_section *payload) {
+    uint32_t found;
+    uint64_t offset = sizeof(bks_registry_region);
+    do
+        BKS_TRY(next_item(record, memory, &offset, &found, payload));
+    while (found != kind);
+    return BKS_OK;
 }
 
 static bks_section placed(bks_span payload) {
@@ -26,13 +41,11 @@ static bks_section placed(bks_span payload) {
 }
 
 bks_span bks_record_item(bks_span record, uint32_t kind) {
-    bks_reader items = items_of(record);
-    uint32_t found;
-    bks_span payload;
-    while (next_item(&items, &found, &payload))
-        if (found == kind)
-            return payload;
-    return (bks_span){NULL, 0};
+    bks_section payload;
+    if (bks_record_find(&(bks_section){0, record.size, record.data}, NULL, kind, &payload) !=
+        BKS_OK)
+        return (bks_span){NULL, 0};
+    return bks_section_span(&payload);
 }
 
 bks_section bks_record_section(bks_span record, uint32_t kind) {
@@ -66,13 +79,15 @@ bool bks_record_describe(bks_span record, bks_module *module) {
         module->flags |= BKS_MODULE_FRAME_POINTERS;
     if (region.flags & BKS_REGISTRY_WIN64)
         module->flags |= BKS_MODULE_WIN64;
-    module->sections[BKS_SECTION_REGION] = (bks_section){0, record.size, record.data};
+    const bks_section whole = {0, record.size, record.data};
+    module->sections[BKS_SECTION_REGION] = whole;
 
-    bks_reader items = items_of(record);
+    uint64_t offset = sizeof region;
     uint32_t kind;
-    bks_span payload;
-    while (next_item(&items, &kind, &payload))
-        take_item(module, kind, payload);
+    bks_section payload;
+    bks_status status;
+    while ((status = next_item(&whole, NULL, &offset, &kind, &payload)) == BKS_OK)
+        take_item(module, kind, bks_section_span(&payload));
     module->base = module->sections[BKS_SECTION_PDATA].address;
-    return !items.failed;
+    return status == BKS_END;
 }

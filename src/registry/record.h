@@ -11,7 +11,12 @@ static inline bks_span bks_record_span(const bks_registry_region *region) {
     return (bks_span){(const uint8_t *)region, region->record_size};
 }
 
-/* The payload of the first item of this kind. Empty if there is none. */
+/* The payload of the first item of this kind, in a record that may lie in a target's memory. Gives
+ * BKS_END if there is none. */
+bks_status bks_record_find(const bks_section *record, const bks_memory *memory, uint32_t kind,
+                           bks_section *payload);
+
+/* The same in a local record. Empty if there is none. */
 bks_span bks_record_item(bks_span record, uint32_t kind);
 
 /* The same for a placed item. */

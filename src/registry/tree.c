@@ -5,7 +5,7 @@
 #include "base/atomic.h"
 #include "registry/lookup.h"
 
-enum { DIGIT_BITS = 4 };
+enum { DIGIT_BITS = BKS_REGISTRY_DIGIT_BITS };
 
 typedef struct allocated_node {
     bks_garbage garbage;

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "base/map.h"
+#include "registry/lookup.h"
 #include "target/elf/image.h"
 
 /* A copy of some of the process's bytes. */
@@ -25,7 +26,7 @@ typedef struct bks_extents {
 
 typedef struct bks_node_copy {
     bks_extent extent;
-    uint64_t prefix, parent_shift; /* what its place in the tree demands of it */
+    bks_registry_place place;
     bks_registry_node node;
 } bks_node_copy;
 

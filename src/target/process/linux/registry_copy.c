@@ -2,13 +2,14 @@
  * memory reused as soon as the process resumes.
  *
  * The bulk is copied beforehand. If the counters have not moved by the stop, that copy stands.
- * Otherwise the tree is read again, a level at a time, and so are the records that are new. */
+ * Otherwise the tree is read again, a level at a time, and so are the records that are new. One
+ * system call serves a whole level, where bks_registry_walk() would make one for each node. */
 #include <stdlib.h>
 
 #include "registry/lookup.h"
 #include "target/process/linux/process.h"
 
-enum { DIGIT_BITS = 4, MAX_REGIONS = 1 << 22, LARGEST_COPY = 1 << 30 };
+enum { MAX_REGIONS = 1 << 22, LARGEST_COPY = 1 << 30 };
 enum { HEADER_SIZE = offsetof(bks_registry_header, epoch) };
 
 typedef struct header_copy {
@@ -48,27 +49,21 @@ static bool same_heads(const bks_extents *a, const bks_extents *b) {
     return !a->bytes.size || !memcmp(a->bytes.data, b->bytes.data, a->bytes.size);
 }
 
-static void add_link(bks_writer *nodes, bks_writer *headers, uint64_t link, uint64_t prefix,
-                     uint64_t parent_shift) {
-    if (link & BKS_REGISTRY_LEAF) {
-        header_copy *header = bks_write_zeros(headers, sizeof *header);
-        if (header)
-            header->extent = (bks_extent){link - BKS_REGISTRY_LEAF, sizeof header->region, NULL};
-    } else if (link) {
-        bks_node_copy copy = {{link, sizeof copy.node, NULL}, prefix, parent_shift, {0}};
-        bks_write_bytes(nodes, &copy, sizeof copy);
+static void add_link(bks_writer *nodes, bks_writer *headers, bks_registry_place place) {
+    if (place.link & BKS_REGISTRY_LEAF) {
+        header_copy header = {
+            .extent = {place.link - BKS_REGISTRY_LEAF, sizeof header.region, NULL}};
+        (void)BKS_APPEND(*headers, header);
+    } else if (place.link) {
+        bks_node_copy copy = {.extent = {place.link, sizeof copy.node, NULL}, .place = place};
+        (void)BKS_APPEND(*nodes, copy);
     }
 }
 
-/* A node fits one place in the tree, so links that loop or are stale cost nothing further. */
 static void add_children(bks_writer *nodes, bks_writer *headers, bks_node_copy copy) {
-    uint64_t shift = copy.node.shift;
-    if (copy.extent.size != sizeof copy.node || shift >= copy.parent_shift || shift % DIGIT_BITS ||
-        (copy.parent_shift < 64 && (copy.node.prefix ^ copy.prefix) >> copy.parent_shift))
-        return;
-    uint64_t above = copy.node.prefix >> shift >> DIGIT_BITS << DIGIT_BITS;
-    for (uint64_t digit = 0; digit < BKS_REGISTRY_FANOUT; digit++)
-        add_link(nodes, headers, copy.node.children[digit], (above | digit) << shift, shift);
+    if (copy.extent.size == sizeof copy.node && bks_registry_fits(copy.place, &copy.node))
+        for (size_t digit = 0; digit < BKS_REGISTRY_FANOUT; digit++)
+            add_link(nodes, headers, bks_registry_child(&copy.node, digit));
 }
 
 static void point_at_nodes(bks_writer *nodes, size_t first) {
@@ -86,7 +81,7 @@ static bks_status read_trees(bks_process *process, bks_writer *headers) {
         bks_registry_header header = {0};
         memcpy(&header, head->data, head->size);
         if (header.magic == BKS_REGISTRY_MAGIC && header.major == BKS_REGISTRY_MAJOR)
-            add_link(nodes, headers, header.root, 0, 64);
+            add_link(nodes, headers, bks_registry_top(header.root));
     }
     for (size_t next = 0, end; next < (end = BKS_ITEM_COUNT(*nodes, bks_node_copy));) {
         point_at_nodes(nodes, next);
