@@ -14,7 +14,7 @@ bool cli_json;
 static const cli_command *running;
 static cli_list given; /* the options' names */
 
-static void report(const char *prefix, const char *format, va_list arguments) CLI_PRINTF(2, 0);
+static void report(const char *prefix, const char *format, va_list arguments) BKS_PRINTF(2, 0);
 static void report(const char *prefix, const char *format, va_list arguments) {
     char message[2048];
     vsnprintf(message, sizeof message, format, arguments);
@@ -49,11 +49,18 @@ void cli_warn(const char *format, ...) {
     va_end(arguments);
 }
 
-void *cli_resize(void *memory, size_t count, size_t size) {
-    void *resized = count < SIZE_MAX / size ? realloc(memory, count ? count * size : 1) : NULL;
-    if (!resized)
+static void *allocated(void *memory) {
+    if (!memory)
         exit(cli_fail("out of memory"));
-    return resized;
+    return memory;
+}
+
+void *cli_resize(void *memory, size_t count, size_t size) {
+    return allocated(count < SIZE_MAX / size ? realloc(memory, bks_max(count * size, 1)) : NULL);
+}
+
+void *cli_append(bks_writer *array, size_t item_size) {
+    return allocated(bks_write_zeros(array, item_size));
 }
 
 bool cli_parse_number(const char *text, uint64_t *value) {
@@ -82,9 +89,7 @@ const char *cli_store_number(const char *text, void *destination) {
 }
 
 const char *cli_store_list(const char *text, void *destination) {
-    cli_list *list = destination;
-    list->items = cli_resize(list->items, list->count + 1, sizeof *list->items);
-    list->items[list->count++] = text;
+    *(const char **)cli_append(destination, sizeof text) = text;
     return NULL;
 }
 
@@ -150,9 +155,9 @@ static int take_option(const cli_command *command, char ***at) {
 }
 
 const char *cli_first_given(const cli_option *table) {
-    for (size_t i = 0; i < given.count; i++)
+    for (size_t i = 0; i < CLI_COUNT(given); i++)
         for (const cli_option *option = table; option && option->name; option++)
-            if (option->name == given.items[i])
+            if (option->name == CLI_ITEMS(given)[i])
                 return option->name;
     return NULL;
 }

@@ -2,17 +2,8 @@
 #ifndef BACKSTAIR_TOOL_CLI_H
 #define BACKSTAIR_TOOL_CLI_H
 
-#include <backstair/base.h>
-#include <inttypes.h>
-#include <stdio.h>
-
-#if defined(__MINGW_PRINTF_FORMAT)
-#define CLI_PRINTF(text, first) __attribute__((format(__MINGW_PRINTF_FORMAT, text, first)))
-#elif defined(__GNUC__)
-#define CLI_PRINTF(text, first) __attribute__((format(printf, text, first)))
-#else
-#define CLI_PRINTF(text, first)
-#endif
+#include "base/array.h"
+#include "base/error.h"
 
 enum { EXIT_DONE = 0, EXIT_BAD_INPUT = 1, EXIT_USAGE = 2, EXIT_WRONG_FRAME = 3 };
 
@@ -31,11 +22,10 @@ typedef struct cli_number {
     bool given;
 } cli_number;
 
-/* For an option that may be repeated. */
-typedef struct cli_list {
-    const char **items;
-    size_t count;
-} cli_list;
+/* The values of an option that may be repeated. */
+typedef bks_writer cli_list;
+#define CLI_ITEMS(list) BKS_ITEMS(list, const char *)
+#define CLI_COUNT(list) BKS_ITEM_COUNT(list, const char *)
 
 const char *cli_store_flag(const char *text, void *destination);   /* bool */
 const char *cli_store_text(const char *text, void *destination);   /* const char * */
@@ -72,11 +62,13 @@ int cli_run(const cli_command *command, char **arguments);
 const char *cli_first_given(const cli_option *table);
 
 /* These print one escaped line to stderr. They return EXIT_BAD_INPUT and EXIT_USAGE. */
-int cli_fail(const char *format, ...) CLI_PRINTF(1, 2);
-int cli_usage_error(const char *format, ...) CLI_PRINTF(1, 2);
-void cli_warn(const char *format, ...) CLI_PRINTF(1, 2);
+int cli_fail(const char *format, ...) BKS_PRINTF(1, 2);
+int cli_usage_error(const char *format, ...) BKS_PRINTF(1, 2);
+void cli_warn(const char *format, ...) BKS_PRINTF(1, 2);
 
-/* Like realloc() of `count` items, but ends the program with a message if memory runs out. */
+/* These end the program with a message if memory runs out. The first is otherwise realloc() of
+ * `count` items, and the second adds a zeroed item to an array and returns it. */
 void *cli_resize(void *memory, size_t count, size_t size);
+void *cli_append(bks_writer *array, size_t item_size);
 
 #endif

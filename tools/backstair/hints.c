@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/advice.h"
+#include "base/compiler.h"
 
 static const struct {
     const char *ending, *hint;
@@ -15,7 +16,7 @@ static const struct {
 
 const char *hint_for(const char *message) {
     size_t length = strlen(message);
-    for (size_t i = 0; i < sizeof hints / sizeof *hints; i++) {
+    for (size_t i = 0; i < BKS_COUNT(hints); i++) {
         size_t ending = strlen(hints[i].ending);
         if (ending <= length && strcmp(message + length - ending, hints[i].ending) == 0)
             return hints[i].hint;

@@ -33,8 +33,8 @@ bks_open_options open_settings(void) {
     return (bks_open_options){.size = sizeof(bks_open_options),
                               .executable = executable,
                               .sysroot = sysroot,
-                              .search = search.items,
-                              .search_count = search.count};
+                              .search = CLI_ITEMS(search),
+                              .search_count = CLI_COUNT(search)};
 }
 
 bool open_is_pid(const char *operand) {
@@ -100,8 +100,8 @@ static int check_options(const char *operand, const char *target_kind) {
 
 int open_target(const char *operand, unsigned flags, bks_target **target) {
     check_folder("--sysroot", sysroot);
-    for (size_t i = 0; i < search.count; i++)
-        check_folder("--search", search.items[i]);
+    for (size_t i = 0; i < CLI_COUNT(search); i++)
+        check_folder("--search", CLI_ITEMS(search)[i]);
     bks_error error = {0};
     bks_status status;
     if (open_is_pid(operand)) {

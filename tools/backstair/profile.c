@@ -16,21 +16,23 @@ static int by_stack(const void *a, const void *b) {
 }
 
 static void merge(profile *counts) {
-    if (!counts->count)
+    profile_entry *entries = BKS_ITEMS(counts->entries, profile_entry);
+    size_t count = BKS_ITEM_COUNT(counts->entries, profile_entry);
+    if (!count)
         return;
-    qsort(counts->entries, counts->count, sizeof *counts->entries, by_stack);
+    qsort(entries, count, sizeof *entries, by_stack);
     size_t last = 0;
-    for (size_t i = 1; i < counts->count; i++) {
-        profile_entry next = counts->entries[i];
-        counts->entries[i].stack = NULL;
-        if (by_stack(&counts->entries[last], &next) != 0) {
-            counts->entries[++last] = next;
+    for (size_t i = 1; i < count; i++) {
+        profile_entry next = entries[i];
+        entries[i].stack = NULL;
+        if (by_stack(&entries[last], &next) != 0) {
+            entries[++last] = next;
         } else {
-            counts->entries[last].count += next.count;
+            entries[last].count += next.count;
             free(next.stack);
         }
     }
-    counts->count = last + 1;
+    counts->entries.size = counts->merged_size = (last + 1) * sizeof *entries;
 }
 
 /* Frames come innermost first and are wanted outermost first, so the text grows backwards from
@@ -84,26 +86,25 @@ static size_t fold(char *end, const trace_set *set, const trace *t) {
 
 void profile_add(profile *counts, const trace_set *set) {
     for (size_t i = 0; i < set->count; i++) {
-        if (counts->count == counts->capacity) {
+        if (counts->entries.size >= 2 * counts->merged_size + 256 * sizeof(profile_entry))
             merge(counts);
-            counts->capacity = 2 * counts->count + 256;
-            counts->entries = cli_resize(counts->entries, counts->capacity, sizeof(profile_entry));
-        }
         size_t length = fold(NULL, set, &set->traces[i]);
         char *stack = cli_resize(NULL, length + 1, 1);
         stack[length] = 0;
         fold(stack + length, set, &set->traces[i]);
-        counts->entries[counts->count++] = (profile_entry){stack, 1};
+        profile_entry *entry = cli_append(&counts->entries, sizeof *entry);
+        *entry = (profile_entry){stack, 1};
     }
 }
 
 static void drain(profile *counts, void (*print)(const profile_entry *entry)) {
     merge(counts);
-    for (size_t i = 0; i < counts->count; i++) {
-        print(&counts->entries[i]);
-        free(counts->entries[i].stack);
+    const profile_entry *entries = BKS_ITEMS(counts->entries, profile_entry);
+    for (size_t i = 0; i < BKS_ITEM_COUNT(counts->entries, profile_entry); i++) {
+        print(&entries[i]);
+        free(entries[i].stack);
     }
-    free(counts->entries);
+    bks_writer_deinit(&counts->entries);
     *counts = (profile){0};
 }
 

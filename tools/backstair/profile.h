@@ -6,8 +6,8 @@
 
 /* Start from {0}. */
 typedef struct profile {
-    struct profile_entry *entries;
-    size_t count, capacity;
+    bks_writer entries;
+    size_t merged_size; /* that of `entries` when equal stacks were last merged */
 } profile;
 
 void profile_add(profile *counts, const trace_set *set);

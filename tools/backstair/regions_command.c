@@ -61,7 +61,7 @@ static bks_status print_json(void *context, const bks_module *region) {
     json_unsigned("size", region->end - region->start);
     json_bool("frame_pointers", region->flags & BKS_MODULE_FRAME_POINTERS);
     json_begin_array("contents");
-    for (size_t i = 0; i < sizeof contents / sizeof *contents; i++)
+    for (size_t i = 0; i < BKS_COUNT(contents); i++)
         if (region->sections[contents[i].kind].size)
             json_string(NULL, contents[i].name);
     json_end_array();
@@ -86,7 +86,7 @@ static bks_status print_text(void *context, const bks_module *region) {
         printf("%-18s %8s  %s\n", "ADDRESS", "SIZE", "REGION OR FUNCTION");
     printf("0x%016" PRIx64 " %8" PRIu64 "  ", region->start, region->end - region->start);
     text_print(stdout, region->name ? region->name : "(unnamed)");
-    for (size_t i = 0; i < sizeof contents / sizeof *contents; i++)
+    for (size_t i = 0; i < BKS_COUNT(contents); i++)
         if (region->sections[contents[i].kind].size)
             printf(" [%s]", contents[i].name);
     puts(region->flags & BKS_MODULE_FRAME_POINTERS ? " [frame_pointers]" : "");

@@ -136,7 +136,7 @@ static size_t take_sample(session *s, bool is_first) {
         trace_group(&set);
     if (folded) {
         profile_add(&s->counts, &set);
-    } else if (set.count || !threads.count) {
+    } else if (set.count || !CLI_COUNT(threads)) {
         fputs(is_first || cli_json ? "" : "\n", stdout);
         print(s, &set);
     }
@@ -176,9 +176,9 @@ static int take_samples(session *s) {
         print(s, NULL);
     progress_clear();
     each_warning(s, warn_in_text);
-    if (seen || !threads.count)
+    if (seen || !CLI_COUNT(threads))
         return EXIT_DONE;
-    return cli_fail("no thread has the ID or name \"%s\"", threads.items[0]);
+    return cli_fail("no thread has the ID or name \"%s\"", CLI_ITEMS(threads)[0]);
 }
 
 static int run(char **operands) {

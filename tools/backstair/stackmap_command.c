@@ -155,7 +155,7 @@ static void show_all(const listing *list) {
 static bool is_dump(const input_file *file) {
     enum { ELF_TYPE_OFFSET = 16, ELF_CORE = 4 };
     static const char *const magics[] = {"MDMP", "KDUMP", "makedumpfile", "\x28\xb5\x2f\xfd"};
-    for (size_t i = 0; i < sizeof magics / sizeof *magics; i++)
+    for (size_t i = 0; i < BKS_COUNT(magics); i++)
         if (memcmp(file->head, magics[i], strlen(magics[i])) == 0)
             return true;
     return memcmp(file->head, "\177ELF", 4) == 0 && file->head[ELF_TYPE_OFFSET] == ELF_CORE;

@@ -13,7 +13,7 @@ typedef struct label {
     char text[32 + 3 * LONGEST_SHOWN_EXPRESSION];
 } label;
 
-CLI_PRINTF(2, 3) static void append(label *to, const char *format, ...) {
+BKS_PRINTF(2, 3) static void append(label *to, const char *format, ...) {
     size_t used = strlen(to->text);
     va_list arguments;
     va_start(arguments, format);

@@ -10,21 +10,22 @@
 enum { OWN_FRAMES = 256, COMMON_FRAMES = 1 << 23, DEEPEST_THREADS = 8 };
 
 static bool is_wanted(const trace_request *request, const bks_thread *thread) {
-    for (size_t i = 0; i < request->threads.count; i++) {
-        const char *word = request->threads.items[i];
+    for (size_t i = 0; i < CLI_COUNT(request->threads); i++) {
+        const char *word = CLI_ITEMS(request->threads)[i];
         uint64_t id;
         if ((cli_parse_number(word, &id) && id == thread->id) ||
             (thread->name && strcmp(word, thread->name) == 0))
             return true;
     }
-    return request->threads.count == 0;
+    return CLI_COUNT(request->threads) == 0;
 }
 
 static void walk(bks_target *target, const trace_request *request, uint64_t *stock, trace *t) {
+    bks_writer frames = {0};
     bks_cursor cursor;
     bks_cursor_init_thread(&cursor, target, &t->thread, request->walk_flags);
     bool more = bks_cursor_stop(&cursor, NULL, NULL) != BKS_STOP_NO_REGISTERS;
-    for (size_t capacity = 0; more; more = bks_cursor_step(&cursor) == BKS_OK) {
+    for (; more; more = bks_cursor_step(&cursor) == BKS_OK) {
         if (t->frame_count == request->max_frames) {
             t->stop = BKS_STOP_FRAME_LIMIT;
             return;
@@ -35,13 +36,11 @@ static void walk(bks_target *target, const trace_request *request, uint64_t *sto
             return;
         }
         *stock -= t->frame_count >= OWN_FRAMES;
-        if (t->frame_count == capacity) {
-            capacity = capacity ? 2 * capacity : 16;
-            t->frames = cli_resize(t->frames, capacity, sizeof *t->frames);
-        }
-        t->frames[t->frame_count++] =
-            (trace_frame){bks_cursor_pc(&cursor), NULL, bks_cursor_method(&cursor),
-                          bks_cursor_at_return_address(&cursor), bks_cursor_guessed(&cursor)};
+        trace_frame *frame = cli_append(&frames, sizeof *frame);
+        t->frames = BKS_ITEMS(frames, trace_frame);
+        t->frame_count++;
+        *frame = (trace_frame){bks_cursor_pc(&cursor), NULL, bks_cursor_method(&cursor),
+                               bks_cursor_at_return_address(&cursor), bks_cursor_guessed(&cursor)};
     }
     t->stop = bks_cursor_stop(&cursor, &t->stop_detail, &t->stop_address);
     t->has_outer_frame = bks_cursor_outer_frame(&cursor, &t->outer_pc, &t->outer_sp);
@@ -49,20 +48,19 @@ static void walk(bks_target *target, const trace_request *request, uint64_t *sto
 
 trace_set trace_collect(bks_target *target, const trace_request *request) {
     trace_set set = {.target = target};
-    size_t capacity = 0, crashed = 0;
+    bks_writer traces = {0};
+    size_t crashed = 0;
     uint64_t stock = request->max_frames < UINT64_MAX / DEEPEST_THREADS
                          ? request->max_frames * DEEPEST_THREADS
                          : UINT64_MAX;
-    stock = stock > COMMON_FRAMES ? stock : COMMON_FRAMES;
+    stock = bks_max(stock, COMMON_FRAMES);
     bks_thread thread = {.size = sizeof thread};
     bks_status status;
     for (size_t i = 0; (status = bks_target_thread(target, i, &thread)) == BKS_OK; i++) {
         if (!is_wanted(request, &thread))
             continue;
-        if (set.count == capacity) {
-            capacity = 2 * capacity + 16;
-            set.traces = cli_resize(set.traces, capacity, sizeof *set.traces);
-        }
+        cli_append(&traces, sizeof(trace));
+        set.traces = BKS_ITEMS(traces, trace);
         size_t place = thread.flags & BKS_THREAD_CRASHED ? crashed++ : set.count;
         trace *t = &set.traces[place];
         memmove(t + 1, t, (set.count++ - place) * sizeof *t);
@@ -154,10 +152,10 @@ const char *trace_signal_name(const bks_thread *thread) {
         {0xc0000094, "EXCEPTION_INT_DIVIDE_BY_ZERO"}, {0xc0000096, "EXCEPTION_PRIV_INSTRUCTION"},
         {0xc00000fd, "EXCEPTION_STACK_OVERFLOW"},     {0xc0000374, "STATUS_HEAP_CORRUPTION"},
         {0xc0000409, "STATUS_STACK_BUFFER_OVERRUN"}};
-    for (size_t i = 0; i < sizeof exceptions / sizeof *exceptions; i++)
+    for (size_t i = 0; i < BKS_COUNT(exceptions); i++)
         if (exceptions[i].code == thread->signal)
             return exceptions[i].name;
-    return thread->signal < sizeof signals / sizeof *signals ? signals[thread->signal] : NULL;
+    return thread->signal < BKS_COUNT(signals) ? signals[thread->signal] : NULL;
 }
 
 const char *trace_module_label(const bks_symbol *symbol) {

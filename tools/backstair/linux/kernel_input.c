@@ -21,7 +21,7 @@ static const char *const state_names[][2] = {
 
 /* Whether `text` stands for `state`, or with NULL for any state. */
 static bool means_state(const char *text, const char *state) {
-    for (size_t i = 0; i < sizeof state_names / sizeof *state_names; i++)
+    for (size_t i = 0; i < BKS_COUNT(state_names); i++)
         if ((!state || !strcmp(state, state_names[i][0])) &&
             (!strcmp(text, state_names[i][0]) || !strcmp(text, state_names[i][1])))
             return true;
@@ -63,17 +63,17 @@ static const cli_option options[] = {
 
 static bool allows(const cli_list *list, uint64_t number) {
     uint64_t each;
-    for (size_t i = 0; i < list->count; i++)
-        if (cli_parse_number(list->items[i], &each) && each == number)
+    for (size_t i = 0; i < CLI_COUNT(*list); i++)
+        if (cli_parse_number(CLI_ITEMS(*list)[i], &each) && each == number)
             return true;
-    return !list->count;
+    return !CLI_COUNT(*list);
 }
 
 static bool keep(void *unused, const bks_thread *task) {
     (void)unused;
-    bool has_state = !states.count;
-    for (size_t i = 0; i < states.count; i++)
-        has_state |= means_state(states.items[i], task->state);
+    bool has_state = !CLI_COUNT(states);
+    for (size_t i = 0; i < CLI_COUNT(states); i++)
+        has_state |= means_state(CLI_ITEMS(states)[i], task->state);
     return has_state && allows(&pids, task->id) && allows(&cpus, task->cpu);
 }
 
@@ -131,14 +131,14 @@ static bks_status open_kernel(const input_file *file, const bks_open_options *co
         snprintf(error->message, sizeof error->message, "%s: %s", registers_path, strerror(errno));
         return error->status = BKS_ERROR_SYSTEM;
     }
-    const bks_kernel_options settings = {.size = sizeof settings,
-                                         .vmlinux = vmlinux ? vmlinux : common->executable,
-                                         .search = common->search,
-                                         .search_count = common->search_count,
-                                         .registers = registers,
-                                         .low_ram_size = low_ram_size,
-                                         .keep = pids.count || cpus.count || states.count ? keep
-                                                                                          : NULL};
+    const bks_kernel_options settings = {
+        .size = sizeof settings,
+        .vmlinux = vmlinux ? vmlinux : common->executable,
+        .search = common->search,
+        .search_count = common->search_count,
+        .registers = registers,
+        .low_ram_size = low_ram_size,
+        .keep = CLI_COUNT(pids) || CLI_COUNT(cpus) || CLI_COUNT(states) ? keep : NULL};
     bks_status status = bks_target_open_kernel(file->path, &settings, target, error);
     free(registers);
     return status;
