@@ -1,3 +1,5 @@
+bks_unit_test(test_listing test_listing.c)
+
 if(NOT BKS_HOST_OS STREQUAL "linux")
     return()
 endif()

@@ -1,5 +1,5 @@
-#include <backstair/registry_format.h>
-#include <string.h>
+#include <backstair/region.h>
+#include <stdlib.h>
 
 #include "json.h"
 #include "open.h"
@@ -13,48 +13,18 @@ static const struct {
                 {BKS_SECTION_STACK_MAP, "stack_map"},
                 {BKS_SECTION_OBJECT, "object"}};
 
-typedef struct region_record {
-    bks_registry_region header;
-    bks_section strings, functions;
-} region_record;
-
-/* The library has checked that the items lie within the record. */
-static region_record read_record(const bks_module *region) {
-    const bks_section *bytes = &region->sections[BKS_SECTION_REGION];
-    const uint8_t *data = bytes->data;
-    region_record record = {0};
-    bks_registry_item item;
-    memcpy(&record.header, data, sizeof record.header);
-    for (uint64_t at = sizeof record.header; at + sizeof item <= bytes->size;) {
-        memcpy(&item, data + at, sizeof item);
-        bks_section payload = {0, item.size, data + at + sizeof item};
-        if (item.kind == BKS_ITEM_STRINGS)
-            record.strings = payload;
-        else if (item.kind == BKS_ITEM_FUNCTIONS)
-            record.functions = payload;
-        at += sizeof item + (payload.size + 7) / 8 * 8;
-    }
-    return record;
-}
-
-static bool function_at(const region_record *record, size_t index, bks_registry_function *function,
-                        const char **name) {
-    if (index >= record->functions.size / sizeof *function)
-        return false;
-    memcpy(function, (const char *)record->functions.data + index * sizeof *function,
-           sizeof *function);
-    const char *strings = record->strings.data;
-    bool is_named = function->name < record->strings.size &&
-                    memchr(strings + function->name, 0, record->strings.size - function->name);
-    *name = is_named ? strings + function->name : NULL;
-    return true;
+/* The caller frees the result. */
+static bks_function *functions_of(const bks_module *region, size_t *count) {
+    *count = bks_region_functions(region, NULL, 0);
+    bks_function *functions = cli_resize(NULL, *count, sizeof *functions);
+    (void)bks_region_functions(region, functions, *count);
+    return functions;
 }
 
 static bks_status print_json(void *context, const bks_module *region) {
     (void)context;
-    region_record record = read_record(region);
     json_begin_object(NULL);
-    json_decimal("id", record.header.id);
+    json_decimal("id", bks_region_id(region));
     json_string("name", region->name);
     json_address("start", region->start);
     json_address("end", region->end);
@@ -66,15 +36,16 @@ static bks_status print_json(void *context, const bks_module *region) {
             json_string(NULL, contents[i].name);
     json_end_array();
     json_begin_array("functions");
-    bks_registry_function function;
-    const char *name;
-    for (size_t i = 0; function_at(&record, i, &function, &name); i++) {
+    size_t function_count;
+    bks_function *functions = functions_of(region, &function_count);
+    for (size_t i = 0; i < function_count; i++) {
         json_begin_object(NULL);
-        json_string("name", name);
-        json_address("address", region->start + function.offset);
-        json_unsigned("size", function.size);
+        json_string("name", functions[i].name);
+        json_address("address", region->start + functions[i].offset);
+        json_unsigned("size", functions[i].size);
         json_end_object();
     }
+    free(functions);
     json_end_array();
     json_end_object();
     return BKS_OK;
@@ -91,14 +62,15 @@ static bks_status print_text(void *context, const bks_module *region) {
             printf(" [%s]", contents[i].name);
     puts(region->flags & BKS_MODULE_FRAME_POINTERS ? " [frame_pointers]" : "");
 
-    region_record record = read_record(region);
-    bks_registry_function function;
-    const char *name;
-    for (size_t i = 0; function_at(&record, i, &function, &name); i++) {
-        printf("0x%016" PRIx64 " %8" PRIu32 "    ", region->start + function.offset, function.size);
-        text_print(stdout, name ? name : "??");
+    size_t function_count;
+    bks_function *functions = functions_of(region, &function_count);
+    for (size_t i = 0; i < function_count; i++) {
+        printf("0x%016" PRIx64 " %8" PRIu32 "    ", region->start + functions[i].offset,
+               functions[i].size);
+        text_print(stdout, functions[i].name ? functions[i].name : "??");
         putchar('\n');
     }
+    free(functions);
     return BKS_OK;
 }
 
