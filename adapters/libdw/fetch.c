@@ -54,7 +54,7 @@ static bool load(client_calls *calls) {
     return is_whole;
 }
 
-char *fetch_debug_file(bks_symbol_sink *sink, byte_span build_id, const char *name) {
+char *fetch_debug_file(bks_symbol_sink *sink, bks_span build_id, const char *name) {
     const char *servers = secure_getenv("DEBUGINFOD_URLS");
     if (!servers || !servers[strspn(servers, " ")])
         return NULL;

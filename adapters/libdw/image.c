@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../../src/os/linux/regular_file.h"
 #include "inflate.h"
+#include "os/linux/regular_file.h"
 
 /* No real section packs nearly this well, and a forged one could otherwise fill memory. */
 enum { MAX_COMPRESSION_RATIO = 4096 };
@@ -65,7 +65,7 @@ image *image_open_file(bks_symbol_sink *sink, const char *path) {
     return finish(file);
 }
 
-image *image_copy_object(byte_span object, const char *name) {
+image *image_copy_object(bks_span object, const char *name) {
     image *file = create(name ? name : "an object in memory");
     if (!file)
         return NULL;
@@ -106,16 +106,16 @@ void *image_allocate(image *file, size_t size) {
     return buffer;
 }
 
-byte_span image_bytes(const image *file) {
+bks_span image_bytes(const image *file) {
     size_t size = 0;
     const char *data = elf_rawfile(file->elf, &size);
-    return (byte_span){(const uint8_t *)data, data ? size : 0};
+    return (bks_span){(const uint8_t *)data, data ? size : 0};
 }
 
-byte_span image_build_id(const image *file) {
+bks_span image_build_id(const image *file) {
     const void *id;
     ssize_t size = elf_kind(file->elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(file->elf, &id) : 0;
-    return size > 0 ? (byte_span){id, (size_t)size} : (byte_span){0};
+    return size > 0 ? (bks_span){id, (size_t)size} : (bks_span){0};
 }
 
 bool image_is_relocatable(const image *file) {
@@ -133,16 +133,16 @@ static const char *describe(const image *file, Elf_Scn *section, GElf_Shdr *head
     return name ? name : "";
 }
 
-byte_span image_section(const image *file, const char *name) {
+bks_span image_section(const image *file, const char *name) {
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         if (strcmp(describe(file, section, &header), name) != 0)
             continue;
         const Elf_Data *data = elf_getdata(section, NULL);
         if (data && data->d_buf)
-            return (byte_span){data->d_buf, data->d_size};
+            return (bks_span){data->d_buf, data->d_size};
     }
-    return (byte_span){0};
+    return (bks_span){0};
 }
 
 bool image_has_dwarf(const image *file) {
@@ -169,7 +169,7 @@ static const char *decompress(image *file, Elf_Data *data) {
     if (data->d_size < sizeof header)
         return "it is cut short";
     memcpy(&header, data->d_buf, sizeof header);
-    byte_span packed = {(uint8_t *)data->d_buf + sizeof header, data->d_size - sizeof header};
+    bks_span packed = {(uint8_t *)data->d_buf + sizeof header, data->d_size - sizeof header};
     if (header.ch_size / MAX_COMPRESSION_RATIO > packed.size)
         return "it claims to unpack to over the limit of 4096 times its size";
     void *plain = image_allocate(file, header.ch_size);

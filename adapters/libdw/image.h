@@ -6,19 +6,16 @@
 #include <elfutils/libdw.h>
 #include <gelf.h>
 
-enum { IMAGE_MAX_BUFFERS = 32 };
+#include "base/reader.h"
 
-typedef struct byte_span {
-    const uint8_t *data;
-    size_t size;
-} byte_span;
+enum { IMAGE_MAX_BUFFERS = 32 };
 
 typedef struct image {
     char *name; /* its path, if it is a file */
     int descriptor;
     Elf *elf;
-    Elf *container;   /* a PE file, whose sections `elf` borrows */
-    byte_span object; /* the original of a copied object */
+    Elf *container;  /* a PE file, whose sections `elf` borrows */
+    bks_span object; /* the original of a copied object */
     Dwarf *dwarf;
     size_t dwarf_size; /* of the sections that it reads */
     void *buffers[IMAGE_MAX_BUFFERS];
@@ -27,7 +24,7 @@ typedef struct image {
 
 /* These return NULL on failure. A file need not be ELF, but it must be a regular file. */
 image *image_open_file(bks_symbol_sink *sink, const char *path);
-image *image_copy_object(byte_span object, const char *name);
+image *image_copy_object(bks_span object, const char *name);
 
 /* Accepts NULL. */
 void image_close(image *file);
@@ -38,13 +35,13 @@ void image_close_descriptor(image *file);
 /* Memory that is freed with the image, or NULL. A NUL follows it, to end any string within. */
 void *image_allocate(image *file, size_t size);
 
-byte_span image_bytes(const image *file);
-byte_span image_build_id(const image *file);
+bks_span image_bytes(const image *file);
+bks_span image_build_id(const image *file);
 bool image_is_relocatable(const image *file);
 bool image_has_dwarf(const image *file);
 
 /* Empty if the section is absent or has no bytes in the file. */
-byte_span image_section(const image *file, const char *name);
+bks_span image_section(const image *file, const char *name);
 
 /* Decompresses and relocates the sections that a lookup reads, hides the others from libdw, and
  * sets file->dwarf. Warns if it cannot. */

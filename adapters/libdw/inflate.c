@@ -19,7 +19,7 @@ static const char damaged[] = "its compressed data is damaged";
 
 /* Inflating the C library's debug file is most of the time that a short trace takes, and libdeflate
  * is over twice as fast at it. */
-static const char *inflate_zlib(byte_span packed, void *plain, size_t size) {
+static const char *inflate_zlib(bks_span packed, void *plain, size_t size) {
 #ifdef HAVE_DEFLATE
     struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
     if (!state)
@@ -35,7 +35,7 @@ static const char *inflate_zlib(byte_span packed, void *plain, size_t size) {
 #endif
 }
 
-const char *inflate_section(uint32_t type, byte_span packed, void *plain, size_t size) {
+const char *inflate_section(uint32_t type, bks_span packed, void *plain, size_t size) {
     if (type == SECTION_ZLIB)
         return inflate_zlib(packed, plain, size);
     if (type != SECTION_ZSTD)
@@ -72,7 +72,7 @@ static const char *decode_xz(lzma_stream *stream, uint8_t **plain) {
 }
 #endif
 
-const char *inflate_xz(byte_span packed, uint8_t **plain, size_t *size) {
+const char *inflate_xz(bks_span packed, uint8_t **plain, size_t *size) {
     *plain = NULL;
     *size = 0;
 #ifdef HAVE_LZMA

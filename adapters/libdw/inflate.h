@@ -5,9 +5,9 @@
 #include "image.h"
 
 /* `type` is an ELFCOMPRESS_* value. The result must fill `plain` exactly. */
-const char *inflate_section(uint32_t type, byte_span packed, void *plain, size_t size);
+const char *inflate_section(uint32_t type, bks_span packed, void *plain, size_t size);
 
 /* The caller frees *plain, after a failure too. */
-const char *inflate_xz(byte_span packed, uint8_t **plain, size_t *size);
+const char *inflate_xz(bks_span packed, uint8_t **plain, size_t *size);
 
 #endif

@@ -11,6 +11,6 @@ image *locate_debug_file(bks_symbol_sink *sink, const bks_module *module, const 
 image *locate_shared_file(bks_symbol_sink *sink, const bks_module *module, const image *debug);
 
 /* The path of a downloaded or cached file, for free(); or NULL. */
-char *fetch_debug_file(bks_symbol_sink *sink, byte_span build_id, const char *name);
+char *fetch_debug_file(bks_symbol_sink *sink, bks_span build_id, const char *name);
 
 #endif

@@ -8,9 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../src/os/linux/regular_file.h"
+#include "base/array.h"
 #include "demangle.h"
 #include "entries.h"
+#include "os/linux/regular_file.h"
 
 enum { MAX_DEPTH = 256 };
 
@@ -19,24 +20,18 @@ typedef struct extent {
     Dwarf_Die die;
 } extent;
 
-typedef struct extents {
-    extent *items;
-    size_t count, capacity;
-    bool failed;
-} extents;
-
 typedef struct unit {
-    Dwarf_Die die;  /* has the line table */
-    Dwarf_Die tree; /* has the functions: the same, or the split unit */
-    extents functions;
-    bool has_nested;  /* `functions` includes those that are declared within others */
-    const void *last; /* see next_sibling() */
+    Dwarf_Die die;        /* has the line table */
+    Dwarf_Die tree;       /* has the functions: the same, or the split unit */
+    bks_writer functions; /* extents */
+    bool has_nested;      /* `functions` includes those that are declared within others */
+    const void *last;     /* see next_sibling() */
 } unit;
 
 struct lookup {
     const image *file;
     uint64_t bias;
-    extents units; /* filled only if .debug_aranges fails to answer */
+    bks_writer units; /* extents; filled only if .debug_aranges fails to answer */
     bool has_units;
     size_t ranges_left; /* see next_range() */
     bool is_spoilt;     /* libdw was left in the middle of its work */
@@ -58,43 +53,28 @@ static _Thread_local jmp_buf *way_out;
 /* libdw's own handler for a lack of memory would end the process. */
 __attribute__((noreturn)) static void leave_libdw(void) { _longjmp(*way_out, 1); }
 
-static void add_extents(lookup *index, extents *list, Dwarf_Die *die) {
+static void add_extents(lookup *index, bks_writer *list, Dwarf_Die *die) {
     for (range_walk range = {0}; next_range(die, &range, &index->ranges_left);) {
         /* A linker leaves the functions that it discarded at address 0 or 1. */
         if (range.low <= 1 || range.high <= range.low)
             continue;
-        if (list->count == list->capacity) {
-            extent *items = reallocarray(list->items, 2 * list->capacity + 16, sizeof *items);
-            list->failed |= !items;
-            if (!items)
-                return;
-            list->items = items;
-            list->capacity = 2 * list->capacity + 16;
-        }
-        list->items[list->count++] = (extent){range.low, range.high, *die};
+        const extent found = {range.low, range.high, *die};
+        if (!BKS_APPEND(*list, found))
+            return;
     }
 }
 
-static int by_low(const void *a, const void *b) {
-    const extent *x = a, *y = b;
-    return (x->low > y->low) - (x->low < y->low);
-}
-
-static void sort_extents(bks_symbol_sink *sink, const lookup *index, extents *list) {
+static void sort_extents(bks_symbol_sink *sink, const lookup *index, bks_writer *list) {
     if (list->failed)
         warn(sink, "%s: out of memory; some lines are left out", index->file->name);
     if (!index->ranges_left)
         warn(sink, "%s: its DWARF is damaged: it has more ranges than bytes", index->file->name);
-    if (list->count)
-        qsort(list->items, list->count, sizeof *list->items, by_low);
+    bks_sort_by_start(list, sizeof(extent));
 }
 
-static extent *find_extent(const extents *list, Dwarf_Addr address) {
-    size_t below = 0;
-    for (size_t step = list->count; step; step /= 2)
-        while (below + step <= list->count && list->items[below + step - 1].low <= address)
-            below += step;
-    return below && address < list->items[below - 1].high ? &list->items[below - 1] : NULL;
+static extent *find_extent(const bks_writer *list, Dwarf_Addr address) {
+    extent *found = bks_last_at_or_below(list, sizeof *found, address);
+    return found && address < found->high ? found : NULL;
 }
 
 static bool may_declare_functions(int tag) {
@@ -118,7 +98,7 @@ static void add_functions(lookup *index, unit *u, Dwarf_Die *parent, size_t dept
 }
 
 static void index_functions(bks_symbol_sink *sink, lookup *index, unit *u) {
-    u->functions.count = 0;
+    u->functions.size = 0;
     u->last = NULL;
     add_functions(index, u, &u->tree, 0);
     sort_extents(sink, index, &u->functions);
@@ -215,9 +195,8 @@ static bool find_unit_die(bks_symbol_sink *sink, lookup *index, Dwarf_Addr addre
 }
 
 static int by_unit(const void *a, const void *b) {
-    uintptr_t x = (uintptr_t)((const unit *)a)->die.addr,
-              y = (uintptr_t)((const unit *)b)->die.addr;
-    return (x > y) - (x < y);
+    return bks_compare(bks_address(((const unit *)a)->die.addr),
+                       bks_address(((const unit *)b)->die.addr));
 }
 
 static unit *find_unit(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address) {
@@ -357,7 +336,7 @@ lookup *lookup_create(const image *file, uint64_t bias) {
 }
 
 static void free_unit(void *u) {
-    free(((unit *)u)->functions.items);
+    bks_writer_deinit(&((unit *)u)->functions);
     free(u);
 }
 
@@ -365,6 +344,6 @@ void lookup_destroy(lookup *index) {
     if (!index)
         return;
     tdestroy(index->opened, free_unit);
-    free(index->units.items);
+    bks_writer_deinit(&index->units);
     free(index);
 }

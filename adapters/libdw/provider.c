@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "demangle.h"
+#include "image/elf/elf.h"
 #include "inflate.h"
 #include "locate.h"
 #include "lookup.h"
@@ -25,15 +27,14 @@ static void close_module(void *context) {
 }
 
 static bool has_build_id(const image *file, const bks_module *module) {
-    byte_span id = image_build_id(file);
-    return !module->build_id_size ||
-           (id.size == module->build_id_size && memcmp(id.data, module->build_id, id.size) == 0);
+    bks_span id = {module->build_id, module->build_id_size};
+    return !id.size || bks_span_equals(id, image_build_id(file));
 }
 
 static image *open_own(bks_symbol_sink *sink, const bks_module *module, uint64_t *bias) {
-    const bks_section *object = &module->sections[BKS_SECTION_OBJECT];
-    if (object->data && object->size >= SELFMAG && memcmp(object->data, ELFMAG, SELFMAG) == 0)
-        return image_copy_object((byte_span){object->data, object->size}, module->name);
+    bks_span object = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);
+    if (bks_is_elf(object))
+        return image_copy_object(object, module->name);
     image *file = module->path ? image_open_file(sink, module->path) : NULL;
     uint64_t image_base;
     if (file && image_adopt_pe(file, &image_base)) {
@@ -46,7 +47,7 @@ static image *open_own(bks_symbol_sink *sink, const bks_module *module, uint64_t
 }
 
 static void add_mini_symbols(bks_symbol_sink *sink, module_state *state) {
-    byte_span packed = image_section(state->own, ".gnu_debugdata");
+    bks_span packed = image_section(state->own, ".gnu_debugdata");
     if (!packed.size)
         return;
     size_t size;
@@ -68,7 +69,7 @@ static void add_debug_file(bks_symbol_sink *sink, module_state *state, const bks
     if (has_symbols)
         return;
     if (state->debug) {
-        byte_span bytes = image_bytes(state->debug);
+        bks_span bytes = image_bytes(state->debug);
         sink->add_symbols(sink, bytes.data, bytes.size);
     } else if (state->own) {
         add_mini_symbols(sink, state);

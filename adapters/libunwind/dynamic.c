@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "standin.h"
 
 enum { LARGEST_TABLE = 1 << 24, LARGEST_SPAN = 1 << 28 };
@@ -54,12 +55,6 @@ static size_t list_entries(const unw_dyn_info *info, extent *entries) {
     return count;
 }
 
-static int by_start(const void *a, const void *b) {
-    uint64_t left = ((const extent *)a)->start;
-    uint64_t right = ((const extent *)b)->start;
-    return (left > right) - (left < right);
-}
-
 /* Other code's FDEs may lie between ours. A gap becomes a CIE that nothing refers to or, if it is
  * too short for that, padding in the entry before it. */
 static void close_gap(uint8_t *entry, uint64_t size, uint64_t gap) {
@@ -97,7 +92,9 @@ static bks_bytes gather_frames(const unw_dyn_info *info) {
     size_t count = entries ? list_entries(info, entries) : 0;
     bks_bytes frames = {0};
     if (count) {
-        qsort(entries, count, sizeof *entries, by_start);
+        bks_sort_by_start(
+            &(bks_writer){.data = (uint8_t *)entries, .size = count * sizeof *entries},
+            sizeof *entries);
         frames = copy_entries(entries, count);
     }
     free(entries);

@@ -1,35 +1,14 @@
 /* All memory here comes from mmap(), since a handler has neither malloc() nor much stack. */
 #include "files.h"
 
-#include <limits.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #ifdef HAVE_LZMA
 #include <lzma.h>
 #endif
 
-#include "../../src/os/linux/regular_file.h"
-
-bytes standin_sections(bytes file, Elf64_Ehdr *header) {
-    if (!item_at(file, 0, header, sizeof *header) ||
-        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64)
-        return (bytes){0};
-    return part(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr));
-}
-
-static bytes section_named(bytes file, const char *name) {
-    Elf64_Ehdr header;
-    Elf64_Shdr section;
-    bytes sections = standin_sections(file, &header);
-    if (!sections.size || !item_at(sections, header.e_shstrndx, &section, sizeof section))
-        return (bytes){0};
-    bytes names = part(file, section.sh_offset, section.sh_size);
-    for (uint64_t i = 0; item_at(sections, i, &section, sizeof section); i++)
-        if (!strcmp(string_in(rest(names, section.sh_name)), name))
-            return part(file, section.sh_offset, section.sh_size);
-    return (bytes){0};
-}
+#include "locate/debug_file.h"
+#include "os/file.h"
 
 static void *map_zeros(size_t size) {
     void *data = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -37,79 +16,48 @@ static void *map_zeros(size_t size) {
     return data == MAP_FAILED ? NULL : data;
 }
 
-void standin_unmap(bytes mapping) {
-    if (mapping.size)
-        munmap((void *)mapping.data, mapping.size);
+/* Takes over the mapping. */
+static bks_elf parse_mapping(bks_span bytes) {
+    bks_elf elf;
+    if (bks_elf_parse(bytes, &elf, NULL) == BKS_OK)
+        return elf;
+    bks_os_unmap_file(bytes);
+    return (bks_elf){0};
 }
 
-static bytes map_file(const char *path) {
-    struct stat info;
-    int file = bks_open_regular(path, false, &info);
-    if (file < 0)
-        return (bytes){0};
-    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    return data == MAP_FAILED ? (bytes){0} : (bytes){data, (uint64_t)info.st_size};
+bks_elf standin_map_module(const bks_module *module) {
+    bks_span bytes;
+    if (!module->path || bks_os_map_file(module->path, &bytes, NULL) != BKS_OK)
+        return (bks_elf){0};
+    bks_elf elf = parse_mapping(bytes);
+    /* A file may have been replaced on disk since the module was loaded. */
+    bks_span id = {module->build_id, module->build_id_size};
+    if (!id.size || bks_span_equals(id, bks_elf_build_id(&elf)))
+        return elf;
+    bks_os_unmap_file(elf.file);
+    return (bks_elf){0};
 }
 
-/* A file may have been replaced on disk since the module was loaded. */
-static bytes map_same_build(const char *path, const bks_module *module) {
-    bytes file = map_file(path);
-    if (!file.size || !module->build_id_size ||
-        memmem(file.data, file.size, module->build_id, module->build_id_size))
-        return file;
-    standin_unmap(file);
-    return (bytes){0};
+static bool has_symbols(const bks_elf *file) {
+    bks_elf_section section;
+    return bks_elf_find_section(file, ".symtab", &section);
 }
 
-bytes standin_map_module(const bks_module *module) { return map_same_build(module->path, module); }
-
-#define DEBUG_ROOT "/usr/lib/debug"
-#define DEBUG_SUBFOLDER ".debug/"
-
-typedef struct link_paths {
-    char folder[PATH_MAX];
-    char candidate[sizeof DEBUG_ROOT + PATH_MAX + sizeof DEBUG_SUBFOLDER + NAME_MAX];
-} link_paths;
-
-/* Leaves the folder, with its last slash, in zeroed `folder`. /proc/self/exe is a link to follow.
- */
-static bool find_folder(const char *path, char folder[PATH_MAX]) {
-    if (strlen(path) >= PATH_MAX)
-        return false;
-    if (strcmp(path, "/proc/self/exe") != 0 || readlink(path, folder, PATH_MAX - 1) < 0)
-        memcpy(folder, path, strlen(path) + 1);
-    char *slash = strrchr(folder, '/');
-    if (slash)
-        slash[1] = 0;
-    return slash;
-}
-
-bytes standin_map_debug_link(bytes file, const bks_module *module) {
-    static const struct {
-        const char *before, *after;
-    } places[] = {{"", ""}, {"", DEBUG_SUBFOLDER}, {DEBUG_ROOT, ""}};
-    const char *name = string_in(section_named(file, ".gnu_debuglink"));
-    /* Without a build ID, only a checksum of the whole file could tell a stale one. */
-    if (!module->build_id_size || !*name || strlen(name) > NAME_MAX || strchr(name, '/'))
-        return (bytes){0};
-    link_paths *paths = map_zeros(sizeof *paths);
-    if (!paths)
-        return (bytes){0};
-    bytes found = {0};
-    size_t count = find_folder(module->path, paths->folder) ? sizeof places / sizeof *places : 0;
-    for (size_t i = 0; i < count && !found.size; i++) {
-        char *end = stpcpy(stpcpy(paths->candidate, places[i].before), paths->folder);
-        stpcpy(stpcpy(end, places[i].after), name);
-        /* A debug file in another folder may have the module's own name. */
-        found = map_same_build(paths->candidate, module);
-        if (found.size && !section_named(found, ".symtab").size) {
-            standin_unmap(found);
-            found = (bytes){0};
-        }
-    }
-    munmap(paths, sizeof *paths);
-    return found;
+bks_elf standin_map_debug_file(const bks_elf *own, const bks_module *module) {
+    bks_debug_file *found = map_zeros(sizeof *found);
+    if (!found)
+        return (bks_elf){0};
+    /* By its build ID, the C library would get other names than libunwind gives. */
+    const bks_debug_search search = {.name = module->name,
+                                     .path = module->path,
+                                     .build_id = {module->build_id, module->build_id_size},
+                                     .link = bks_elf_debug_link(own),
+                                     .is_by_link_only = true,
+                                     .is_useful = has_symbols};
+    (void)bks_debug_file_find(&search, found);
+    bks_elf elf = found->elf;
+    munmap(found, sizeof *found);
+    return elf;
 }
 
 #ifdef HAVE_LZMA
@@ -137,27 +85,30 @@ static void release(void *context, void *memory) {
     munmap(block, whole);
 }
 
-bytes standin_map_mini_debug_info(bytes file) {
+bks_elf standin_map_mini_debug_info(const bks_elf *own) {
     static const lzma_allocator allocator = {allocate, release, NULL};
-    bytes packed = section_named(file, ".gnu_debugdata");
+    bks_elf_section section;
+    bks_span packed = {0};
+    if (bks_elf_find_section(own, ".gnu_debugdata", &section))
+        (void)bks_elf_section_bytes(own, &section, &packed);
     uint8_t *unpacked = packed.size ? map_zeros(LARGEST_UNPACKED) : NULL;
     if (!unpacked)
-        return (bytes){0};
+        return (bks_elf){0};
     uint64_t limit = LARGEST_UNPACKED;
     size_t consumed = 0;
     size_t size = 0;
     if (lzma_stream_buffer_decode(&limit, 0, &allocator, packed.data, &consumed, packed.size,
                                   unpacked, &size, LARGEST_UNPACKED) == LZMA_OK)
-        return (bytes){unpacked, LARGEST_UNPACKED};
+        return parse_mapping((bks_span){unpacked, LARGEST_UNPACKED});
     munmap(unpacked, LARGEST_UNPACKED);
-    return (bytes){0};
+    return (bks_elf){0};
 }
 
 #else
 
-bytes standin_map_mini_debug_info(bytes file) {
-    (void)file;
-    return (bytes){0};
+bks_elf standin_map_mini_debug_info(const bks_elf *own) {
+    (void)own;
+    return (bks_elf){0};
 }
 
 #endif

@@ -3,18 +3,12 @@
 #define STANDIN_FILES_H
 
 #include <backstair/target.h>
-#include <elf.h>
 
-#include "bytes.h"
+#include "image/elf/elf.h"
 
-/* The section headers of a 64-bit ELF file, or nothing. */
-bytes standin_sections(bytes file, Elf64_Ehdr *header);
-
-/* Each gives a mapping for standin_unmap(), or nothing. `file` is the module's own. */
-bytes standin_map_module(const bks_module *module);
-bytes standin_map_debug_link(bytes file, const bks_module *module);
-bytes standin_map_mini_debug_info(bytes file);
-
-void standin_unmap(bytes mapping);
+/* Each gives a mapped file for bks_os_unmap_file(), or zeros. `own` is the module's own file. */
+bks_elf standin_map_module(const bks_module *module);
+bks_elf standin_map_debug_file(const bks_elf *own, const bks_module *module);
+bks_elf standin_map_mini_debug_info(const bks_elf *own);
 
 #endif

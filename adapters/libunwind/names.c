@@ -1,100 +1,71 @@
 /* Procedure names. bks_symbolizer_find() allocates, and callers expect these in a signal handler.
  * They also expect libunwind's answer: the nearest function symbol, whatever its size. */
-#include <backstair/registry_format.h>
 #include <errno.h>
 
+#include "base/bisect.h"
 #include "files.h"
+#include "image/elf/symtab.h"
+#include "os/file.h"
+#include "registry/record.h"
 #include "standin.h"
 
 typedef struct symbol {
-    bytes name; /* up to the end of its string table; empty if there is no symbol */
+    const char *name; /* NULL if there is no symbol */
     uint64_t start;
-    bool is_final; /* the file has a full symbol table, so no other can do better */
 } symbol;
 
-static bytes section_bytes(const bks_module *module, bks_section_kind kind) {
-    const bks_section *section = &module->sections[kind];
-    return (bytes){section->data, section->data ? section->size : 0};
-}
-
-typedef struct elf_search {
-    bytes file, sections;
-    bool is_object;
-    uint64_t bias, ip;
-    symbol best;
-} elf_search;
-
-static void search_table(elf_search *search, const Elf64_Shdr *table) {
-    Elf64_Shdr strings;
-    if (!item_at(search->sections, table->sh_link, &strings, sizeof strings))
-        return;
-    bytes names = part(search->file, strings.sh_offset, strings.sh_size);
-    bytes symbols = part(search->file, table->sh_offset, table->sh_size);
-    Elf64_Sym entry;
-    for (uint64_t i = 0; item_at(symbols, i, &entry, sizeof entry); i++) {
-        Elf64_Shdr home = {0};
-        if (ELF64_ST_TYPE(entry.st_info) != STT_FUNC || entry.st_shndx == SHN_UNDEF ||
-            (search->is_object && !item_at(search->sections, entry.st_shndx, &home, sizeof home)))
-            continue;
-        uint64_t start = search->bias + home.sh_addr + entry.st_value;
-        if (start <= search->ip && start > search->best.start)
-            search->best = (symbol){.name = rest(names, entry.st_name), .start = start};
+static void search_table(const bks_symtab *table, const bks_module *module, uint64_t ip,
+                         symbol *best) {
+    bks_symtab_entry entry;
+    for (size_t i = 0; bks_symtab_at(table, i, &entry); i++) {
+        uint64_t start = module->base + entry.address;
+        if (entry.type == BKS_STT_FUNC && entry.section.type && start >= module->start &&
+            start <= ip && start > best->start)
+            *best = (symbol){entry.name, start};
     }
 }
 
-static symbol in_elf(bytes file, const bks_module *module, uint64_t ip) {
-    Elf64_Ehdr header = {0};
-    bytes sections = standin_sections(file, &header);
-    elf_search search = {.file = file,
-                         .sections = sections,
-                         .is_object = header.e_type == ET_REL,
-                         .bias = module->base,
-                         .ip = ip};
-    bool has_full_table = false;
-    Elf64_Shdr section;
-    for (uint64_t i = 0; item_at(sections, i, &section, sizeof section); i++) {
-        has_full_table |= section.sh_type == SHT_SYMTAB;
-        if (section.sh_type == SHT_SYMTAB || section.sh_type == SHT_DYNSYM)
-            search_table(&search, &section);
-    }
-    symbol found = search.best.start >= module->start ? search.best : (symbol){0};
-    found.is_final = has_full_table;
-    return found;
-}
-
-static bytes record_item(bytes record, uint32_t kind) {
-    bks_registry_item item;
-    for (bytes left = rest(record, sizeof(bks_registry_region));
-         item_at(left, 0, &item, sizeof item);
-         left = rest(left, sizeof item + ((uint64_t)item.size + 7) / 8 * 8))
-        if (item.kind == kind)
-            return part(left, sizeof item, item.size);
-    return (bytes){0};
+/* Returns whether the file has a full symbol table, so that no other can do better. */
+static bool search_elf(const bks_elf *elf, const bks_module *module, uint64_t ip, symbol *best) {
+    bks_symtab table;
+    if (bks_symtab_open(elf, BKS_SHT_DYNSYM, &table))
+        search_table(&table, module, ip, best);
+    if (!bks_symtab_open(elf, BKS_SHT_SYMTAB, &table))
+        return false;
+    search_table(&table, module, ip, best);
+    return true;
 }
 
 static symbol in_memory(const bks_module *module, uint64_t ip) {
-    bytes record = section_bytes(module, BKS_SECTION_REGION);
-    bytes functions = record_item(record, BKS_ITEM_FUNCTIONS);
+    bks_span record = bks_section_span(&module->sections[BKS_SECTION_REGION]);
+    bks_span functions = bks_record_item(record, BKS_ITEM_FUNCTIONS);
     bks_registry_function function;
-    for (uint64_t i = 0; item_at(functions, i, &function, sizeof function); i++)
-        if (ip - module->start - function.offset < function.size)
-            return (symbol){.name = rest(record_item(record, BKS_ITEM_STRINGS), function.name),
-                            .start = module->start + function.offset};
-    bytes object = section_bytes(module, BKS_SECTION_OBJECT);
-    if (functions.size || object.size)
-        return in_elf(object, module, ip);
-    return (symbol){.name = record_item(record, BKS_ITEM_NAME), .start = module->start};
+    size_t count = bks_count_up_to(functions.data, functions.size / sizeof function,
+                                   sizeof function, sizeof function.offset, ip - module->start);
+    if (count &&
+        bks_span_copy(functions, (count - 1) * sizeof function, &function, sizeof function) &&
+        ip - module->start - function.offset < function.size)
+        return (symbol){bks_span_string(bks_record_item(record, BKS_ITEM_STRINGS), function.name),
+                        module->start + function.offset};
+    bks_span object = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);
+    if (!functions.size && !object.size)
+        return (symbol){bks_span_string(bks_record_item(record, BKS_ITEM_NAME), 0), module->start};
+    symbol best = {0};
+    bks_elf elf;
+    if (bks_elf_parse(object, &elf, NULL) == BKS_OK)
+        (void)search_elf(&elf, module, ip, &best);
+    return best;
 }
 
 static int report(symbol found, uint64_t ip, char *name, size_t capacity, uint64_t *offset) {
-    size_t length = strlen(string_in(found.name));
+    size_t length = found.name ? strlen(found.name) : 0;
     if (!length)
         return -UNW_ENOINFO;
     if (offset)
         *offset = ip - found.start;
     if (capacity) {
         size_t kept = length < capacity ? length : capacity - 1;
-        memcpy(name, found.name.data, kept);
+        memcpy(name, found.name, kept);
         name[kept] = 0;
     }
     return length < capacity ? 0 : -UNW_ENOMEM;
@@ -102,16 +73,18 @@ static int report(symbol found, uint64_t ip, char *name, size_t capacity, uint64
 
 static int name_from_files(const bks_module *module, uint64_t ip, char *name, size_t capacity,
                            uint64_t *offset) {
-    bytes file = standin_map_module(module);
-    symbol best = in_elf(file, module, ip);
-    bytes extra = best.is_final ? (bytes){0} : standin_map_debug_link(file, module);
-    if (!best.is_final && !extra.size)
-        extra = standin_map_mini_debug_info(file);
-    /* MiniDebugInfo leaves out what .dynsym has, so both count. */
-    symbol other = in_elf(extra, module, ip);
-    int result = report(other.start > best.start ? other : best, ip, name, capacity, offset);
-    standin_unmap(extra);
-    standin_unmap(file);
+    symbol best = {0};
+    bks_elf own = standin_map_module(module), extra = {0};
+    if (!search_elf(&own, module, ip, &best)) {
+        extra = standin_map_debug_file(&own, module);
+        if (!extra.file.size)
+            extra = standin_map_mini_debug_info(&own);
+        /* MiniDebugInfo leaves out what .dynsym has, so both count. */
+        (void)search_elf(&extra, module, ip, &best);
+    }
+    int result = report(best, ip, name, capacity, offset);
+    bks_os_unmap_file(extra.file);
+    bks_os_unmap_file(own.file);
     return result;
 }
 

@@ -141,7 +141,7 @@ static bool try_build_id(const bks_debug_search *search, bks_debug_file *file) {
     char id[BKS_BUILD_ID_PATH_SIZE];
     bks_build_id_path(search->build_id, id);
     place at = {.subfolder = "/.build-id/", .name = id, .suffix = ".debug"};
-    if (!*id)
+    if (!*id || search->is_by_link_only)
         return false;
     if (try_folders(search, at, file))
         return true;

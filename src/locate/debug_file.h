@@ -34,6 +34,7 @@ typedef struct bks_debug_search {
     const char *const *folders;
     size_t folder_count;
     const char *process_root; /* "/proc/PID/root" */
+    bool is_by_link_only;     /* leaves out the .build-id folders */
     /* Whether a file holds what the caller needs. A link may lead back to the stripped file. */
     bool (*is_useful)(const bks_elf *file);
     bks_warnings *warnings; /* told of a useful file that is the wrong one or cannot be mapped */

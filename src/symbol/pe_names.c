@@ -1,5 +1,6 @@
 #include "symbol/pe_names.h"
 
+#include "base/bisect.h"
 #include "format/win64/layout.h"
 
 void bks_pe_names_deinit(bks_pe_names *names) {
@@ -23,17 +24,10 @@ bool bks_pe_function_start(const bks_pe *pe, uint32_t rva, uint32_t *start) {
     if (pe->header.magic)
         (void)bks_pe_directory_bytes(pe, BKS_PE_DIRECTORY_EXCEPTION, &table);
     bks_win64_entry before = {0};
-    for (size_t low = 0, high = table.size / sizeof before; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        bks_win64_entry candidate = {0};
-        (void)bks_span_copy(table, middle * sizeof candidate, &candidate, sizeof candidate);
-        if (candidate.begin <= rva) {
-            before = candidate;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
+    size_t count = bks_count_up_to(table.data, table.size / sizeof before, sizeof before,
+                                   sizeof before.begin, rva);
+    if (count)
+        (void)bks_span_copy(table, (count - 1) * sizeof before, &before, sizeof before);
     *start = before.end;
     if (rva >= before.end)
         return false;

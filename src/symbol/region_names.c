@@ -1,20 +1,12 @@
 #include "symbol/region_names.h"
 
+#include "base/bisect.h"
 #include "registry/record.h"
 
 /* Copies out the last entry that starts at or before `offset`. An entry begins with its offset. */
 static bool find_entry(bks_span table, uint64_t offset, void *entry, size_t size) {
-    size_t low = 0, high = table.size / size;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        uint32_t start = 0;
-        (void)bks_span_copy(table, middle * size, &start, sizeof start);
-        if (start <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && bks_span_copy(table, (low - 1) * size, entry, size);
+    size_t count = bks_count_up_to(table.data, table.size / size, size, sizeof(uint32_t), offset);
+    return count && bks_span_copy(table, (count - 1) * size, entry, size);
 }
 
 static const char *find_function(const bks_module *module, bks_span record, bks_span strings,

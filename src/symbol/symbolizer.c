@@ -7,33 +7,14 @@
 #include "base/sized.h"
 #include "os/file.h"
 
-enum { MAX_WARNINGS = 256 };
-
 bks_target *bks_sink_target(bks_symbol_sink *sink) { return ((bks_symbolizer *)sink)->target; }
 
 const char *bks_symbolizer_warning(const bks_symbolizer *symbolizer, size_t index) {
-    const bks_writer *warnings = &symbolizer->warnings;
-    const char *text = NULL;
-    if (index < warnings->size / sizeof text)
-        memcpy(&text, warnings->data + index * sizeof text, sizeof text);
-    else if (index == warnings->size / sizeof text && warnings->failed)
-        text = BKS_LOST_WARNINGS;
-    return text;
+    return bks_warning_at(&symbolizer->warnings, index);
 }
 
 static void warn(bks_symbol_sink *sink, const char *message) {
-    bks_symbolizer *symbolizer = (bks_symbolizer *)sink;
-    const char *text;
-    size_t count = 0;
-    for (; (text = bks_symbolizer_warning(symbolizer, count)); count++)
-        if (strcmp(text, message) == 0)
-            return;
-    if (count > MAX_WARNINGS)
-        return;
-    text = count < MAX_WARNINGS ? bks_scratch_string(&symbolizer->lasting, message)
-                                : BKS_FURTHER_WARNINGS;
-    symbolizer->warnings.failed |= !text;
-    bks_write_bytes(&symbolizer->warnings, &text, sizeof text);
+    bks_warn(&((bks_symbolizer *)sink)->warnings, "%s", message);
 }
 
 void bks_sink_warn(bks_symbol_sink *sink, const char *format, ...) {
@@ -117,7 +98,7 @@ void bks_symbolizer_destroy(bks_symbolizer *symbolizer) {
         return;
     bks_symbolizer_retarget(symbolizer, NULL);
     bks_map_deinit(&symbolizer->files, bks_module_state_destroy);
-    bks_writer_deinit(&symbolizer->warnings);
+    bks_warnings_deinit(&symbolizer->warnings);
     bks_scratch_deinit(&symbolizer->lasting);
     free(symbolizer);
 }

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/scratch.h"
+#include "base/warnings.h"
 #include "symbol/elf_names.h"
 #include "symbol/sources.h"
 
@@ -32,8 +33,8 @@ struct bks_symbolizer {
     bks_target *target;
     bks_symbolizer_options options;
     bks_symbol_provider provider;
-    bks_scratch lasting; /* the options' strings, and warnings */
-    bks_writer warnings; /* `failed` if one was lost */
+    bks_scratch lasting; /* the options' strings */
+    bks_warnings warnings;
     bks_map files;
 
     /* These go on a retarget. */

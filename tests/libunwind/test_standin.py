@@ -131,14 +131,20 @@ def test_local_calls_import_only_signal_safe_functions():
     built("libunwind-local")
     parts = "constants context_x86_64 cursor describe files local names".split()
     objects = [next((BUILD / "adapters/libunwind").rglob(f"{part}.[cS].o")) for part in parts]
+    shared = ("locate/debug_file image/elf/elf image/elf/loaded image/elf/note image/elf/symtab "
+              "registry/record os/linux/file").split()
+    objects += [BUILD / f"src/CMakeFiles/backstair_objects.dir/{part}.c.o" for part in shared]
     needed, defined = (set(run(tool("nm"), "-j", option, *objects).stdout.split())
                        for option in ("-u", "--defined-only"))
     # The next test shows that a local cursor does not take these branches.
     remote = {"standin_enter", "standin_leave", "standin_make_target", "standin_find_proc_info"}
-    system = {"open", "close", "fstat", "fstatfs", "readlink", "mmap", "munmap", "memmem", "stpcpy",
-              "strcmp", "strcpy", "strrchr", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
+    # These run only for a caller that passes an error or a list of warnings.
+    reporting = {"bks_error_set", "bks_fail_errno", "bks_warn"}
+    system = {"open", "close", "read", "stat", "fstat", "fstatfs", "readlink", "mmap", "munmap",
+              "sysconf", "strcmp", "strcpy", "strrchr", "strspn", "bks_is_network_path",
+              "bks_hash_bytes", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
     unfortified = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in needed - defined}
-    assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote
+    assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote | reporting
 
 
 @unsanitized
