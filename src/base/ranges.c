@@ -1,5 +1,6 @@
 #include "base/ranges.h"
 
+#include "base/array.h"
 #include <stdlib.h>
 
 enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
@@ -56,15 +57,7 @@ bool bks_ranges_sort(bks_ranges *ranges) {
 }
 
 size_t bks_ranges_rank(const bks_ranges *ranges, uint64_t address) {
-    size_t low = 0, high = bks_ranges_count(ranges);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (bks_ranges_at(ranges, middle)->start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return bks_count_at_or_below(&ranges->list, sizeof(bks_range), address);
 }
 
 const bks_range *bks_ranges_find(const bks_ranges *ranges, uint64_t address) {

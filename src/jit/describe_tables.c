@@ -2,6 +2,7 @@
  * are rewritten with absolute pointers, so that any reader can be handed the record's own bytes. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "jit/describe.h"
 #include "jit/frame.h"
 #include "jit/publisher.h"
@@ -102,10 +103,6 @@ static void write_function(tables *t, const bks_function *function) {
                             &t->writer);
 }
 
-static int by_start(const void *a, const void *b) {
-    return bks_compare(((const range *)a)->start, ((const range *)b)->start);
-}
-
 static bks_status add_frames(tables *t, bks_error *error) {
     for (const bks_function *f = t->functions; f < t->functions + t->count; f++) {
         if (f->frame) {
@@ -113,11 +110,9 @@ static bks_status add_frames(tables *t, bks_error *error) {
             cover(t, t->start + f->offset, t->start + f->offset + f->size);
         }
     }
-    range *all = (range *)t->covered.data;
-    size_t count = t->covered.size / sizeof *all;
-    if (count > 1)
-        qsort(all, count, sizeof *all, by_start);
-    for (size_t i = 1; i < count; i++)
+    bks_sort_by_start(&t->covered, sizeof(range));
+    const range *all = BKS_ITEMS(t->covered, range);
+    for (size_t i = 1; i < BKS_ITEM_COUNT(t->covered, range); i++)
         if (all[i].start < all[i - 1].end)
             return bks_fail(error, BKS_ERROR_OVERLAP,
                             "two unwind tables describe the code at offset %" PRIu64,

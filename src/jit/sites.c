@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/bisect.h"
 #include "format/dwarf/cfi.h"
 #include "jit/patch.h"
 #include "os/self.h"
@@ -10,18 +11,9 @@
 
 /* Finds the entry, in a sorted array, that begins with this 32-bit offset. */
 static bool find_entry(bks_span table, uint64_t offset, void *entry, size_t size) {
-    for (size_t low = 0, high = table.size / size; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        uint32_t found;
-        memcpy(&found, table.data + middle * size, sizeof found);
-        if (found == offset)
-            return bks_span_copy(table, middle * size, entry, size);
-        if (found < offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return false;
+    size_t count = bks_count_up_to(table.data, table.size / size, size, sizeof(uint32_t), offset);
+    return count && bks_span_copy(table, (count - 1) * size, entry, size) &&
+           *(const uint32_t *)entry == offset;
 }
 
 void bks_sites_name(bks_map_section *section, bks_span record) {

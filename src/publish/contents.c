@@ -1,5 +1,6 @@
 #include "publish/contents.h"
 
+#include "base/bisect.h"
 #include "os/self.h"
 
 static const void *array_of(bks_span record, uint32_t kind, size_t size, size_t *count) {
@@ -21,26 +22,20 @@ bks_contents bks_contents_of(const bks_registry_region *record) {
     return c;
 }
 
-static size_t lines_before(const bks_contents *contents, uint64_t offset) {
-    size_t low = 0;
-    for (size_t high = contents->line_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (contents->lines[middle].offset < offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+static size_t lines_up_to(const bks_contents *contents, uint64_t offset) {
+    return bks_count_up_to(contents->lines, contents->line_count, sizeof *contents->lines,
+                           sizeof contents->lines->offset, offset);
 }
 
 bks_named_code bks_contents_function(const bks_contents *contents, size_t index) {
     const bks_registry_function whole = {0, contents->record->code_size, 0};
     const bks_registry_function *f = contents->functions ? &contents->functions[index] : &whole;
     const char *name = contents->functions ? contents->strings + f->name : "";
+    uint32_t end = f->offset + f->size;
     uint64_t start = contents->record->start + f->offset;
     return (bks_named_code){*name ? name : contents->name, start, start + f->size,
-                            bks_max(lines_before(contents, f->offset + UINT64_C(1)), 1) - 1,
-                            lines_before(contents, f->offset + f->size)};
+                            bks_max(lines_up_to(contents, f->offset), 1) - 1,
+                            end ? lines_up_to(contents, end - 1) : 0};
 }
 
 bool bks_contents_line_start(const bks_contents *contents, const bks_named_code *function,

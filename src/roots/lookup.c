@@ -1,4 +1,5 @@
 /* Finding sites. Signal-safe. */
+#include "base/bisect.h"
 #include "format/stackmap/code.h"
 #include "jit/patch.h"
 #include "roots/stack_map.h"
@@ -6,17 +7,17 @@
 
 bks_arch bks_stack_map_arch(const bks_stack_map *map) { return map->arch; }
 
+static uint64_t first_site_of(const void *parts, size_t index) {
+    return ((const bks_map_part *)parts)[index].first_site;
+}
+
 const bks_site *bks_stack_map_site(const bks_stack_map *map, size_t index) {
     if (index >= map->site_count)
         return NULL;
-    size_t high;
-    const bks_map_part *parts = bks_stack_map_parts(map, &high);
-    size_t low = 0;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(parts[middle].first_site <= index ? &low : &high) = middle;
-    }
-    return &parts[low].section->records[index - parts[low].first_site].view;
+    size_t count;
+    const bks_map_part *parts = bks_stack_map_parts(map, &count);
+    const bks_map_part *part = parts + bks_bisect(parts, count, index, first_site_of) - 1;
+    return &part->section->records[index - part->first_site].view;
 }
 
 const bks_site *bks_stack_map_find_site(const bks_stack_map *map, uint64_t id,

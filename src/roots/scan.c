@@ -2,6 +2,7 @@
 #include <backstair/roots.h>
 #include <stdlib.h>
 
+#include "base/bisect.h"
 #include "jit/sites.h"
 #include "roots/unloaded.h"
 #include "roots/values.h"
@@ -214,16 +215,13 @@ static BKS_ALWAYS_INLINE bks_status gather(scan *s, const bks_record *record,
                                          : gather_rest(s, record, first + 2 * count, frame);
 }
 
+static uint64_t managed_start(const void *section, size_t index) {
+    return ((const bks_map_section *)section)->managed[index]->view.address;
+}
+
 static const bks_mapped_function *managed_at(const bks_map_section *section, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = section->managed_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (section->managed[middle]->view.address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && address < section->managed[low - 1]->end ? section->managed[low - 1] : NULL;
+    size_t count = bks_bisect(section, section->managed_count, address, managed_start);
+    return count && address < section->managed[count - 1]->end ? section->managed[count - 1] : NULL;
 }
 
 /* A frame with no statepoint is harmless only if its function has none at all. */

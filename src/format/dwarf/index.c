@@ -1,6 +1,5 @@
 /* Builds the .eh_frame_hdr that a section came without. */
-#include <stdlib.h>
-
+#include "base/array.h"
 #include "format/dwarf/cfi.h"
 #include "format/dwarf/constants.h"
 
@@ -13,10 +12,6 @@ typedef struct index_header {
     uint8_t target[8];
     uint32_t count;
 } index_header;
-
-static int by_start(const void *a, const void *b) {
-    return bks_compare(((const index_entry *)a)->start, ((const index_entry *)b)->start);
-}
 
 bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_fault *fault) {
     index_header fields = {1, DW_EH_PE_udata8, DW_EH_PE_udata4, DW_EH_PE_udata8, {0}, 0};
@@ -38,6 +33,8 @@ bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_faul
     bks_writer_patch(header, 0, &fields, sizeof fields);
     if (header->failed)
         return bks_fault_set(fault, BKS_ERROR_NO_MEMORY, "out of memory", 0);
-    qsort(header->data + sizeof fields, fields.count, sizeof(index_entry), by_start);
+    bks_writer entries = {.data = header->data + sizeof fields,
+                          .size = header->size - sizeof fields};
+    bks_sort_by_start(&entries, sizeof(index_entry));
     return BKS_OK;
 }

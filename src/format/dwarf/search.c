@@ -1,4 +1,5 @@
 /* Finds the FDE for a PC, through .eh_frame_hdr or without it. */
+#include "base/bisect.h"
 #include "format/dwarf/cfi.h"
 #include "format/dwarf/constants.h"
 
@@ -121,20 +122,28 @@ static inline bks_status read_field(const bks_cfi *cfi, const bks_section *heade
     return reader.failed ? BKS_ERROR_MALFORMED : BKS_OK;
 }
 
+typedef struct table {
+    const bks_cfi *cfi;
+    const bks_section *header;
+    const header_fields *fields;
+    bks_status *status; /* of the first read that failed */
+} table;
+
+static inline uint64_t start_at(const void *items, size_t index) {
+    const table *t = items;
+    uint64_t start = 0;
+    if (*t->status == BKS_OK)
+        *t->status = read_field(t->cfi, t->header, t->fields, 2 * index, &start);
+    return start;
+}
+
 static bks_status bisect(const bks_cfi *cfi, const bks_section *header, const header_fields *fields,
                          uint64_t pc, uint64_t *fde_address) {
-    uint64_t low = 0;
-    uint64_t high = fields->count;
-    while (low < high) {
-        uint64_t middle = low + (high - low) / 2;
-        uint64_t start;
-        BKS_TRY(read_field(cfi, header, fields, 2 * middle, &start));
-        if (start <= pc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? read_field(cfi, header, fields, 2 * low - 1, fde_address) : BKS_ERROR_NOT_FOUND;
+    bks_status status = BKS_OK;
+    size_t count = bks_bisect(&(table){cfi, header, fields, &status}, fields->count, pc, start_at);
+    BKS_TRY(status);
+    return count ? read_field(cfi, header, fields, 2 * count - 1, fde_address)
+                 : BKS_ERROR_NOT_FOUND;
 }
 
 static bks_status scan(const bks_cfi *cfi, uint64_t pc, bks_fde *fde, bks_fault *fault) {

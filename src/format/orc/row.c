@@ -1,5 +1,6 @@
 /* An ORC table is two parallel arrays: sorted, place-relative instruction addresses, and for each
  * an entry that holds until the next. */
+#include "base/bisect.h"
 #include "format/orc/orc.h"
 
 enum { ADDRESS_SIZE = 4, ENTRY_SIZE = 6, WORD = 8 };
@@ -59,24 +60,30 @@ static entry decode(uint32_t layout, const uint8_t bytes[ENTRY_SIZE]) {
     return decoded;
 }
 
+typedef struct address_table {
+    const bks_section *section;
+    const bks_memory *memory;
+    bks_status *status; /* of the first read that failed */
+} address_table;
+
+static inline uint64_t address_at(const void *items, size_t index) {
+    const address_table *table = items;
+    int32_t distance = 0;
+    if (*table->status == BKS_OK)
+        *table->status = bks_section_read(table->section, table->memory, index * ADDRESS_SIZE,
+                                          &distance, sizeof distance);
+    return table->section->address + index * ADDRESS_SIZE + (uint64_t)distance;
+}
+
 /* Finds the last entry at or below `pc`. Of several at one address the last counts: the others
  * merely end the code that comes before. */
 static bks_status search(const bks_section *addresses, const bks_memory *memory, uint64_t pc,
                          uint64_t *index) {
-    uint64_t low = 0;
-    uint64_t high = addresses->size / ADDRESS_SIZE;
-    while (low < high) {
-        uint64_t middle = low + (high - low) / 2;
-        int32_t distance;
-        BKS_TRY(
-            bks_section_read(addresses, memory, middle * ADDRESS_SIZE, &distance, sizeof distance));
-        if (addresses->address + middle * ADDRESS_SIZE + (uint64_t)distance <= pc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *index = low - 1;
-    return low ? BKS_OK : BKS_ERROR_NOT_FOUND;
+    bks_status status = BKS_OK;
+    const address_table table = {addresses, memory, &status};
+    size_t count = bks_bisect(&table, addresses->size / ADDRESS_SIZE, pc, address_at);
+    *index = count - 1;
+    return status == BKS_OK && !count ? BKS_ERROR_NOT_FOUND : status;
 }
 
 static bool set_cfa(const entry *from, bks_row *row) {

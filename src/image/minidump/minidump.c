@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/map.h"
 #include "image/minidump/layout.h"
 
@@ -368,27 +369,15 @@ static bks_minidump_range *range_at(const bks_writer *array, size_t stride, size
                                         : NULL;
 }
 
-static size_t count_up_to(const bks_writer *array, size_t stride, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = array->size / stride; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (((const bks_minidump_range *)(array->data + middle * stride))->start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 void *bks_minidump_find(const bks_writer *array, size_t stride, uint64_t address) {
-    bks_minidump_range *found = range_at(array, stride, count_up_to(array, stride, address) - 1);
+    bks_minidump_range *found = bks_last_at_or_below(array, stride, address);
     return found && address - found->start < found->size ? found : NULL;
 }
 
 uint64_t bks_minidump_gap(const bks_minidump *dump, uint64_t address) {
     const size_t stride = sizeof(bks_minidump_memory);
     const bks_minidump_range *next =
-        range_at(&dump->memory, stride, count_up_to(&dump->memory, stride, address));
+        range_at(&dump->memory, stride, bks_count_at_or_below(&dump->memory, stride, address));
     return next ? next->start - address : UINT64_MAX;
 }
 

@@ -1,6 +1,7 @@
 /* The parts of a PDB that all its modules share. */
 #include <stdlib.h>
 
+#include "base/bisect.h"
 #include "image/pdb/reader.h"
 
 static bool section_at(const bks_pdb *pdb, uint16_t number, bks_pdb_section_header *header) {
@@ -38,17 +39,7 @@ bks_status bks_pdb_sort_ranges(bks_writer *ranges, bks_error *error) {
 
 /* How many entries of a sorted array begin with a word that is at most `rva`. */
 static size_t count_up_to(bks_span entries, size_t stride, uint32_t rva) {
-    size_t low = 0;
-    for (size_t high = entries.size / stride; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        uint32_t key;
-        memcpy(&key, entries.data + middle * stride, sizeof key);
-        if (key <= rva)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return bks_count_up_to(entries.data, entries.size / stride, stride, sizeof rva, rva);
 }
 
 const bks_pdb_range *bks_pdb_find_range(const bks_writer *ranges, uint32_t rva) {

@@ -1,5 +1,7 @@
 #include "image/pe/pe.h"
 
+#include "base/bisect.h"
+
 bool bks_is_pe(bks_span bytes) {
     bks_reader reader = bks_reader_over(bytes);
     return bks_read_u16(&reader) == BKS_PE_DOS_MAGIC;
@@ -45,17 +47,15 @@ static uint32_t loaded_size(const bks_coff_section *section) {
     return section->virtual_size ? section->virtual_size : section->raw_size;
 }
 
+static uint64_t section_rva(const void *coff, size_t index) {
+    bks_coff_section section;
+    return bks_coff_section_at(coff, index, &section) ? section.rva : UINT64_MAX;
+}
+
 /* The loader insists on rising addresses, so a search will do, and bounds the cost of a read. */
 static bool section_before(const bks_pe *pe, uint64_t rva, bks_coff_section *section) {
-    size_t low = 0;
-    for (size_t high = pe->coff.section_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (bks_coff_section_at(&pe->coff, middle, section) && section->rva <= rva)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && bks_coff_section_at(&pe->coff, low - 1, section);
+    size_t count = bks_bisect(&pe->coff, pe->coff.section_count, rva, section_rva);
+    return count && bks_coff_section_at(&pe->coff, count - 1, section);
 }
 
 bool bks_pe_section_of(const bks_pe *pe, uint64_t rva, bks_coff_section *section) {
