@@ -3,7 +3,7 @@
  * src/roots/values.c */
 #include <backstair/stackmap.h>
 
-#include "format/stackmap/code.h"
+#include "arch/effect.h"
 #include "format/stackmap/section.h"
 #include "support/scene.h"
 
@@ -87,7 +87,9 @@ void fuzz_one(bks_span input) {
         check_map(&scene, scene.setup.pc % 2 ? copy : map);
     uint64_t address;
     (void)bks_map_first_address(bytes, &address);
-    FUZZ_CHECK(bks_x86_nop_length(scene.parts[FUZZ_CODE]) <= scene.parts[FUZZ_CODE].size);
+    bks_effect effect;
+    FUZZ_CHECK(!bks_x86_classify(scene.parts[FUZZ_CODE], &effect) ||
+               effect.length <= scene.parts[FUZZ_CODE].size);
     bks_stack_map_destroy(map);
     bks_stack_map_destroy(copy);
     fuzz_scene_deinit(&scene);

@@ -1,6 +1,4 @@
-#include "arch/cpu.h"
-#include "arch/effect.h"
-#include "arch/stubs.h"
+#include "arch/table.h"
 
 static const char *const general_names[] = {
     "x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",  "x9",  "x10",
@@ -24,29 +22,39 @@ static const uint16_t context_offsets[] = {
     REG(27), REG(28), REG(29), REG(30), REG(31), REG(32), VEC(8),  VEC(9),  VEC(10),
     VEC(11), VEC(12), VEC(13), VEC(14), VEC(15)};
 
+static const bks_thread_layout thread = {
+    /* word_count */ 34,
+    /* words */ NULL,
+    /* thread_pointer_word */ 0,
+    /* thread_pointer_note */ 0x401, /* NT_ARM_TLS */
+    /* signature_mask_note */ 0x406, /* NT_ARM_PAC_MASK */
+    /* call_arguments */ {0, 1, 2, 3, 4, 5},
+    /* The kernel has decided against a restart, and lost the first argument, before a stop. */
+    /* interrupted_wait */ NULL,
+};
+
+static const bks_relocation_kind relocations[] = {
+    {257, 8, BKS_RELOCATION_SYMBOL},     /* R_AARCH64_ABS64 */
+    {258, 4, BKS_RELOCATION_SYMBOL},     /* R_AARCH64_ABS32 */
+    {260, 8, BKS_RELOCATION_FROM_PLACE}, /* R_AARCH64_PREL64 */
+    {261, 4, BKS_RELOCATION_FROM_PLACE}, /* R_AARCH64_PREL32 */
+    {1027, 8, BKS_RELOCATION_LOAD_BIAS}, /* R_AARCH64_RELATIVE */
+    {0},
+};
+
 #define X19_TO_X29 (UINT64_C(0x7ff) << BKS_ARM_X19)
 #define D8_TO_D15 (UINT64_C(0xff) << (BKS_ARM_PC + 1))
 
+/* clang-format off */
 const bks_cpu bks_cpu_aarch64 = {
-    .arch = BKS_ARCH_AARCH64,
-    .name = "aarch64",
-    .elf_machine = 183,
-    .pc = BKS_ARM_PC,
-    .sp = BKS_ARM_SP,
-    .fp = BKS_ARM_FP,
-    .return_slot = BKS_ARM_LR,
-    .call_push = 0,
-    .general_count = 33,
-    .vector_first = BKS_ARM_V0,
-    .vector_count = 32,
-    .slotted_first = BKS_ARM_V0 + 8,
-    .slotted_count = 8,
-    .preserved = X19_TO_X29 | D8_TO_D15,
-    .general_names = general_names,
-    .vector_names = vector_names,
-    .signal_context = 128, /* a siginfo_t comes first */
-    .context_vectors = 8,
-    .context_offsets = context_offsets,
-    .known_code = &bks_aarch64_known_code,
-    .classify = bks_aarch64_classify,
-};
+    BKS_ARCH_AARCH64, "aarch64", /* elf_machine */ 183,
+    BKS_ARM_PC, BKS_ARM_SP, BKS_ARM_FP, /* return_slot */ BKS_ARM_LR, /* call_push */ 0,
+    /* general_count */ 33, /* vectors */ BKS_ARM_V0, 32, /* slotted */ BKS_ARM_V0 + 8, 8, 8,
+    /* preserved */ X19_TO_X29 | D8_TO_D15, general_names, vector_names,
+    /* code_unit */ BKS_A64_SIZE, /* formats */ 0,
+    /* signs_returns */ true, /* record_ends_frame */ false, /* distrusts_sigreturn */ true,
+    /* signal_context, after a siginfo_t */ 128, /* context_vectors */ 8, context_offsets,
+    &thread, relocations,
+    &bks_aarch64_known_code, bks_aarch64_classify, &bks_aarch64_landing_code,
+    &bks_aarch64_site_code};
+/* clang-format on */

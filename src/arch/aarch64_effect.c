@@ -1,5 +1,6 @@
-/* Only the instructions that build a frame record, and the return, are told apart. */
+/* Only the instructions that build a frame record, the return and the nop are told apart. */
 #include "arch/effect.h"
+#include "arch/sites.h"
 
 #define PAIR_MASK 0xffc003e0U
 #define PUSH_PAIR 0xa98003e0U /* stp xA, xB, [sp, #n]! */
@@ -32,6 +33,8 @@ bool bks_aarch64_classify(bks_span code, bks_effect *effect) {
                                in >> 10 & 0xfffU};
     } else if (in == RETURN) {
         effect->kind = BKS_EFFECT_RETURN;
+    } else if (in == BKS_A64_NOP) {
+        effect->kind = BKS_EFFECT_NOP;
     }
     return true;
 }

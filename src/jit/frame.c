@@ -6,7 +6,8 @@
 #include "base/sized.h"
 #include "os/self.h"
 
-enum { WORD = 8, MAX_DEPTH = 1 << 30, MAX_STEPS = 1 << 20, REGISTER_LIMIT = BKS_AARCH64_V0 + 32 };
+enum { WORD = 8, MAX_DEPTH = 1 << 30, MAX_STEPS = 1 << 20 };
+enum { REGISTER_LIMIT = 96 }; /* above the DWARF numbers of any host's vector registers */
 
 typedef struct machine {
     bks_frame_state state;
@@ -40,9 +41,8 @@ static bool is_general(const bks_cpu *cpu, int32_t reg) {
     return reg >= 0 && reg < cpu->general_count && reg != cpu->sp && reg != cpu->pc;
 }
 
-/* AArch64 preserves only the low half of a vector register. */
 static int32_t width_of(const bks_cpu *cpu, int32_t reg) {
-    return is_vector(cpu, reg) && cpu->arch == BKS_ARCH_X86_64 ? 2 * WORD : WORD;
+    return is_vector(cpu, reg) ? cpu->slotted_size : WORD;
 }
 
 static bool belongs_to_caller(const bks_cpu *cpu, int32_t reg) {
@@ -154,7 +154,7 @@ static const char *play(player *p, bks_frame_op *op) {
         return move_stack(p, state->pointer_depth - bytes);
     case BKS_FRAME_SIGN:
     case BKS_FRAME_AUTHENTICATE:
-        if (p->cpu->arch != BKS_ARCH_AARCH64)
+        if (!p->cpu->signs_returns)
             return "this CPU does not sign return addresses";
         if (state->is_signed == (op->step.operation == BKS_FRAME_SIGN))
             return "signing and authenticating must alternate";
@@ -248,7 +248,6 @@ void bks_frame_destroy(bks_frame *frame) { free(frame); }
 bks_status bks_frame_check_size(const bks_frame *frame, const bks_function *function,
                                 bks_error *error) {
     const char *name = function->name ? function->name : "without a name";
-    bool fixed_width = frame->cpu->arch == BKS_ARCH_AARCH64;
     uint32_t last = 0;
     for (size_t i = 0; i < frame->count; i++) {
         uint32_t offset = bks_frame_offset(&frame->ops[i], function->size);
@@ -256,7 +255,7 @@ bks_status bks_frame_check_size(const bks_frame *frame, const bks_function *func
             return bks_fail(error, BKS_ERROR_ARGUMENT,
                             "the frame of function %s is longer than its %" PRIu32 " bytes of code",
                             name, function->size);
-        if (fixed_width && offset % sizeof(uint32_t))
+        if (offset & (frame->cpu->code_unit - 1U))
             return bks_fail(error, BKS_ERROR_ARGUMENT,
                             "a frame step of function %s lies inside an instruction", name);
         last = offset;

@@ -65,7 +65,7 @@ bks_status bks_frame_of_chain(const uint8_t *code, uint32_t size, bks_frame **fr
         bks_match_prologue(&BKS_HOST_CPU, read_edge(code, bks_min(size, sizeof bytes), bytes));
     step_list list = {0};
     add_prologue(&list, first.linked ? (int32_t)first.saved : 0, (int32_t)first.linked);
-    uint32_t last_two = BKS_HOST_CPU.call_push ? 2 : 8;
+    uint32_t last_two = 2 * BKS_CODE_UNIT;
     if (size - first.linked >= last_two &&
         is_epilogue(read_edge(code + size - last_two, last_two, bytes)))
         add_epilogue(&list);

@@ -84,21 +84,17 @@ static void write_step(emitter *e, const bks_frame *frame, const bks_frame_op *o
         bks_write_u8(e->out, DW_CFA_remember_state);
 }
 
-static bks_span entry_rules(const bks_cpu *cpu) {
-    static const uint8_t x86_64[] = {DW_CFA_def_cfa, BKS_X86_RSP, SLOT_SIZE,
-                                     DW_CFA_offset | BKS_X86_RIP, 1};
-    static const uint8_t aarch64[] = {DW_CFA_def_cfa, BKS_ARM_SP, 0};
-    return cpu->arch == BKS_ARCH_X86_64 ? (bks_span){x86_64, sizeof x86_64}
-                                        : (bks_span){aarch64, sizeof aarch64};
-}
-
 void bks_frame_write_fde(const bks_frame *frame, uint64_t start, uint32_t size,
                          bks_eh_writer *writer) {
+    const bks_cpu *cpu = frame->cpu;
+    /* The last two bytes say where a call has pushed the return address. */
+    const uint8_t entry_rules[] = {DW_CFA_def_cfa, cpu->sp, cpu->call_push,
+                                   DW_CFA_offset | cpu->return_slot, 1};
     const bks_fde fde = {
         .cie = {.code_alignment = 1,
                 .data_alignment = -SLOT_SIZE,
                 .return_column = frame->cpu->return_slot,
-                .program = entry_rules(frame->cpu),
+                .program = {entry_rules, sizeof entry_rules - (cpu->call_push ? 0 : 2)},
                 .personality = frame->personality,
                 .personality_encoding = frame->personality ? DW_EH_PE_absptr : DW_EH_PE_omit,
                 .lsda_encoding = frame->language_data ? DW_EH_PE_absptr : DW_EH_PE_omit},

@@ -31,7 +31,7 @@ static void store(uint8_t *instruction, const uint8_t *code, size_t from, size_t
  */
 static bks_status replace(uint8_t *instruction, const uint8_t *code, size_t size,
                           bks_error *error) {
-    static const uint8_t loop[LOOP_SIZE] = {0xeb, 0xfe};
+    static const uint8_t loop[LOOP_SIZE] = {BKS_WAITING_LOOP & UINT8_MAX, BKS_WAITING_LOOP >> 8};
     size_t from = 0;
     while (from < size && instruction[from] == code[from])
         from++;
@@ -92,9 +92,9 @@ static bks_status retarget(bks_patch *patch, uint64_t target, bks_error *error) 
         return bks_fail(error, BKS_ERROR_ARGUMENT, "site %" PRIu64 " holds no call or jump", id);
     if (!target && (!patch->hook || patch->form == BKS_FORM_JUMP))
         return bks_fail(error, BKS_ERROR_ARGUMENT, "site %" PRIu64 " has no hook to call", id);
-    if (patch->form == BKS_FORM_LLVM_CALL && BKS_PATCHES_ARM)
+    if (patch->form == BKS_FORM_LLVM_CALL && !BKS_LLVM_CALL_CAN_CHANGE)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
-                        "LLVM's call at site %" PRIu64 " cannot change while it runs on AArch64; "
+                        "LLVM's call at site %" PRIu64 " cannot change while it runs on this CPU; "
                         "use bks_patch_call() once",
                         id);
     if (patch->form == BKS_FORM_LLVM_CALL && !bks_patch_is_live(patch))

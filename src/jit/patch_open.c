@@ -1,6 +1,7 @@
 /* Settling a site's extent: the caller states it, and the code must bear it out. */
 #include <stdlib.h>
 
+#include "arch/effect.h"
 #include "jit/jit.h"
 #include "jit/patch.h"
 #include "os/lock.h"
@@ -56,20 +57,21 @@ static bks_status check_code(bks_patch *patch, bks_error *error) {
         return BKS_OK;
     size_t at = 0;
     bks_span first = {patch->original, bks_min(patch->size, BKS_LLVM_CALL_SIZE)};
-    if (patch->area == BKS_AREA_PATCHPOINT && bks_is_llvm_call(BKS_HOST_ARCH, first)) {
+    if (patch->area == BKS_AREA_PATCHPOINT && BKS_HOST_CPU.sites->is_llvm_call(first)) {
         patch->form = patch->original_form = BKS_FORM_LLVM_CALL;
         patch->resume = at = first.size;
     }
     while (at < patch->size) {
-        size_t length = bks_nop_length((bks_span){patch->original + at, patch->size - at});
-        if (!length)
+        bks_effect nop;
+        if (!BKS_HOST_CPU.classify((bks_span){patch->original + at, patch->size - at}, &nop) ||
+            nop.kind != BKS_EFFECT_NOP)
             return bks_fail(error, BKS_ERROR_MISMATCH,
                             "site %" PRIu64 " is not %zu bytes long: byte %zu begins no nop that "
                             "ends within them",
                             patch->record->view.id, patch->size, at);
         if (at < BKS_BRANCH_SIZE || patch->area == BKS_AREA_STATEPOINT)
-            patch->resume = at + length;
-        at += length;
+            patch->resume = at + nop.length;
+        at += nop.length;
     }
     return BKS_OK;
 }

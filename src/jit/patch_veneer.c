@@ -5,7 +5,7 @@
 #include "jit/patch.h"
 #include "os/code.h"
 
-enum { HALF = 1 << 15, BLOCK_SIZE = 2 * HALF, VENEER_SIZE = 8, SEARCH_STEP = 1 << 20 };
+enum { HALF = 1 << 15, BLOCK_SIZE = 2 * HALF, SEARCH_STEP = 1 << 20 };
 
 typedef struct block {
     struct block *next;
@@ -32,19 +32,14 @@ static uint8_t *map_near(uint64_t near) {
 }
 
 static bks_status fill(block *made, uint64_t near, bks_error *error) {
-    /* jmp *HALF-6(%rip); int3; int3 */
-    static const uint8_t code[VENEER_SIZE] = {0xff, 0x25, (HALF - 6) & 0xff, (HALF - 6) >> 8, 0, 0,
-                                              0xcc, 0xcc};
-    /* ldr x16, .+HALF; br x16 */
-    static const uint32_t arm_code[] = {0x58000010U | HALF / BKS_A64_SIZE << 5, 0xd61f0200U};
     uint8_t *base = map_near(near);
     if (!base)
         return bks_fail(error, BKS_ERROR_NO_MEMORY, "no address is free within reach of 0x%" PRIx64,
                         near);
-    for (size_t at = HALF; at; at -= VENEER_SIZE) {
-        memcpy(base + at - VENEER_SIZE, BKS_PATCHES_ARM ? (const void *)arm_code : code,
-               VENEER_SIZE);
-        uint64_t *slot = bks_pointer(bks_address(base) + HALF + at - VENEER_SIZE);
+    for (size_t at = HALF; at; at -= BKS_VENEER_SIZE) {
+        uint8_t *code = base + at - BKS_VENEER_SIZE;
+        uint64_t *slot = bks_pointer(bks_address(code) + HALF);
+        bks_write_veneer(code, bks_address(code), bks_address(slot));
         *slot = bks_address(made->free);
         made->free = slot;
     }

@@ -1,5 +1,4 @@
 /* The signal-safe part of jit/sites.h and jit/patch.h. */
-#include "format/stackmap/code.h"
 #include "jit/patch.h"
 #include "registry/record.h"
 

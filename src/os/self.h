@@ -4,20 +4,12 @@
 
 #include <backstair/target.h>
 
-#include "arch/cpu.h"
+#include "arch/sites.h"
 
-#if defined(_WIN32)
-#define BKS_HOST_CPU bks_cpu_win64
+#ifdef _WIN32
 #define BKS_HOST_IS_WINDOWS true
-#define BKS_HOST_ARCH BKS_ARCH_X86_64
-#elif defined(__aarch64__)
-#define BKS_HOST_CPU bks_cpu_aarch64
-#define BKS_HOST_IS_WINDOWS false
-#define BKS_HOST_ARCH BKS_ARCH_AARCH64
 #else
-#define BKS_HOST_CPU bks_cpu_x86_64
 #define BKS_HOST_IS_WINDOWS false
-#define BKS_HOST_ARCH BKS_ARCH_X86_64
 #endif
 
 enum { BKS_SMALLEST_PAGE = 4096 };
@@ -28,51 +20,6 @@ enum { BKS_SMALLEST_PAGE = 4096 };
 #else
 #define bks_os_stack_pointer() ((uint64_t)(uintptr_t)__builtin_frame_address(0))
 #endif
-
-/* Stores the PC, SP and frame pointer as they are at this point of the calling function. It is not
- * defined for compilers without inline assembly. */
-#if defined(__GNUC__) && defined(__aarch64__)
-#define BKS_CAPTURE(pc, sp, fp)                                                                    \
-    __asm__ volatile("mov %2, x29\n\tmov %1, sp\n\tadr %0, ." : "=r"(pc), "=r"(sp), "=r"(fp))
-#elif defined(__GNUC__)
-#define BKS_CAPTURE(pc, sp, fp)                                                                    \
-    __asm__ volatile("1: mov %%rbp, %2\n\tmov %%rsp, %1\n\tlea 1b(%%rip), %0"                      \
-                     : "=a"(pc), "=c"(sp), "=d"(fp))
-#endif
-
-/* The same for the caller, as it will be once the calling function has returned. That spares every
- * trace a step, and the first one the pages of our own tables. */
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
-#define BKS_CAPTURE_CALLER(pc, sp, fp)                                                             \
-    ((pc) = (uint64_t)__builtin_return_address(0), (sp) = (uint64_t)__builtin_dwarf_cfa(),         \
-     (fp) = *(const uint64_t *)__builtin_frame_address(0))
-#endif
-
-/* Removes a return address's signature. Only the CPU knows how many bits the kernel gave it. */
-static inline uint64_t bks_os_strip_signature(uint64_t address) {
-#if defined(__GNUC__) && defined(__aarch64__)
-    __asm__("mov x30, %0\n\thint #7 /* xpaclri */\n\tmov %0, x30" : "+r"(address) : : "x30");
-#endif
-    return address;
-}
-
-/* Signs a return address as paciasp or pacibsp does at a function's entry, where the SP is `sp`. A
- * CPU that cannot sign leaves it as it is. */
-static inline uint64_t bks_os_sign(uint64_t address, uint64_t sp, bool b_key) {
-#if defined(__GNUC__) && defined(__aarch64__)
-#define BKS_SIGN_WITH(hint)                                                                        \
-    __asm__("mov x17, %0\n\tmov x16, %1\n\t" hint "\n\tmov %0, x17"                                \
-            : "+r"(address)                                                                        \
-            : "r"(sp)                                                                              \
-            : "x16", "x17")
-    if (b_key)
-        BKS_SIGN_WITH("hint #10 /* pacib1716 */");
-    else
-        BKS_SIGN_WITH("hint #8 /* pacia1716 */");
-#endif
-    (void)sp, (void)b_key;
-    return address;
-}
 
 /* These never fault. */
 bks_status bks_os_guarded_read(uint64_t address, void *buffer, size_t length);
@@ -94,5 +41,42 @@ bks_status bks_os_module_at(size_t index, bks_module *module);
 
 /* Where a ucontext_t or CONTEXT keeps the register in `slot`, or 0 if it does not. */
 uint64_t bks_os_context_slot(const void *context, unsigned slot);
+
+/* A CPU that we run on has a header with the following, as constants for the fast path.
+ *
+ *   BKS_HOST_ARCH, BKS_HOST_CPU     its bks_arch and its table
+ *   BKS_HOST_PC, _SP, _FP           as in the table; the PC is the last general register
+ *   BKS_HOST_CALL_PUSHES            whether a return address is always the word below the CFA
+ *   BKS_HOST_SIGNS_RETURNS          as in the table
+ *   bks_cached_slots, and BKS_CACHED_SLOT_COUNT of them: what a cached rule holds beside the FP
+ *
+ *   BKS_CODE_UNIT                   as in the table
+ *   BKS_BRANCH_SIZE, BKS_REACH_BITS of a direct call or jump
+ *   BKS_LLVM_CALL_SIZE, _CAN_CHANGE of a patchpoint's call, and whether it may while it runs
+ *   BKS_WAITING_LOOP                a two-byte jump to itself, if a branch can straddle two words
+ *
+ * BKS_CAPTURE(pc, sp, fp) stores those registers as they are at this point of the calling function.
+ * BKS_CAPTURE_CALLER does so for the caller, as it will be once the calling function has returned,
+ * which spares every trace a step, and the first one the pages of our own tables. Either is left
+ * undefined where the compiler cannot do it. */
+
+/* Removes a return address's signature. Only the CPU knows how many bits the kernel gave it. */
+static inline uint64_t bks_os_strip_signature(uint64_t address);
+
+/* Signs a return address as at a function's entry, where the SP is `sp`. A CPU that cannot sign
+ * leaves it as it is. */
+static inline uint64_t bks_os_sign(uint64_t address, uint64_t sp, bool b_key);
+
+/* If swapcontext() recorded `pc` within itself: the slot that holds its return address. Otherwise
+ * BKS_NO_SLOT. */
+static inline unsigned bks_os_swapped_return_slot(uint64_t pc);
+
+#if defined(__x86_64__) || defined(_M_X64)
+#include "os/host_x86_64.h"
+#elif defined(__aarch64__) && !defined(_WIN32)
+#include "os/host_aarch64.h"
+#else
+#error "backstair does not run on this CPU: it needs a src/os/host_<cpu>.h"
+#endif
 
 #endif

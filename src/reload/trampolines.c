@@ -7,9 +7,9 @@
 #include "base/arithmetic.h"
 #include "base/atomic.h"
 #include "base/error.h"
-#include "os/self.h"
+#include "jit/patch_code.h"
 
-enum { STRIDE = 16, MAX_COUNT = 1 << 24 };
+enum { STRIDE = BKS_TRAMPOLINE_SIZE, MAX_COUNT = 1 << 24 };
 
 struct bks_trampolines {
     bks_jit *jit;
@@ -17,32 +17,12 @@ struct bks_trampolines {
     size_t count;
 };
 
-static void write_x86_64(uint8_t *out, uint64_t at, uint64_t slot) {
-    enum { INT3 = 0xcc };
-    static const uint8_t jump_through_rip[] = {0xff, 0x25};
-    int32_t distance = (int32_t)(slot - at - sizeof jump_through_rip - sizeof distance);
-    memset(out, INT3, STRIDE);
-    memcpy(out, jump_through_rip, sizeof jump_through_rip);
-    memcpy(out + sizeof jump_through_rip, &distance, sizeof distance);
-}
-
-static void write_aarch64(uint8_t *out, uint64_t at, uint64_t slot) {
-    uint32_t pages = (uint32_t)((slot >> 12) - (at >> 12));
-    const uint32_t code[STRIDE / sizeof(uint32_t)] = {
-        0x90000010 | (pages & 3) << 29 | (pages >> 2 & 0x7ffff) << 5, /* adrp x16, slot */
-        0xf9400210 | (uint32_t)(slot & 0xfff) >> 3 << 10,             /* ldr x16, [x16, low bits] */
-        0xd61f0200,                                                   /* br x16 */
-        0xd4200000};                                                  /* brk 0 */
-    memcpy(out, code, sizeof code);
-}
-
 static bks_status commit(bks_trampolines *self, bks_error *error) {
     const bks_region *region = &self->region;
     for (size_t i = 0; i < self->count; i++)
-        (BKS_HOST_CPU.arch == BKS_ARCH_X86_64 ? write_x86_64 : write_aarch64)(
-            (uint8_t *)region->code.write + i * STRIDE,
-            bks_address(region->code.address) + i * STRIDE,
-            bks_address(region->data.address) + i * sizeof(uint64_t));
+        bks_write_trampoline((uint8_t *)region->code.write + i * STRIDE,
+                             bks_address(region->code.address) + i * STRIDE,
+                             bks_address(region->data.address) + i * sizeof(uint64_t));
     bks_frame *leaf;
     BKS_TRY(
         bks_frame_create(&(bks_frame_options){.size = sizeof(bks_frame_options)}, &leaf, error));

@@ -6,6 +6,10 @@
 #include "roots/saved_aarch64.h"
 #include "unwind/walker.h"
 
+_Static_assert(BKS_ARM_SAVED_END - BKS_ARM_SAVED_GENERAL(0) == BKS_A64_HOOKED_GENERAL &&
+                   BKS_ARM_SAVED_END - BKS_ARM_SAVED_VECTOR(0) == BKS_A64_HOOKED_VECTOR,
+               "the CPU's table describes this frame");
+
 enum { VENEER_REGISTER = 16, FIRST_SLOTTED_VECTOR = 8 };
 
 bks_status bks_capture_dispatch(bks_status (*use)(void *, bks_cursor *), void *context,

@@ -2,8 +2,6 @@
 #include "image/elf/symtab.h"
 #include "roots/file.h"
 
-enum { R_X86_64_64 = 1, R_X86_64_RELATIVE = 8, R_AARCH64_ABS64 = 257, R_AARCH64_RELATIVE = 1027 };
-
 /* Every section of an object starts at address 0, so there a place is an offset in the file. */
 static uint64_t place_of(const bks_file_map *found, const bks_symtab_entry *symbol) {
     return symbol->address +
@@ -17,11 +15,11 @@ static bks_status relocate(bks_file_map *found, const bks_symtab *symbols, const
         bks_map_section_function_at(found->section, rela->offset - found->address);
     if (!function)
         return BKS_OK;
-    bool is_x86 = found->arch == BKS_ARCH_X86_64;
+    const bks_relocation_kind *kind =
+        bks_cpu_relocation(bks_cpu_for(found->arch, false), rela->type);
     bks_symtab_entry symbol = {0};
-    if (rela->type != (is_x86 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE) &&
-        (rela->type != (is_x86 ? R_X86_64_64 : R_AARCH64_ABS64) ||
-         !bks_symtab_at(symbols, rela->symbol, &symbol)))
+    if (!kind || kind->size != sizeof(uint64_t) || kind->base == BKS_RELOCATION_FROM_PLACE ||
+        (kind->base == BKS_RELOCATION_SYMBOL && !bks_symtab_at(symbols, rela->symbol, &symbol)))
         return bks_fail_at(error, BKS_ERROR_MALFORMED, function->field,
                            "the stack map has a relocation of type %" PRIu32 " to symbol %" PRIu32
                            ", which gives no address,",

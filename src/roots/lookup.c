@@ -1,6 +1,6 @@
 /* Finding sites. Signal-safe. */
+#include "arch/sites.h"
 #include "base/bisect.h"
-#include "format/stackmap/code.h"
 #include "jit/patch.h"
 #include "roots/stack_map.h"
 #include "unwind/walker.h"
@@ -61,11 +61,13 @@ static const bks_record *choose(const bks_address_index *index, uint64_t address
 /* The site that begins with the call that returns to the frame's PC. */
 static const bks_record *find_calling(const bks_address_index *index, const bks_walker *walker) {
     uint64_t pc = walker->frame.pc;
-    bks_arch arch = walker->target->cpu->arch;
+    const bks_site_code *sites = walker->target->cpu->sites;
+    if (!sites)
+        return NULL;
     const bks_patch *patch = index == &bks_live.index ? bks_patch_returning_to(pc) : NULL;
     if (patch)
         return patch->record;
-    const size_t bare = arch == BKS_ARCH_AARCH64 ? (size_t)BKS_A64_SIZE : BKS_X86_BRANCH_SIZE;
+    const size_t bare = sites->call_size;
     for (size_t back = bare; back <= BKS_FURTHEST_RETURN; back++) {
         uint8_t bytes[BKS_FURTHEST_RETURN];
         const bks_span code = {bytes, back};
@@ -77,7 +79,7 @@ static const bks_record *find_calling(const bks_address_index *index, const bks_
         if (!record || (back == bare && bks_address_index_get(index, pc)))
             continue;
         if (bks_target_read(walker->target, pc - back, bytes, back) == BKS_OK &&
-            (bks_is_llvm_call(arch, code) || bks_is_patched_call(arch, code)))
+            (sites->is_llvm_call(code) || sites->is_patched_call(code)))
             return record;
     }
     return NULL;

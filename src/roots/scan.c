@@ -8,10 +8,6 @@
 #include "roots/values.h"
 
 enum { INLINE_ROOTS = 128, POINTER = sizeof(void *) };
-enum {
-    HOST_SP = BKS_HOST_IS_X86 ? (int)BKS_X86_RSP : BKS_ARM_SP,
-    HOST_GENERAL_COUNT = BKS_HOST_IS_X86 ? (int)BKS_X86_RIP : BKS_ARM_PC
-};
 
 typedef struct scan {
     bks_cursor cursor;
@@ -42,7 +38,7 @@ static bks_status find_in_register(const scan *s, const bks_record *record, size
     const bks_walker *walker = bks_const_walker_of(&s->cursor);
     const bks_cpu *cpu = walker->target->cpu;
     unsigned slot = bks_cpu_slot(cpu, bks_record_location(record, index).number);
-    size_t saved_lanes = cpu->arch == BKS_ARCH_X86_64 && slot >= cpu->general_count ? 2 : 1;
+    size_t saved_lanes = slot >= cpu->general_count ? cpu->slotted_size / POINTER : 1;
     if (slot == BKS_NO_SLOT || !(walker->frame.known & BKS_BIT(slot)) || found->lanes > saved_lanes)
         return fail_location(s, record, index, BKS_ERROR_UNAVAILABLE,
                              "is in a register that is lost");
@@ -144,10 +140,10 @@ static BKS_ALWAYS_INLINE void **find_plain(const bks_walker *walker, const uint8
     int32_t offset;
     memcpy(&head, location, sizeof head);
     memcpy(&offset, location + offsetof(bks_raw_location, offset), sizeof offset);
-    if (BKS_LIKELY(head == head_of(BKS_LOCATION_INDIRECT, HOST_SP)))
+    if (BKS_LIKELY(head == head_of(BKS_LOCATION_INDIRECT, BKS_HOST_SP)))
         return bks_pointer(frame->sp + (uint64_t)offset);
     uint64_t number = head >> 8 * offsetof(bks_raw_location, number);
-    if (number >= HOST_GENERAL_COUNT || !(frame->known & frame->saved & BKS_BIT(number)))
+    if (number >= BKS_HOST_PC || !(frame->known & frame->saved & BKS_BIT(number)))
         return NULL;
     uint64_t place = frame->words[number];
     if (head == head_of(BKS_LOCATION_REGISTER, number))
@@ -182,7 +178,8 @@ static BKS_ALWAYS_INLINE void gather_simple(const bks_frame_state *frame, const 
         int32_t offset;
         memcpy(&number, location + offsetof(bks_raw_location, number), sizeof number);
         memcpy(&offset, location + offsetof(bks_raw_location, offset), sizeof offset);
-        void **slot = bks_pointer(number == HOST_SP ? sp + (uint64_t)offset : frame->words[number]);
+        void **slot =
+            bks_pointer(number == BKS_HOST_SP ? sp + (uint64_t)offset : frame->words[number]);
         *root = (bks_root){*slot, *slot, slot, slot};
     }
 }

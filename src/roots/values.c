@@ -1,6 +1,8 @@
 #include "roots/values.h"
 
-#include "roots/saved_aarch64.h"
+#include "arch/sites.h"
+
+enum { VECTOR_SIZE = 16 };
 
 typedef struct transfer {
     const bks_walker *walker;
@@ -30,17 +32,17 @@ static bks_status transfer_memory(const transfer *t, uint64_t address, size_t si
     return bks_target_write(target, address, t->buffer, size);
 }
 
-/* Where AArch64's trampoline keeps the whole of a vector register, or 0. Only in its caller's frame
- * does x0 lie at this distance from the SP. */
+/* Where a hook's trampoline keeps the whole of a vector register, or 0. Only in its caller's frame
+ * does the first general register lie at this distance from the SP. */
 static uint64_t hooked_vector(const bks_walker *walker, unsigned number) {
     const bks_cpu *cpu = walker->target->cpu;
     const bks_frame_state *frame = &walker->frame;
-    uint64_t base = frame->sp - BKS_ARM_SAVED_END;
     uint64_t index = (uint64_t)number - cpu->vector_first;
-    if (cpu->arch != BKS_ARCH_AARCH64 || index >= cpu->vector_count ||
-        !(frame->known & frame->saved & 1) || frame->words[0] != base + BKS_ARM_SAVED_GENERAL(0))
+    if (!cpu->sites || !cpu->sites->hooked_vector || index >= cpu->vector_count ||
+        !(frame->known & frame->saved & 1) ||
+        frame->words[0] != frame->sp - cpu->sites->hooked_general)
         return 0;
-    return base + BKS_ARM_SAVED_VECTOR(index);
+    return frame->sp - cpu->sites->hooked_vector + index * VECTOR_SIZE;
 }
 
 static bks_status transfer_register(const transfer *t, const bks_location *location) {
@@ -49,12 +51,11 @@ static bks_status transfer_register(const transfer *t, const bks_location *locat
     unsigned slot = bks_cpu_slot(cpu, location->number);
     size_t skip = (uint32_t)location->offset / 8;
     uint64_t vector = hooked_vector(t->walker, location->number);
-    if (vector && bks_fits(skip, t->size, 16))
+    if (vector && bks_fits(skip, t->size, VECTOR_SIZE))
         return transfer_memory(t, vector + skip, t->size);
-    /* AArch64's convention preserves only the low half of a vector, and x86's all of an xmm. */
-    bool is_xmm = cpu->arch == BKS_ARCH_X86_64 && slot >= cpu->general_count;
-    size_t width = is_xmm ? 16 : 8;
-    bool has_xsave = cpu->arch == BKS_ARCH_X86_64 && (frame->known & BKS_BIT(BKS_XSAVE_SLOT));
+    size_t width = slot >= cpu->general_count ? cpu->slotted_size : sizeof(uint64_t);
+    bool has_xsave =
+        cpu->sites && cpu->sites->hooks_use_xsave && (frame->known & BKS_BIT(BKS_XSAVE_SLOT));
     if (slot == BKS_NO_SLOT || !bks_fits(skip, t->size, width)) {
         if (!has_xsave || skip)
             return BKS_ERROR_UNAVAILABLE;

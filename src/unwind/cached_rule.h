@@ -33,10 +33,6 @@ enum {
 
 #define BKS_HOST_IS_X86 (BKS_HOST_ARCH == BKS_ARCH_X86_64)
 
-static const uint8_t bks_cached_slots[] = {BKS_X86_RBX, BKS_X86_R12, BKS_X86_R13, BKS_X86_R14,
-                                           BKS_X86_R15, BKS_X86_RSI, BKS_X86_RDI};
-enum { BKS_CACHED_SLOT_COUNT = !BKS_HOST_IS_X86 ? 0 : BKS_HOST_IS_WINDOWS ? 7 : 5 };
-
 static inline uint64_t bks_cached_offset(bks_cached_rule rule) {
     return rule >> BKS_CACHED_OFFSET_SHIFT;
 }

@@ -80,7 +80,7 @@ static bool decode_extended(bks_cfi_machine *m, bks_cfi_instruction *in) {
     case DW_CFA_AARCH64_negate_ra_state:
     case DW_CFA_AARCH64_negate_ra_state_with_pc:
         in->opcode = DW_CFA_AARCH64_negate_ra_state;
-        return m->cfi->cpu->arch == BKS_ARCH_AARCH64;
+        return m->cfi->cpu->signs_returns;
     default:
         return false;
     }

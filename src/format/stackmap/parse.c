@@ -1,23 +1,15 @@
 /* The first pass checks and counts, so that the second can fill one exact allocation. */
 #include <stdlib.h>
 
-#include "arch/cpu.h"
+#include "arch/sites.h"
 #include "format/stackmap/section.h"
 
 typedef struct parser {
     bks_reader reader;
-    bks_arch arch;
+    const bks_cpu *cpu;
     bks_error *error;
     size_t function_count, record_count;
 } parser;
-
-/* The DWARF numbers that each psABI assigns. */
-static bool is_register(bks_arch arch, unsigned number) {
-    if (arch == BKS_ARCH_AARCH64)
-        return number <= 36 || (number >= 46 && number <= 127);
-    return number <= 55 || number == 58 || number == 59 || (number >= 62 && number <= 82) ||
-           (number >= 118 && number <= 125) || (number >= 130 && number <= 145);
-}
 
 static bks_status take(parser *p, uint64_t count, size_t size, const char *what, bks_span *span) {
     size_t at = p->reader.position;
@@ -46,15 +38,14 @@ static bks_status take_padding(parser *p) {
 
 static bks_status fail_register(const parser *p, unsigned number, size_t at) {
     return bks_fail_at(p->error, BKS_ERROR_MALFORMED, at,
-                       "the stack map names register %u, which %s lacks,", number,
-                       bks_arch_name(p->arch));
+                       "the stack map names register %u, which %s lacks,", number, p->cpu->name);
 }
 
 static bks_status check_location(const parser *p, size_t at, uint32_t constant_count) {
     bks_raw_location raw;
     memcpy(&raw, p->reader.span.data + at, sizeof raw);
     if (raw.kind >= BKS_LOCATION_REGISTER && raw.kind <= BKS_LOCATION_INDIRECT)
-        return is_register(p->arch, raw.number)
+        return p->cpu->sites->is_register(raw.number)
                    ? BKS_OK
                    : fail_register(p, raw.number, at + offsetof(bks_raw_location, number));
     if (raw.kind == BKS_RAW_POOLED_CONSTANT && (uint32_t)raw.offset >= constant_count)
@@ -83,7 +74,7 @@ static bks_status check_record(parser *p, uint32_t constant_count) {
     for (; at < p->reader.position; at += sizeof(bks_raw_live_out)) {
         bks_raw_live_out raw;
         memcpy(&raw, p->reader.span.data + at, sizeof raw);
-        if (!is_register(p->arch, raw.number))
+        if (!p->cpu->sites->is_register(raw.number))
             return fail_register(p, raw.number, at);
     }
     return take_padding(p);
@@ -212,7 +203,9 @@ static void fill_table(const bks_cpu *cpu, bks_reader *reader, bks_map_section *
 
 bks_status bks_map_section_parse(bks_span bytes, bks_arch arch, bool copy,
                                  bks_map_section **section, bks_error *error) {
-    parser p = {.reader = bks_reader_over(bytes), .arch = arch, .error = error};
+    parser p = {.reader = bks_reader_over(bytes), .cpu = bks_cpu_for(arch, false), .error = error};
+    if (!p.cpu || !p.cpu->sites)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "there are no stack maps for this CPU");
     do
         BKS_TRY(check_table(&p));
     while (bks_map_next_table(&p.reader));
@@ -229,7 +222,7 @@ bks_status bks_map_section_parse(bks_span bytes, bks_arch arch, bool copy,
         bytes.data = memcpy((void *)(made->managed + p.function_count), bytes.data, bytes.size);
     bks_reader reader = bks_reader_over(bytes);
     do
-        fill_table(bks_cpu_for(arch, false), &reader, made);
+        fill_table(p.cpu, &reader, made);
     while (bks_map_next_table(&reader));
     *section = made;
     return BKS_OK;

@@ -1,24 +1,6 @@
 #include "image/elf/symtab.h"
 
-typedef struct relocation_kind {
-    uint16_t machine, type;
-    uint8_t size;
-    bool is_relative;
-} relocation_kind;
-
-enum { X86_64 = 62, AARCH64 = 183 };
-
-static const relocation_kind relocation_kinds[] = {
-    {X86_64, 10, 4, false},   /* R_X86_64_32 */
-    {X86_64, 1, 8, false},    /* R_X86_64_64 */
-    {X86_64, 2, 4, true},     /* R_X86_64_PC32 */
-    {X86_64, 11, 4, false},   /* R_X86_64_32S */
-    {X86_64, 24, 8, true},    /* R_X86_64_PC64 */
-    {AARCH64, 257, 8, false}, /* R_AARCH64_ABS64 */
-    {AARCH64, 258, 4, false}, /* R_AARCH64_ABS32 */
-    {AARCH64, 260, 8, true},  /* R_AARCH64_PREL64 */
-    {AARCH64, 261, 4, true},  /* R_AARCH64_PREL32 */
-};
+#include "arch/cpu.h"
 
 static bool find_by_type(const bks_elf *elf, uint32_t type, bks_elf_section *section) {
     for (size_t i = 0; bks_elf_section_at(elf, i, section); i++)
@@ -91,20 +73,17 @@ bool bks_symtab_find(const bks_elf *elf, const char *name, uint64_t *address) {
 
 static bool apply(const bks_symtab *table, const bks_elf_rela *rela, uint64_t address,
                   uint8_t *bytes, size_t size) {
-    for (size_t i = 0; i < BKS_COUNT(relocation_kinds); i++) {
-        const relocation_kind *kind = &relocation_kinds[i];
-        if (kind->machine != table->elf->header.machine || kind->type != rela->type)
-            continue;
-        bks_symtab_entry symbol;
-        if (!bks_symtab_at(table, rela->symbol, &symbol) ||
-            !bks_fits(rela->offset, kind->size, size))
-            return false;
-        uint64_t value = symbol.address + (uint64_t)rela->addend;
-        if (kind->is_relative)
-            value -= address + rela->offset;
-        memcpy(bytes + rela->offset, &value, kind->size);
-        break;
-    }
+    const bks_cpu *cpu = bks_cpu_for_elf(table->elf->header.machine);
+    const bks_relocation_kind *kind = cpu ? bks_cpu_relocation(cpu, rela->type) : NULL;
+    if (!kind || kind->base == BKS_RELOCATION_LOAD_BIAS)
+        return true;
+    bks_symtab_entry symbol;
+    if (!bks_symtab_at(table, rela->symbol, &symbol) || !bks_fits(rela->offset, kind->size, size))
+        return false;
+    uint64_t value = symbol.address + (uint64_t)rela->addend;
+    if (kind->base == BKS_RELOCATION_FROM_PLACE)
+        value -= address + rela->offset;
+    memcpy(bytes + rela->offset, &value, kind->size);
     return true;
 }
 

@@ -1,10 +1,11 @@
 #include "image/macho/macho.h"
+#include "arch/cpu.h"
 
 #define MAGIC_64 0xfeedfacfU
 #define MAGIC_32 0xfeedfaceU
 #define MAGIC_UNIVERSAL 0xbebafecaU
 
-enum { CPU_X86_64 = 0x01000007, CPU_ARM64 = 0x0100000c, TYPE_OBJECT = 1 };
+enum { TYPE_OBJECT = 1 };
 enum { COMMAND_SYMBOLS = 2, COMMAND_SEGMENT = 0x19, COMMAND_CHAINED_FIXUPS = 0x34 };
 
 typedef struct file_header {
@@ -105,10 +106,11 @@ bks_status bks_macho_parse(bks_span file, bks_macho *macho, bks_error *error) {
     if (!bks_span_copy(file, 0, &header, sizeof header) ||
         !bks_span_slice(file, sizeof header, header.commands_size, &macho->commands))
         return bks_fail(error, BKS_ERROR_TRUNCATED, "the Mach-O load commands are cut short");
-    if (header.cpu != CPU_X86_64 && header.cpu != CPU_ARM64)
+    const bks_cpu *cpu = bks_cpu_for_macho(header.cpu);
+    if (!cpu)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                         "Mach-O CPU type 0x%" PRIx32 " is unsupported", header.cpu);
-    macho->arch = header.cpu == CPU_X86_64 ? BKS_ARCH_X86_64 : BKS_ARCH_AARCH64;
+    macho->arch = cpu->arch;
     macho->is_object = header.type == TYPE_OBJECT;
     for (bks_reader commands = bks_reader_over(macho->commands); bks_reader_left(&commands);) {
         size_t at = sizeof header + commands.position;

@@ -141,12 +141,14 @@ static bks_status take_registers(tracer *t, bks_user_thread *thread) {
     /* io_uring's workers never run in user mode. */
     if (!thread->thread.registers.value[bks_cpu_for(arch, false)->sp])
         thread->thread.registers.known = 0;
-    if (arch == BKS_ARCH_AARCH64) {
-        uint64_t masks[2]; /* for data and for code */
-        (void)get_set(id, BKS_NT_ARM_TLS, &thread->thread_pointer, sizeof thread->thread_pointer);
-        if (!process->pointer_auth_mask && get_set(id, BKS_NT_ARM_PAC_MASK, masks, sizeof masks))
-            process->pointer_auth_mask = masks[1];
-    }
+    const bks_thread_layout *layout = bks_cpu_for(arch, false)->thread;
+    if (layout->thread_pointer_note)
+        (void)get_set(id, layout->thread_pointer_note, &thread->thread_pointer,
+                      sizeof thread->thread_pointer);
+    uint64_t masks[2]; /* for data and for code */
+    if (layout->signature_mask_note && !process->pointer_auth_mask &&
+        get_set(id, layout->signature_mask_note, masks, sizeof masks))
+        process->pointer_auth_mask = masks[1];
     t->last_progress = 0;
     return BKS_OK;
 }

@@ -1,7 +1,4 @@
-#include "format/stackmap/code.h"
-
-#include "arch/effect.h"
-#include "format/stackmap/code_arm.h"
+#include "arch/table.h"
 
 enum { LONGEST_NOP = 9 };
 
@@ -25,24 +22,17 @@ void bks_x86_write_nops(uint8_t *code, size_t size) {
     }
 }
 
-size_t bks_x86_nop_length(bks_span code) {
-    bks_effect effect;
-    return bks_x86_classify(code, &effect) && effect.kind == BKS_EFFECT_NOP ? effect.length : 0;
+static bool is_register(unsigned number) {
+    return number <= 55 || number == 58 || number == 59 || (number >= 62 && number <= 82) ||
+           (number >= 118 && number <= 125) || (number >= 130 && number <= 145);
 }
 
-bool bks_is_llvm_call(bks_arch arch, bks_span code) {
-    const uint8_t *c = code.data;
-    if (arch == BKS_ARCH_X86_64)
-        return code.size == BKS_X86_LLVM_CALL_SIZE && !memcmp(c, "\x49\xbb", 2) &&
-               !memcmp(c + 10, "\x41\xff\xd3", 3);
-    /* movz; movk; movk; blr */
-    return code.size == BKS_A64_LLVM_CALL_SIZE && c[3] == 0xd2 && c[7] == 0xf2 && c[11] == 0xf2 &&
-           !memcmp(c + 14, "\x3f\xd6", 2);
+static bool is_llvm_call(bks_span code) {
+    return code.size == BKS_X86_LLVM_CALL_SIZE && !memcmp(code.data, "\x49\xbb", 2) &&
+           !memcmp(code.data + 10, "\x41\xff\xd3", 3);
 }
 
-bool bks_is_patched_call(bks_arch arch, bks_span code) {
-    if (arch == BKS_ARCH_AARCH64)
-        return bks_a64_is_padded_call(code);
+static bool is_patched_call(bks_span code) {
     uint8_t expected[BKS_FURTHEST_RETURN];
     size_t padding = code.size - BKS_X86_BRANCH_SIZE;
     if (padding > sizeof expected || code.data[padding] != BKS_X86_CALL)
@@ -50,3 +40,14 @@ bool bks_is_patched_call(bks_arch arch, bks_span code) {
     bks_x86_write_nops(expected, padding);
     return !memcmp(expected, code.data, padding);
 }
+
+const bks_site_code bks_x86_64_site_code = {
+    /* macho_type */ 0x01000007,
+    /* call_size */ BKS_X86_BRANCH_SIZE,
+    /* hooked_general, hooked_vector */ 0,
+    0,
+    /* hooks_use_xsave */ true,
+    is_register,
+    is_llvm_call,
+    is_patched_call,
+};
