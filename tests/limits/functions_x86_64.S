@@ -64,6 +64,8 @@ function \name
     .rept \count
     .cfi_remember_state
     .endr
+    .cfi_remember_state
+    .cfi_restore_state
 end \name
 .endm
 

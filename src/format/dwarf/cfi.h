@@ -12,7 +12,7 @@
 enum {
     BKS_CFI_MAX_ENTRY_SIZE = 1 << 24,
     BKS_CFI_MAX_CIE_SIZE = 4096, /* small, since it is read again for each FDE */
-    BKS_CFI_MAX_REMEMBERED = 64  /* states that are remembered and not restored before the PC */
+    BKS_CFI_MAX_REMEMBERED = 64  /* states that stay remembered while a later one is restored */
 };
 
 typedef struct bks_cfi {

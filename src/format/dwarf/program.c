@@ -6,11 +6,13 @@
  * instructions again instead of keeping its row. */
 #include "format/dwarf/machine.h"
 
-/* Moves past the matching DW_CFA_restore_state, or gives BKS_END if the PC comes first. */
-static bks_status skip_remembered(bks_cfi_machine *m) {
+/* Moves past the matching DW_CFA_restore_state, or gives BKS_END if the PC comes first. Then
+ * *last_restore is where the last one before the PC ends, or 0. */
+static bks_status skip_remembered(bks_cfi_machine *m, size_t *last_restore) {
     size_t position = m->reader.position;
     uint64_t location = m->location;
     size_t depth = 1;
+    size_t seen = 0;
     while (bks_reader_left(&m->reader)) {
         bks_cfi_instruction in;
         BKS_TRY(bks_cfi_decode(m, &in));
@@ -21,9 +23,13 @@ static bks_status skip_remembered(bks_cfi_machine *m) {
             m->location = in.address;
         }
         depth += in.opcode == DW_CFA_remember_state;
-        if (in.opcode == DW_CFA_restore_state && --depth == 0)
+        if (in.opcode != DW_CFA_restore_state)
+            continue;
+        if (--depth == 0)
             return BKS_OK;
+        seen = m->reader.position;
     }
+    *last_restore = seen;
     m->reader.position = position;
     m->location = location;
     return BKS_END;
@@ -106,19 +112,33 @@ static BKS_ALWAYS_INLINE void execute(bks_cfi_machine *m, const bks_cfi_instruct
     }
 }
 
-static bks_status remember(bks_cfi_machine *m, size_t *remembered) {
-    bks_status status = m->checking ? BKS_END : skip_remembered(m);
-    if (status != BKS_END)
-        return status;
-    if (++*remembered > BKS_CFI_MAX_REMEMBERED)
-        return bks_cfi_fail(m, BKS_ERROR_LIMIT, "over 64 CFA states are remembered at once");
+typedef struct remembered_states {
+    size_t count;
+    size_t last_restore; /* none before the PC ends past this position */
+} remembered_states;
+
+static bks_status check_depth(bks_cfi_machine *m, size_t count) {
+    if (count > BKS_CFI_MAX_REMEMBERED)
+        return bks_cfi_fail(m, BKS_ERROR_LIMIT,
+                            "over 64 CFA states stay remembered while another is restored");
     return BKS_OK;
+}
+
+/* A state that stays remembered costs a search up to the PC, which is why they are limited. Past
+ * the last DW_CFA_restore_state there is nothing to search for. */
+static bks_status remember(bks_cfi_machine *m, remembered_states *states) {
+    if (m->checking || m->reader.position >= states->last_restore) {
+        states->count++;
+        return BKS_OK;
+    }
+    bks_status status = skip_remembered(m, &states->last_restore);
+    return status == BKS_END ? check_depth(m, ++states->count) : status;
 }
 
 static bks_status run(bks_cfi_machine *m, bool in_fde, bks_cfa_state *cfa) {
     m->in_fde = in_fde;
     m->reader = bks_reader_over(in_fde ? m->fde->program : m->fde->cie.program);
-    size_t remembered = 0;
+    remembered_states remembered = {0, SIZE_MAX};
     while (!bks_cfi_run_common(m, cfa) && bks_reader_left(&m->reader)) {
         bks_cfi_instruction in;
         BKS_TRY(bks_cfi_decode(m, &in));
@@ -134,9 +154,10 @@ static bks_status run(bks_cfi_machine *m, bool in_fde, bks_cfa_state *cfa) {
         } else if (in.opcode == DW_CFA_remember_state) {
             BKS_TRY(remember(m, &remembered));
         } else if (in.opcode == DW_CFA_restore_state) {
-            if (remembered-- == 0)
+            if (remembered.count-- == 0)
                 return bks_cfi_fail(m, BKS_ERROR_MALFORMED,
                                     "a CFA state is restored but not remembered");
+            BKS_TRY(check_depth(m, remembered.count));
         } else {
             execute(m, &in, cfa);
         }
