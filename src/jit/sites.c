@@ -4,6 +4,7 @@
 
 #include "base/bisect.h"
 #include "format/dwarf/cfi.h"
+#include "format/win64/info.h"
 #include "jit/patch.h"
 #include "os/self.h"
 #include "registry/record.h"
@@ -38,14 +39,13 @@ void bks_sites_name(bks_map_section *section, bks_span record) {
 /* A stack map does not say where a function ends, but its unwind table does. */
 static void measure(bks_mapped_function *function, const bks_module *module) {
     const bks_cfi cfi = {.cpu = &BKS_HOST_CPU, .section = module->sections[BKS_SECTION_EH_FRAME]};
-    struct {
-        uint32_t begin, end, unwind_info;
-    } entry;
+    const bks_win64_tables tables = bks_win64_tables_of(module, NULL);
+    bks_win64_entry entry;
     bks_fde fde;
     bks_fault fault;
     uint64_t end;
-    if (find_entry(bks_section_span(&module->sections[BKS_SECTION_PDATA]),
-                   function->view.address - module->base, &entry, sizeof entry))
+    if (bks_win64_find_entry(&tables, function->view.address, &entry, &fault) == BKS_OK &&
+        module->base + entry.begin == function->view.address)
         end = module->base + entry.end;
     else if (bks_cfi_find_fde(&cfi, &module->sections[BKS_SECTION_EH_FRAME_HDR],
                               function->view.address, &fde, &fault) == BKS_OK)

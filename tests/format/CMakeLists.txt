@@ -1,4 +1,5 @@
 bks_unit_test(test_orc test_orc.c)
+bks_unit_test(test_fde_search test_fde_search.c)
 bks_unit_test(test_win64 test_win64.c)
 if(NOT BKS_HOST_OS STREQUAL "linux")
     return()

@@ -15,6 +15,13 @@ enum {
     BKS_CFI_MAX_REMEMBERED = 64  /* states that stay remembered while a later one is restored */
 };
 
+/* Where to look when the FDE that a header gives does not cover the PC. */
+enum {
+    BKS_CFI_NEARBY_ENTRIES = 128, /* before it in the header */
+    BKS_CFI_NEARBY_BYTES = 512,   /* around it in the section */
+    BKS_CFI_MAX_RESCAN = 1 << 26  /* bytes from the section's start, if it is empty */
+};
+
 typedef struct bks_cfi {
     const bks_cpu *cpu;
     const bks_memory *memory; /* may be NULL if the section has data */
@@ -74,6 +81,11 @@ bks_status bks_cfi_header_target(const bks_section *header, const bks_memory *me
  * BKS_ERROR_NOT_FOUND if no FDE covers `pc`. */
 bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
                             bks_fde *fde, bks_fault *fault);
+
+/* The same, but gives BKS_END in place of scanning the section for an FDE that `header` may have
+ * left out. That never happens with a header from bks_cfi_build_header(). */
+bks_status bks_cfi_search_header(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
+                                 bks_fde *fde, bks_fault *fault);
 
 /* The row at `pc`, which `fde` covers. The next row begins at row->end. */
 bks_status bks_cfi_row(const bks_cfi *cfi, const bks_fde *fde, uint64_t pc, bks_row *row,

@@ -176,6 +176,10 @@ static bks_status finish(bks_cfi_machine *m, const bks_cfa_state *cfa) {
     if (bks_row_has(row, row->return_slot) &&
         row->rules[row->return_slot].kind == BKS_RULE_UNDEFINED)
         row->flags |= BKS_ROW_OUTERMOST;
+    /* libgcc takes both of these for "not saved", and then the caller's SP is the CFA. */
+    if (bks_row_has(row, cpu->sp) && (row->rules[cpu->sp].kind == BKS_RULE_SAME ||
+                                      row->rules[cpu->sp].kind == BKS_RULE_UNDEFINED))
+        row->ruled &= ~BKS_BIT(cpu->sp);
 
     unsigned slot = bks_cpu_slot(cpu, cfa->number);
     if (cfa->expression.kind == BKS_RULE_EXPRESSION)

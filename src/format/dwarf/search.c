@@ -1,4 +1,13 @@
-/* Finds the FDE for a PC, through .eh_frame_hdr or without it. */
+/* Finds the FDE for a PC, through .eh_frame_hdr or without it.
+ *
+ * The header gives the last FDE that starts at or before the PC. If that does not cover the PC,
+ * another still may:
+ *
+ *     listed before it    |---------- outer ----------|    it encloses, or has the same start
+ *                               |- inner -|   ^ PC
+ *     not listed          lld keeps only the section's first FDE for each start, even if that is
+ *                         empty, as it is for a function that compiles to nothing
+ */
 #include "base/bisect.h"
 #include "format/dwarf/cfi.h"
 #include "format/dwarf/constants.h"
@@ -37,11 +46,11 @@ static inline usual_pair pair_at(const bks_section *header, size_t index) {
     return pair;
 }
 
-/* The address of the last FDE that starts at or before `pc`, or else of the first. A first walk
+/* The index of the last FDE that starts at or before `pc`, or else of the first. A first walk
  * spends its time here waiting for memory, so each round loads seven starts at once, without a
  * branch, and the last one begins to fetch the FDEs, which mostly lie in the same order. */
-static uint64_t search_usual(const bks_cfi *cfi, const bks_section *header, size_t count,
-                             uint64_t pc) {
+static size_t search_usual(const bks_cfi *cfi, const bks_section *header, size_t count,
+                           uint64_t pc) {
     enum { PARTS = 8, FEW = 8 };
     int64_t wanted = (int64_t)(pc - header->address);
     size_t low = 0;
@@ -61,7 +70,7 @@ static uint64_t search_usual(const bks_cfi *cfi, const bks_section *header, size
         uint64_t offset = header->address + (uint64_t)pair.fde - cfi->section.address;
         BKS_PREFETCH(bks_pointer(bks_address(cfi->section.data) + offset));
     }
-    return header->address + (uint64_t)pair_at(header, low + passed).fde;
+    return low + passed;
 }
 
 static bks_status parse_header(const bks_section *header, const bks_memory *memory,
@@ -137,43 +146,85 @@ static inline uint64_t start_at(const void *items, size_t index) {
     return start;
 }
 
-static bks_status bisect(const bks_cfi *cfi, const bks_section *header, const header_fields *fields,
-                         uint64_t pc, uint64_t *fde_address) {
-    bks_status status = BKS_OK;
-    size_t count = bks_bisect(&(table){cfi, header, fields, &status}, fields->count, pc, start_at);
-    BKS_TRY(status);
-    return count ? read_field(cfi, header, fields, 2 * count - 1, fde_address)
-                 : BKS_ERROR_NOT_FOUND;
-}
+static bool covers(const bks_fde *fde, uint64_t pc) { return fde->start <= pc && pc < fde->end; }
 
-static bks_status scan(const bks_cfi *cfi, uint64_t pc, bks_fde *fde, bks_fault *fault) {
-    uint64_t offset = 0;
+/* Reads at most `length` bytes of the section, from `offset` on. */
+static bks_status scan(const bks_cfi *cfi, uint64_t offset, uint64_t length, uint64_t pc,
+                       bks_fde *fde, bks_fault *fault) {
+    bks_cfi part = *cfi;
+    part.section.size = offset + bks_min(length, cfi->section.size - offset);
     bks_status status;
-    while ((status = bks_cfi_next_fde(cfi, &offset, fde, fault)) == BKS_OK)
-        if (fde->start <= pc && pc < fde->end)
+    while ((status = bks_cfi_next_fde(&part, &offset, fde, fault)) == BKS_OK)
+        if (covers(fde, pc))
             return BKS_OK;
     return status == BKS_END ? BKS_ERROR_NOT_FOUND : status;
 }
 
-static bks_status take_indexed(const bks_cfi *cfi, uint64_t address, uint64_t pc, bks_fde *fde,
-                               bks_fault *fault) {
-    BKS_TRY(bks_cfi_fde_at(cfi, address - cfi->section.address, fde, fault));
-    return fde->start <= pc && pc < fde->end ? BKS_OK : BKS_ERROR_NOT_FOUND;
+/* The FDE at `index` is in *fde, and does not cover `pc`. A neighbour that is broken is passed
+ * over: most searches that get here are for code that has no table. */
+BKS_NOINLINE static bks_status search_near(const bks_cfi *cfi, const bks_section *header,
+                                           size_t index, uint64_t pc, bks_fde *fde) {
+    header_fields fields;
+    bks_fault ignored;
+    if (fde->start > pc || parse_header(header, cfi->memory, &fields, &ignored) != BKS_OK)
+        return BKS_ERROR_NOT_FOUND;
+    uint64_t nearest = fde->offset;
+    bool is_empty = fde->start == fde->end;
+    uint64_t before = 0; /* bytes from the furthest listed neighbour in the section */
+    for (size_t back = 1; back <= bks_min(index, BKS_CFI_NEARBY_ENTRIES); back++) {
+        uint64_t address;
+        if (read_field(cfi, header, &fields, 2 * (index - back) + 1, &address) != BKS_OK ||
+            bks_cfi_fde_at(cfi, address - cfi->section.address, fde, &ignored) != BKS_OK)
+            continue;
+        if (nearest - fde->offset <= BKS_CFI_NEARBY_BYTES)
+            before = bks_max(before, nearest - fde->offset);
+        if (covers(fde, pc) ||
+            (fde->start == fde->end &&
+             scan(cfi, fde->offset, BKS_CFI_NEARBY_BYTES, pc, fde, &ignored) == BKS_OK))
+            return BKS_OK;
+    }
+    if (scan(cfi, nearest - before, before + BKS_CFI_NEARBY_BYTES, pc, fde, &ignored) == BKS_OK)
+        return BKS_OK;
+    return is_empty ? BKS_END : BKS_ERROR_NOT_FOUND;
 }
 
-bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
-                            bks_fde *fde, bks_fault *fault) {
+static bks_status take_indexed(const bks_cfi *cfi, const bks_section *header, size_t index,
+                               uint64_t address, uint64_t pc, bks_fde *fde, bks_fault *fault) {
+    BKS_TRY(bks_cfi_fde_at(cfi, address - cfi->section.address, fde, fault));
+    return BKS_LIKELY(covers(fde, pc)) ? BKS_OK : search_near(cfi, header, index, pc, fde);
+}
+
+bks_status bks_cfi_search_header(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
+                                 bks_fde *fde, bks_fault *fault) {
     usual_header usual;
-    if (header && is_usual(header, &usual))
-        return take_indexed(cfi, search_usual(cfi, header, usual.count, pc), pc, fde, fault);
+    if (header && is_usual(header, &usual)) {
+        size_t index = search_usual(cfi, header, usual.count, pc);
+        uint64_t address = header->address + (uint64_t)pair_at(header, index).fde;
+        return take_indexed(cfi, header, index, address, pc, fde, fault);
+    }
     header_fields fields = {0};
     if (header && header->size)
         BKS_TRY(parse_header(header, cfi->memory, &fields, fault));
     if (!fields.field_size)
-        return scan(cfi, pc, fde, fault);
+        return scan(cfi, 0, UINT64_MAX, pc, fde, fault);
+    bks_status status = BKS_OK;
+    size_t count = bks_bisect(&(table){cfi, header, &fields, &status}, fields.count, pc, start_at);
     uint64_t address = 0;
-    bks_status status = bisect(cfi, header, &fields, pc, &address);
+    if (status == BKS_OK)
+        status =
+            count ? read_field(cfi, header, &fields, 2 * count - 1, &address) : BKS_ERROR_NOT_FOUND;
     if (status != BKS_OK)
         return bks_fault_set(fault, status, "the table in .eh_frame_hdr cannot be read", 0);
-    return take_indexed(cfi, address, pc, fde, fault);
+    return take_indexed(cfi, header, count - 1, address, pc, fde, fault);
+}
+
+bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
+                            bks_fde *fde, bks_fault *fault) {
+    bks_status status = bks_cfi_search_header(cfi, header, pc, fde, fault);
+    if (status != BKS_END)
+        return status;
+    /* A section that is known only through its header may lack an end, so no fault counts. */
+    bks_fault ignored;
+    return scan(cfi, 0, BKS_CFI_MAX_RESCAN, pc, fde, &ignored) == BKS_OK ? BKS_OK
+                                                                         : BKS_ERROR_NOT_FOUND;
 }

@@ -1,5 +1,7 @@
 #include "format/win64/info.h"
 
+#include "base/bisect.h"
+
 enum { NIBBLE = 15 };
 
 bks_status bks_win64_fetch(const bks_win64_tables *tables, uint64_t address, void *buffer,
@@ -20,18 +22,39 @@ bks_status bks_win64_entry_at(const bks_win64_tables *tables, size_t index, bks_
                                             tables->pdata->address + offset);
 }
 
+typedef struct search {
+    const bks_win64_tables *tables;
+    bks_fault *fault;
+    bks_status *status; /* of the first read that failed */
+} search;
+
+static inline uint64_t begin_at(const void *items, size_t index) {
+    const search *s = items;
+    bks_win64_entry entry = {0};
+    if (*s->status == BKS_OK)
+        *s->status = bks_win64_entry_at(s->tables, index, &entry, s->fault);
+    return entry.begin;
+}
+
+/* The last entry that begins at or before the address may be empty, or lie inside the one that is
+ * wanted. Leaf functions have no entry, so a miss must stay cheap. */
 bks_status bks_win64_find_entry(const bks_win64_tables *tables, uint64_t address,
                                 bks_win64_entry *entry, bks_fault *fault) {
+    enum { MOST_EMPTY = 4096, MOST_NESTED = 16 };
     uint64_t rva = address - tables->base;
-    for (size_t low = 0, high = bks_win64_entry_count(tables); low < high;) {
-        size_t middle = low + (high - low) / 2;
-        BKS_TRY(bks_win64_entry_at(tables, middle, entry, fault));
-        if (rva < entry->begin)
-            high = middle;
-        else if (rva >= entry->end)
-            low = middle + 1;
-        else
+    bks_status status = BKS_OK;
+    size_t count =
+        bks_bisect(&(search){tables, fault, &status}, bks_win64_entry_count(tables), rva, begin_at);
+    BKS_TRY(status);
+    for (size_t empty = 0, nested = 0; count && nested <= MOST_NESTED; count--) {
+        BKS_TRY(bks_win64_entry_at(tables, count - 1, entry, fault));
+        if (entry->begin <= rva && rva < entry->end)
             return BKS_OK;
+        if (entry->begin != entry->end)
+            nested++;
+        else if (++empty > MOST_EMPTY)
+            return bks_fault_set(fault, BKS_ERROR_LIMIT,
+                                 "over 4096 empty function table entries precede the PC", address);
     }
     return bks_fault_set(fault, BKS_ERROR_NOT_FOUND, "no function table entry covers the PC",
                          address);
