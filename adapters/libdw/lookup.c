@@ -10,6 +10,7 @@
 
 #include "base/array.h"
 #include "demangle.h"
+#include "discarded.h"
 #include "entries.h"
 #include "os/linux/regular_file.h"
 
@@ -23,6 +24,7 @@ typedef struct extent {
 typedef struct unit {
     Dwarf_Die die;        /* has the line table */
     Dwarf_Die tree;       /* has the functions: the same, or the split unit */
+    bks_writer code;      /* its own extents */
     bks_writer functions; /* extents */
     bool has_nested;      /* `functions` includes those that are declared within others */
     const void *last;     /* see next_sibling() */
@@ -30,7 +32,7 @@ typedef struct unit {
 
 struct lookup {
     const image *file;
-    uint64_t bias;
+    uint64_t bias, first_code;
     bks_writer units; /* extents; filled only if .debug_aranges fails to answer */
     bool has_units;
     size_t ranges_left; /* see next_range() */
@@ -40,7 +42,7 @@ struct lookup {
 
 /* The inlined calls at an address, outermost first. */
 typedef struct call_path {
-    Dwarf_Addr address;
+    Dwarf_Addr address, first_code;
     Dwarf_Die calls[MAX_DEPTH];
     size_t count;
     const void *last;
@@ -53,10 +55,18 @@ static _Thread_local jmp_buf *way_out;
 /* libdw's own handler for a lack of memory would end the process. */
 __attribute__((noreturn)) static void leave_libdw(void) { _longjmp(*way_out, 1); }
 
-static void add_extents(lookup *index, bks_writer *list, Dwarf_Die *die) {
+static extent *find_extent(const bks_writer *list, Dwarf_Addr address) {
+    extent *found = bks_last_at_or_below(list, sizeof *found, address);
+    return found && address < found->high ? found : NULL;
+}
+
+/* gold's address for a discarded function may be that of any other code, so a function counts only
+ * `within` its unit's extents. */
+static void add_extents(lookup *index, bks_writer *list, Dwarf_Die *die, const bks_writer *within) {
     for (range_walk range = {0}; next_range(die, &range, &index->ranges_left);) {
-        /* A linker leaves the functions that it discarded at address 0 or 1. */
-        if (range.low <= 1 || range.high <= range.low)
+        if (is_discarded(range.low, index->first_code) || range.high <= range.low)
+            continue;
+        if (within && !(find_extent(within, range.low) && find_extent(within, range.high - 1)))
             continue;
         const extent found = {range.low, range.high, *die};
         if (!BKS_APPEND(*list, found))
@@ -70,11 +80,6 @@ static void sort_extents(bks_symbol_sink *sink, const lookup *index, bks_writer 
     if (!index->ranges_left)
         warn(sink, "%s: its DWARF is damaged: it has more ranges than bytes", index->file->name);
     bks_sort_by_start(list, sizeof(extent));
-}
-
-static extent *find_extent(const bks_writer *list, Dwarf_Addr address) {
-    extent *found = bks_last_at_or_below(list, sizeof *found, address);
-    return found && address < found->high ? found : NULL;
 }
 
 static bool may_declare_functions(int tag) {
@@ -91,7 +96,7 @@ static void add_functions(lookup *index, unit *u, Dwarf_Die *parent, size_t dept
     do {
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_subprogram)
-            add_extents(index, &u->functions, &die);
+            add_extents(index, &u->functions, &die, u->code.size ? &u->code : NULL);
         if (u->has_nested ? may_declare_functions(tag) : tag == DW_TAG_namespace)
             add_functions(index, u, &die, depth + 1);
     } while (next_sibling(&die, &u->last));
@@ -167,15 +172,23 @@ static void find_split_unit(bks_symbol_sink *sink, const lookup *index, unit *u)
     dwarf_setalt(dwarf_cu_getdwarf(split.cu), dwarf_cu_getdwarf(split.cu));
 }
 
-static bool find_unit_die(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address,
-                          Dwarf_Die *die) {
+static bool holds_address(call_path *path, Dwarf_Die *die) {
+    for (range_walk range = {0}; next_range(die, &range, &path->ranges_left);)
+        if (range.low <= path->address && path->address < range.high &&
+            !is_discarded(range.low, path->first_code))
+            return true;
+    return false;
+}
+
+static bool find_unit_die(bks_symbol_sink *sink, lookup *index, call_path *path, Dwarf_Die *die) {
+    Dwarf_Addr address = path->address;
     Dwarf *dwarf = index->file->dwarf;
     Dwarf_Aranges *table;
     Dwarf_Off offset;
     /* clang leaves its units out of .debug_aranges, so a miss there proves nothing. */
     if (!index->has_units && dwarf_getaranges(dwarf, &table, NULL) == 0 &&
         dwarf_getarangeinfo(dwarf_getarange_addr(table, address), NULL, NULL, &offset) == 0 &&
-        dwarf_offdie(dwarf, offset, die) && dwarf_haspc(die, address) == 1)
+        dwarf_offdie(dwarf, offset, die) && holds_address(path, die))
         return true;
     if (!index->has_units) {
         index->has_units = true;
@@ -183,7 +196,7 @@ static bool find_unit_die(bks_symbol_sink *sink, lookup *index, Dwarf_Addr addre
         for (Dwarf_CU *at = NULL;
              !(result = dwarf_get_units(dwarf, at, &at, NULL, NULL, die, NULL));)
             if (die->addr)
-                add_extents(index, &index->units, die);
+                add_extents(index, &index->units, die, NULL);
         if (result < 0)
             warn(sink, "%s: its DWARF is damaged: %s", index->file->name, dwarf_errmsg(-1));
         sort_extents(sink, index, &index->units);
@@ -199,9 +212,9 @@ static int by_unit(const void *a, const void *b) {
                        bks_address(((const unit *)b)->die.addr));
 }
 
-static unit *find_unit(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address) {
+static unit *find_unit(bks_symbol_sink *sink, lookup *index, call_path *path) {
     unit key = {0};
-    if (!find_unit_die(sink, index, address, &key.die))
+    if (!find_unit_die(sink, index, path, &key.die))
         return NULL;
     unit **known = tfind(&key, &index->opened, by_unit);
     if (known)
@@ -214,16 +227,12 @@ static unit *find_unit(bks_symbol_sink *sink, lookup *index, Dwarf_Addr address)
         free(fresh);
         return NULL;
     }
+    move_discarded_lines(index->file, &fresh->die, index->first_code);
+    add_extents(index, &fresh->code, &fresh->die, NULL);
+    sort_extents(sink, index, &fresh->code);
     find_split_unit(sink, index, fresh);
     index_functions(sink, index, fresh);
     return fresh;
-}
-
-static bool holds_address(call_path *path, Dwarf_Die *die) {
-    for (range_walk range = {0}; next_range(die, &range, &path->ranges_left);)
-        if (range.low <= path->address && path->address < range.high)
-            return true;
-    return false;
 }
 
 /* Returns whether a scope within `parent` holds the address. */
@@ -284,11 +293,12 @@ static uint32_t find_line(unit *u, Dwarf_Addr address, const char **file) {
 static void add_frames(bks_symbol_sink *sink, lookup *index, uint64_t address) {
     call_path path;
     path.address = address - index->bias;
+    path.first_code = index->first_code;
     path.count = 0;
     path.is_cut = false;
     path.last = NULL;
     path.ranges_left = range_budget(index->file);
-    unit *u = find_unit(sink, index, path.address);
+    unit *u = find_unit(sink, index, &path);
     if (!u)
         return;
     const char *file = NULL;
@@ -331,11 +341,15 @@ lookup *lookup_create(const image *file, uint64_t bias) {
         dwarf_new_oom_handler(dwarf_getalt(file->dwarf), leave_libdw);
     lookup *index = malloc(sizeof *index);
     if (index)
-        *index = (lookup){.file = file, .bias = bias, .ranges_left = range_budget(file)};
+        *index = (lookup){.file = file,
+                          .bias = bias,
+                          .first_code = first_code_address(file),
+                          .ranges_left = range_budget(file)};
     return index;
 }
 
 static void free_unit(void *u) {
+    bks_writer_deinit(&((unit *)u)->code);
     bks_writer_deinit(&((unit *)u)->functions);
     free(u);
 }
