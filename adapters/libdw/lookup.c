@@ -19,6 +19,8 @@ enum { MAX_DEPTH = 256 };
 typedef struct extent {
     Dwarf_Addr low, high;
     Dwarf_Die die;
+    Dwarf_Addr entry;   /* the start of the DIE's first range, where compilers put the entry */
+    const void *origin; /* see origin_of() */
 } extent;
 
 typedef struct unit {
@@ -60,15 +62,33 @@ static extent *find_extent(const bks_writer *list, Dwarf_Addr address) {
     return found && address < found->high ? found : NULL;
 }
 
+/* The entry from which a function takes its name, if that is another. Clones share theirs. */
+static const void *origin_of(Dwarf_Die *die) {
+    Dwarf_Attribute attribute;
+    Dwarf_Die origin;
+    if (!dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &attribute), &origin) ||
+        dwarf_hasattr(die, DW_AT_linkage_name))
+        return NULL;
+    return origin.addr;
+}
+
 /* gold's address for a discarded function may be that of any other code, so a function counts only
  * `within` its unit's extents. */
 static void add_extents(lookup *index, bks_writer *list, Dwarf_Die *die, const bks_writer *within) {
+    extent found = {.die = *die};
+    bool is_first = true;
     for (range_walk range = {0}; next_range(die, &range, &index->ranges_left);) {
         if (is_discarded(range.low, index->first_code) || range.high <= range.low)
             continue;
         if (within && !(find_extent(within, range.low) && find_extent(within, range.high - 1)))
             continue;
-        const extent found = {range.low, range.high, *die};
+        found.low = range.low;
+        found.high = range.high;
+        if (is_first) {
+            found.entry = range.low;
+            found.origin = origin_of(die);
+            is_first = false;
+        }
         if (!BKS_APPEND(*list, found))
             return;
     }
@@ -290,6 +310,15 @@ static uint32_t find_line(unit *u, Dwarf_Addr address, const char **file) {
     return (uint32_t)line;
 }
 
+/* The address that the function's name stands for, or 0 if clones give it several. */
+static uint64_t start_of(const lookup *index, const unit *u, const extent *function) {
+    const extent *all = BKS_ITEMS(u->functions, extent);
+    for (size_t i = 0; function->origin && i < BKS_ITEM_COUNT(u->functions, extent); i++)
+        if (all[i].origin == function->origin && all[i].entry != function->entry)
+            return 0;
+    return function->entry + index->bias;
+}
+
 static void add_frames(bks_symbol_sink *sink, lookup *index, uint64_t address) {
     call_path path;
     path.address = address - index->bias;
@@ -318,7 +347,7 @@ static void add_frames(bks_symbol_sink *sink, lookup *index, uint64_t address) {
         line = find_call_site(u, call, &file);
     }
     sink->add_frame(sink, function ? name_of(&function->die) : NULL,
-                    function ? function->low + index->bias : 0, file, line);
+                    function ? start_of(index, u, function) : 0, file, line);
 }
 
 void lookup_find(bks_symbol_sink *sink, lookup *index, uint64_t address) {

@@ -1,5 +1,10 @@
 #include "symbol/elf_names.h"
 
+#include "base/array.h"
+
+/* Many symbols may share one long name. Those that agree this far count as one function's. */
+enum { LONGEST_STEM = 1024 };
+
 typedef struct candidate {
     const char *name;
     uint64_t start, end;
@@ -99,6 +104,7 @@ void bks_elf_names_add(bks_elf_names *names, const bks_elf *elf) {
         bks_write_bytes(&names->symbols, &symbol, sizeof symbol);
     }
     names->is_sorted = false;
+    bks_map_deinit(&names->stems, NULL);
 }
 
 bks_status bks_elf_names_find(bks_elf_names *names, uint64_t address, bks_elf_name *name) {
@@ -119,7 +125,42 @@ bks_status bks_elf_names_find(bks_elf_names *names, uint64_t address, bks_elf_na
     return conclude(&best, nearest, name) ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }
 
+static uint64_t stem_key(const char *name) {
+    size_t length = 0;
+    while (length < LONGEST_STEM && name[length] && name[length] != '.' && name[length] != '@')
+        length++;
+    return bks_hash_bytes(name, length);
+}
+
+static void index_stems(bks_elf_names *names) {
+    static candidate several;
+    candidate *all = BKS_ITEMS(names->symbols, candidate);
+    for (size_t i = 0; i < BKS_ITEM_COUNT(names->symbols, candidate); i++) {
+        /* A cold part is no function of its own. */
+        const char *name = all[i].name;
+        if (strnlen(name, LONGEST_STEM) < LONGEST_STEM && strstr(name, ".cold"))
+            continue;
+        uint64_t key = stem_key(name);
+        const candidate *known = bks_map_get(&names->stems, key);
+        bool is_alone = !known || known->start == all[i].start;
+        if (!bks_map_put(&names->stems, key, is_alone ? &all[i] : &several)) {
+            bks_map_deinit(&names->stems, NULL);
+            return;
+        }
+    }
+}
+
+bool bks_elf_names_is_sole_clone(bks_elf_names *names, const bks_elf_name *name) {
+    if (!memchr(name->text, '.', name->length))
+        return false;
+    if (!names->stems.count)
+        index_stems(names);
+    const candidate *only = bks_map_get(&names->stems, stem_key(name->text));
+    return only && only->start == name->start;
+}
+
 void bks_elf_names_deinit(bks_elf_names *names) {
+    bks_map_deinit(&names->stems, NULL);
     bks_writer_deinit(&names->symbols);
     bks_ranges_deinit(&names->ranges);
 }

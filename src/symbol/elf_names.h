@@ -4,6 +4,7 @@
 
 #include <backstair/target.h>
 
+#include "base/map.h"
 #include "base/ranges.h"
 #include "image/elf/symtab.h"
 
@@ -17,6 +18,7 @@ typedef struct bks_elf_name {
 typedef struct bks_elf_names {
     bks_writer symbols;
     bks_ranges ranges;
+    bks_map stems; /* made on demand: from a name before its first dot, to its one symbol */
     bool is_sorted;
 } bks_elf_names;
 
@@ -24,6 +26,10 @@ void bks_elf_names_add(bks_elf_names *names, const bks_elf *elf);
 
 /* Gives BKS_ERROR_NOT_FOUND or BKS_ERROR_NO_MEMORY on failure. */
 bks_status bks_elf_names_find(bks_elf_names *names, uint64_t address, bks_elf_name *name);
+
+/* Whether a name that was found has a suffix, as "parse.isra.0" has, and no other function is
+ * "parse" or a clone of it. False if memory runs out. */
+bool bks_elf_names_is_sole_clone(bks_elf_names *names, const bks_elf_name *name);
 
 void bks_elf_names_deinit(bks_elf_names *names);
 

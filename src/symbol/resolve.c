@@ -173,7 +173,7 @@ static void read_own_symbols(query *q, bks_module_state *state) {
 }
 
 /* A symbol table knows a function by its exported name, where DWARF may give an internal alias. But
- * DWARF knows that "parse.cold" and "parse.isra.0" are parts of "parse". */
+ * "parse.isra.0" goes by DWARF's "parse" if that can mean no other address. */
 static bks_status ask_symbol_tables(query *q, bks_module_state *state) {
     if (!state->has_read_file)
         read_own_symbols(q, state);
@@ -181,9 +181,10 @@ static bks_status ask_symbol_tables(query *q, bks_module_state *state) {
     bks_status status = bks_elf_names_find(&state->names, q->address - q->module->base, &name);
     if (status != BKS_OK)
         return status == BKS_ERROR_NOT_FOUND ? BKS_OK : status;
-    if (!q->function || !memchr(name.text, '.', name.length))
+    uint64_t start = name.start + q->module->base;
+    if (!q->function || q->start != start || !bks_elf_names_is_sole_clone(&state->names, &name))
         q->function = keep_name(q->symbolizer, name.text, name.length);
-    q->start = name.start + q->module->base;
+    q->start = start;
     return BKS_OK;
 }
 

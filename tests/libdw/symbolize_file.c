@@ -1,5 +1,6 @@
 /* symbolize_file FILE BASE: prints the frames at each address on stdin, for a file loaded at BASE,
- * or with BASE "object" for a relocatable object whose sections have their addresses. */
+ * or with BASE "object" for a relocatable object whose sections have their addresses. With a third
+ * argument, a line ends with the start of the function. */
 #include <backstair/libdw.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@ static bks_section read_object(const char *path) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 3)
+    if (count < 3)
         return 2;
     bks_module module = {.end = UINT64_MAX, .name = arguments[1]};
     if (strcmp(arguments[2], "object") == 0) {
@@ -37,8 +38,11 @@ int main(int count, char **arguments) {
         const bks_symbol *symbol;
         if (bks_symbolizer_find(symbolizer, strtoull(line, NULL, 0), &symbol) != BKS_OK)
             return 1;
-        for (; symbol; symbol = symbol->outer)
+        for (; symbol; symbol = symbol->outer) {
             printf("%s\t%" PRIu32 "\t", symbol->function ? symbol->function : "", symbol->line);
+            if (count > 3 && !symbol->outer)
+                printf("%" PRIu64, symbol->start);
+        }
     }
     for (size_t i = 0; bks_symbolizer_warning(symbolizer, i); i++)
         fprintf(stderr, "%s\n", bks_symbolizer_warning(symbolizer, i));
