@@ -1,7 +1,7 @@
 #include "symbol/pe_names.h"
 
 #include "base/bisect.h"
-#include "format/win64/layout.h"
+#include "format/win64/info.h"
 
 void bks_pe_names_deinit(bks_pe_names *names) {
     bks_ranges_deinit(&names->starts);
@@ -24,13 +24,17 @@ bool bks_pe_function_start(const bks_pe *pe, uint32_t rva, uint32_t *start) {
     if (pe->header.magic)
         (void)bks_pe_directory_bytes(pe, BKS_PE_DIRECTORY_EXCEPTION, &table);
     bks_win64_entry before = {0};
-    size_t count = bks_count_up_to(table.data, table.size / sizeof before, sizeof before,
-                                   sizeof before.begin, rva);
-    if (count)
-        (void)bks_span_copy(table, (count - 1) * sizeof before, &before, sizeof before);
-    *start = before.end;
-    if (rva >= before.end)
+    const bks_section pdata = {0, table.size, table.data};
+    bks_fault ignored;
+    if (bks_win64_find_entry(&(bks_win64_tables){.pdata = &pdata}, rva, &before, &ignored) !=
+        BKS_OK) {
+        size_t count = bks_count_up_to(table.data, table.size / sizeof before, sizeof before,
+                                       sizeof before.begin, rva);
+        *start = count && bks_span_copy(table, (count - 1) * sizeof before, &before, sizeof before)
+                     ? before.end
+                     : 0;
         return false;
+    }
     for (unsigned depth = 0; depth < BKS_WIN64_MAX_CHAIN && follow_chain(pe, &before); depth++)
         continue;
     *start = before.begin;
