@@ -1,10 +1,10 @@
 /* kallsyms alone, without the cost of a whole dump: the start of a kernel's image, and after it the
  * text of "vmcoreinfo".
  *
- * Covers: adapters/kernel/kallsyms.c adapters/kernel/symbols.c */
+ * Covers: adapters/kernel/symbols/kallsyms.c adapters/kernel/symbols/functions.c */
 #include "containers/checks.h"
-#include "symbols.h"
-#include "vmcoreinfo.h"
+#include "dump/vmcoreinfo.h"
+#include "symbols/functions.h"
 
 enum { MAX_LOOKUPS = 16, LONGEST_NAME = 1024 };
 
@@ -17,10 +17,10 @@ static entry_kind map_nothing(const paging *format, uint64_t entry, unsigned lev
 
 /* It is sorted, and a search gives the first of the aliases at an address. */
 static void check_table(const function_table *table) {
-    const function *all = table->functions.items;
-    for (size_t i = 0; i < table->functions.count; i++) {
-        const char *name = table->names.items + all[i].name;
-        FUZZ_CHECK(all[i].name < table->names.count && *name && strlen(name) <= LONGEST_NAME);
+    const function *all = BKS_ITEMS(table->functions, function);
+    for (size_t i = 0; i < BKS_ITEM_COUNT(table->functions, function); i++) {
+        const char *name = BKS_ITEMS(table->names, char) + all[i].name;
+        FUZZ_CHECK(all[i].name < table->names.size && *name && strlen(name) <= LONGEST_NAME);
         FUZZ_CHECK(!i || all[i - 1].start <= all[i].start);
         if (i >= MAX_LOOKUPS || (i && all[i - 1].start == all[i].start))
             continue;
@@ -33,7 +33,7 @@ static void check_table(const function_table *table) {
 
 static void check_image(dump *from, const char *info) {
     /* Its cache is 4 MiB, which would take longer to allocate than an input takes to decode. */
-    static memory space;
+    static virtual_memory space;
     if (!space.cache)
         FUZZ_CHECK(memory_init(&space, NULL) == BKS_OK);
     uint64_t start = vmcoreinfo_hex(info, "SYMBOL(_stext)");
@@ -57,11 +57,10 @@ void fuzz_one(bks_span input) {
     bks_span text;
     if (sandbox_find("vmcoreinfo", &text) && text.size) {
         char *info = strndup((const char *)text.data, text.size);
-        dump from;
-        bks_error error;
-        if (dump_open(&from, SANDBOX_INPUT, &error) == BKS_OK)
-            check_image(&from, info);
-        dump_close(&from);
+        dump *from;
+        if (dump_open(SANDBOX_INPUT, &from, NULL) == BKS_OK)
+            check_image(from, info);
+        dump_close(from);
         free(info);
     }
     sandbox_leave();

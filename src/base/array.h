@@ -8,8 +8,17 @@
 #define BKS_ITEMS(array, type) ((type *)(void *)(array).data)
 #define BKS_ITEM_COUNT(array, type) ((array).size / sizeof(type))
 
+/* A loop in which `item` points at each item in turn. The array must not grow meanwhile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` and `item` make a declaration */
+#define BKS_FOR_EACH(type, item, array)                                                            \
+    for (type *item = BKS_ITEMS(array, type);                                                      \
+         bks_address(item) - bks_address((array).data) < (array).size; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* Appends a copy of the variable `item`. Yields false if memory has run out, now or before. */
 #define BKS_APPEND(array, item) (bks_write_bytes(&(array), &(item), sizeof(item)), !(array).failed)
+
+void bks_sort(bks_writer *array, size_t item_size, int (*compare)(const void *, const void *));
 
 /* The rest is for items that begin with a 64-bit start address. */
 

@@ -390,4 +390,5 @@ def test_a_module_that_claims_huge_data(run, kernel):
     core_size = kernel.at["toy_module"] + 80
     toy.write(core_size, struct.pack("<I", 250 * MIB))
     done = run("stack", toy.elf(), "--search", kernel.folder)
-    assert "toy-driver.ko is not the build" in done.stderr and "module_wait" in done.stdout
+    assert "lacks the build ID of the module toy_driver, so no debug file" in done.stderr
+    assert "module_wait" in done.stdout

@@ -5,12 +5,13 @@ import functools
 import json
 import os
 import random
+import shutil
 import struct
 
 import pytest
 
-from kernel.toy import (LINKED_AT, SOURCE, TRAMPOLINE, USER_PC, USER_SP, Build, Toy, flatten, stack,
-                        words)
+from kernel.toy import (KERNEL_ID, LINKED_AT, MODULE_ID, MODULE_TEXT, SOURCE, TRAMPOLINE, USER_PC,
+                        USER_SP, Build, Toy, build_id_note, flatten, stack, words)
 from support import harness
 
 ASLEEP = ["schedule", "wait_here"]
@@ -107,7 +108,9 @@ def test_zstd_and_snappy_pages(build, run):
 def test_vmlinux_stands_in_for_kallsyms_and_btf(build, run, arch):
     built = build(arch)
     for toy, lack in ((Toy(built), "symbols"), (Toy(built).add_kallsyms(), "types")):
-        assert f"5.10.0-toy needs --vmlinux for its {lack}" in run(toy.elf(), status=1).stderr
+        message = run(toy.elf(), status=1).stderr
+        assert f"cannot read the {lack} of Linux 5.10.0-toy" in message
+        assert message.endswith("give the kernel's vmlinux file (--vmlinux)\n")
         check(run(toy.elf(), "--vmlinux", built.vmlinux))
 
 
@@ -121,6 +124,41 @@ def test_search_adds_lines_and_inlines(build, run, arch):
         "toy_driver", line_of("module.c", "the module's line"))
 
 
+def test_debug_files_are_found_by_build_id(build, run, tmp_path):
+    built = build("x86_64")
+    for source, build_id in ((built.vmlinux, KERNEL_ID), (built.module, MODULE_ID)):
+        folder = tmp_path / "store/.build-id" / build_id[:2]
+        folder.mkdir(parents=True)
+        shutil.copy(source, folder / f"{build_id[2:]}.debug")
+    toy = Toy(built)
+    toy.info["BUILD-ID"] = KERNEL_ID
+    frames = check(run(toy.elf(), "--search", tmp_path / "store"))[4]["frames"]
+    assert frames[3]["line"] == line_of("module.c", "the module's line")
+    toy.info["BUILD-ID"] = "33" * 20
+    assert "(--vmlinux)" in run(toy.elf(), "--search", tmp_path / "store", status=1).stderr
+
+
+def test_a_module_that_embeds_another_program(build, run):
+    built = build("x86_64")
+    toy = complete(built)
+    toy.write(MODULE_TEXT + 0x1000, build_id_note("55" * 20) + build_id_note(MODULE_ID))
+    done = run(toy.elf(), "--search", built.folder)
+    assert check(done)[4]["frames"][3]["line"] == line_of("module.c", "the module's line")
+    assert "toy_driver" not in done.stderr
+
+
+def test_advice_stays_last_for_a_dump_that_is_cut(build, run):
+    message = run(Toy(build("x86_64")).elf()[:-1], status=1).stderr
+    assert "cut short" in message and message.endswith("vmlinux file (--vmlinux)\n")
+
+
+def test_a_dump_that_has_only_a_descriptor(build, tmp_path):
+    with open(tmp_path / "gone", "w+b", buffering=0) as file:
+        os.unlink(file.name)
+        file.write(complete(build("x86_64")).kdump())
+        check(harness.backstair("stack", f"/proc/{os.getpid()}/fd/{file.fileno()}", "--json"))
+
+
 def test_debug_files_of_another_build_are_not_used(build, run, tmp_path):
     built = build("x86_64")
     other = tmp_path / "other"
@@ -132,7 +170,8 @@ def test_debug_files_of_another_build_are_not_used(build, run, tmp_path):
     assert "build IDs differ" in run(dump, "--vmlinux", other / "vmlinux", status=1).stderr
     assert "not a 64-bit ELF" in run(dump, "--vmlinux", SOURCE / "kernel.c", status=1).stderr
     done = run(dump, "--search", other)
-    assert "build IDs differ" in done.stderr and "toy_driver.ko is not the build" in done.stderr
+    assert "build IDs differ" in done.stderr
+    assert "toy_driver.ko is not the debug file of toy_driver (its build ID differs)" in done.stderr
     assert not any("line" in frame for frame in check(done)[4]["frames"])
 
 
@@ -181,7 +220,8 @@ def test_options_that_leave_nothing_are_named(build, run):
     toy = complete(build("x86_64"))
     done = run(toy.elf(), "--pid", "99")
     assert not tasks_of(done) and "none of the 6 tasks passes" in done.stderr
-    assert "--low-ram wrong" in run(toy.raw(), "--low-ram", "1", status=1).stderr
+    message = run(toy.raw(), "--low-ram", "1", status=1).stderr
+    assert "the size given is wrong, so give the size of low RAM (--low-ram)" in message
 
 
 def test_arm64_at_an_exception_vector_has_no_caller(build, run, tmp_path):

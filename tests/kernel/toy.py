@@ -23,6 +23,10 @@ def words(*values):
     return struct.pack(f"<{len(values)}Q", *values)
 
 
+def build_id_note(build_id):
+    return struct.pack("<3I4s", 4, len(build_id) // 2, 3, b"GNU") + bytes.fromhex(build_id)
+
+
 class Build:
     """vmlinux as linked, the same as KASLR moved it, its BTF, and a module."""
 
@@ -85,7 +89,7 @@ class Toy:
         for address in range(build.at["_stext"], build.at["_end"], page_size):
             self.map(address, address - self.offset - self.base)
         self.write(build.at["init_uts_ns"] + 4 + 2 * 65, release.encode())
-        self.write(MODULE_TEXT, bytes(0x1000) + bytes.fromhex(MODULE_ID))
+        self.write(MODULE_TEXT, bytes(0x1000) + build_id_note(MODULE_ID))
         self.info = {"OSRELEASE": release, "PAGESIZE": page_size, "KERNELOFFSET": f"{SLIDE:x}"}
         self.locate(_stext=build.at["_stext"], init_uts_ns=build.at["init_uts_ns"])
         root = self.root + self.base + self.offset

@@ -87,7 +87,7 @@ const codec *codec_for(uint32_t flags) {
                                    {0x02, "LZO", expand_lzo},
                                    {0x04, "snappy", expand_snappy},
                                    {0x20, "zstd", expand_zstd}};
-    for (size_t i = 0; i < COUNT(codecs); i++)
+    for (size_t i = 0; i < BKS_COUNT(codecs); i++)
         if (flags & codecs[i].flag)
             return &codecs[i];
     return NULL;

@@ -3,21 +3,16 @@
 #ifndef BKS_KERNEL_DUMP_FILE_H
 #define BKS_KERNEL_DUMP_FILE_H
 
+#include "base/ranges.h"
 #include "support.h"
-
-typedef struct flattened_write {
-    uint64_t offset, size;
-    uint64_t position; /* of its bytes in the flattened file */
-    uint64_t reach;    /* the highest end of this write and those at lower offsets */
-} flattened_write;
 
 typedef struct dump_file {
     int descriptor;
     uint64_t size;
     uint64_t stored_size; /* on disk, where a flattened file leaves out its holes */
     bool is_flattened;
-    bool is_cut; /* known to end too early */
-    ARRAY(flattened_write) writes;
+    bool is_cut;       /* known to end too early */
+    bks_ranges writes; /* of a flattened file; the value is where their bytes lie in it */
 } dump_file;
 
 /* Close it even if this fails. */

@@ -9,14 +9,14 @@
 #include "dump/codec.h"
 #include "dump/dump.h"
 
-enum { NAME_SIZE = 65, MAX_BLOCK_SIZE = 65536, INCOMPLETE = 0x8, FIRST_VERSION_WITH_NOTES = 4 };
+enum { MAX_BLOCK_SIZE = 65536, INCOMPLETE = 0x8, FIRST_VERSION_WITH_NOTES = 4 };
 enum { GROUP_WORDS = 64, GROUP_PAGES = GROUP_WORDS * 64, MAX_BITMAP_SIZE = 1 << 30 };
 
 typedef struct main_header {
     char signature[8];
     uint32_t version;
-    char system[NAME_SIZE], node[NAME_SIZE], release[NAME_SIZE], build[NAME_SIZE];
-    char machine[NAME_SIZE], domain[NAME_SIZE];
+    char system[UTS_NAME_SIZE], node[UTS_NAME_SIZE], release[UTS_NAME_SIZE], build[UTS_NAME_SIZE];
+    char machine[UTS_NAME_SIZE], domain[UTS_NAME_SIZE];
     uint64_t time[2];
     uint32_t status, block_size, sub_header_blocks, bitmap_blocks;
 } main_header;
@@ -35,7 +35,7 @@ typedef struct page_descriptor {
     uint64_t page_flags;
 } page_descriptor;
 
-struct kdump {
+typedef struct kdump {
     codec_memory *codecs;
     uint64_t block_size, bitmap_offset, descriptors_offset;
     size_t group_count;
@@ -44,7 +44,7 @@ struct kdump {
     uint64_t words[GROUP_WORDS];
     page_descriptor held; /* of `page`. All pages of zeros share one */
     uint8_t page[MAX_BLOCK_SIZE], packed[MAX_BLOCK_SIZE];
-};
+} kdump;
 
 static uint64_t count_bits(const uint64_t *words, size_t count) {
     uint64_t total = 0;
@@ -55,28 +55,28 @@ static uint64_t count_bits(const uint64_t *words, size_t count) {
 
 /* Puts the group's part of the bitmap in `words`. */
 static bks_status read_group(const dump *from, uint64_t group) {
-    kdump *pages = from->compressed;
+    kdump *pages = from->state;
     if (pages->held_group == group + 1)
         return BKS_OK;
     pages->held_group = 0;
-    TRY(file_read(&from->file, pages->bitmap_offset + group * sizeof pages->words, pages->words,
-                  sizeof pages->words));
+    BKS_TRY(file_read(&from->file, pages->bitmap_offset + group * sizeof pages->words, pages->words,
+                      sizeof pages->words));
     pages->held_group = group + 1;
     return BKS_OK;
 }
 
 static bool has_page(const kdump *pages, uint64_t page) {
-    return pages->words[page % GROUP_PAGES / 64] & BIT(page % 64);
+    return pages->words[page % GROUP_PAGES / 64] & BKS_BIT(page % 64);
 }
 
 static bks_status index_bitmap(dump *to, bks_error *error) {
-    kdump *pages = to->compressed;
+    kdump *pages = to->state;
     pages->pages_before = calloc(pages->group_count + 1, sizeof *pages->pages_before);
     if (!pages->pages_before)
-        return FAIL_NO_MEMORY(error);
+        return bks_fail_no_memory(error);
     for (size_t group = 0; group < pages->group_count; group++) {
         if (read_group(to, group) != BKS_OK)
-            return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its bitmap of pages");
+            return bks_fail(error, BKS_ERROR_TRUNCATED, "the file ends within its bitmap of pages");
         pages->pages_before[group + 1] =
             pages->pages_before[group] + count_bits(pages->words, GROUP_WORDS);
     }
@@ -84,16 +84,17 @@ static bks_status index_bitmap(dump *to, bks_error *error) {
 }
 
 static bks_status read_descriptor(const dump *from, uint64_t index, page_descriptor *descriptor) {
-    return file_read(&from->file, from->compressed->descriptors_offset + index * sizeof *descriptor,
+    const kdump *pages = from->state;
+    return file_read(&from->file, pages->descriptors_offset + index * sizeof *descriptor,
                      descriptor, sizeof *descriptor);
 }
 
 /* Data is in the order of the descriptors, but for the shared page of zeros, which comes first. */
 static bool lacks_last_page(const dump *from) {
     enum { MAX_ZERO_PAGES_TO_SKIP = 4096 };
-    const kdump *pages = from->compressed;
+    const kdump *pages = from->state;
     uint64_t count = pages->pages_before[pages->group_count];
-    for (uint64_t back = 1; back <= smaller(count, MAX_ZERO_PAGES_TO_SKIP); back++) {
+    for (uint64_t back = 1; back <= bks_min(count, MAX_ZERO_PAGES_TO_SKIP); back++) {
         page_descriptor last;
         if (read_descriptor(from, count - back, &last) != BKS_OK ||
             last.offset + last.size > from->file.size)
@@ -109,84 +110,47 @@ static bool is_block_size(uint32_t size) {
 }
 
 static bks_status check_header(const main_header *header, bks_error *error) {
-    static const char *const machines[] = {"x86_64", "aarch64", "Unknown", ""};
-    bool is_known = false;
-    for (size_t i = 0; i < COUNT(machines); i++)
-        is_known |= !strncmp(header->machine, machines[i], NAME_SIZE);
-    if (!is_known)
-        return FAIL(error, BKS_ERROR_UNSUPPORTED,
-                    "the dump is for %.64s; only x86-64 and AArch64 are supported",
-                    header->machine);
     uint32_t size = header->block_size;
-    /* QEMU names no CPU for Arm. A 32-bit header has a shorter time, and so the size in here. */
+    /* A 32-bit header has a shorter time, and so the size in here. */
     if (!is_block_size(size) && is_block_size((uint32_t)header->time[1]))
-        return FAIL(error, BKS_ERROR_UNSUPPORTED,
-                    "the dump is for a 32-bit CPU; only x86-64 and AArch64 are supported");
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "the dump is for a 32-bit CPU, which is not supported");
     if (!is_block_size(size))
-        return FAIL(error, BKS_ERROR_MALFORMED, "its header gives a page size of %" PRIu32, size);
+        return bks_fail(error, BKS_ERROR_MALFORMED, "its header gives a page size of %" PRIu32,
+                        size);
     if ((uint64_t)header->bitmap_blocks * size / 2 > MAX_BITMAP_SIZE)
-        return FAIL(error, BKS_ERROR_LIMIT, "its bitmap of pages is over 1 GiB");
+        return bks_fail(error, BKS_ERROR_LIMIT, "its bitmap of pages is over 1 GiB");
     const codec *used = codec_for(header->status);
     if (used && !used->expand)
-        return FAIL(error, BKS_ERROR_UNSUPPORTED,
-                    "its pages are compressed with %s, which this build lacks", used->name);
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "its pages are compressed with %s, which this build lacks", used->name);
     return BKS_OK;
 }
 
-bks_status kdump_open(dump *to, bks_error *error) {
-    main_header header;
-    sub_header more;
-    if (file_read(&to->file, 0, &header, sizeof header) != BKS_OK)
-        return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its header");
-    TRY(check_header(&header, error));
-    if (file_read(&to->file, header.block_size, &more, sizeof more) != BKS_OK)
-        return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its sub-header");
-    if (header.version >= 2 && more.is_split)
-        return FAIL(error, BKS_ERROR_UNSUPPORTED,
-                    "one part of a split dump; join the parts with makedumpfile --reassemble");
-    if (header.version >= FIRST_VERSION_WITH_NOTES)
-        TRY(dump_add_notes(to, more.notes_offset, more.notes_size, error));
-
-    kdump *pages = to->compressed = calloc(1, sizeof *pages);
-    if (!pages || !(pages->codecs = codec_memory_create()))
-        return FAIL_NO_MEMORY(error);
-    pages->block_size = header.block_size;
-    uint64_t bitmap_size = header.bitmap_blocks * pages->block_size / 2;
-    pages->bitmap_offset =
-        (UINT64_C(1) + header.sub_header_blocks) * pages->block_size + bitmap_size;
-    pages->descriptors_offset = pages->bitmap_offset + bitmap_size;
-    pages->group_count = bitmap_size / WORD / GROUP_WORDS;
-    TRY(index_bitmap(to, error));
-    to->file.is_cut |=
-        (header.status & INCOMPLETE) || (!to->file.is_flattened && lacks_last_page(to));
-    return BKS_OK;
-}
-
-void kdump_close(kdump *pages) {
-    if (!pages)
-        return;
+static void kdump_close(void *state) {
+    kdump *pages = state;
     codec_memory_destroy(pages->codecs);
     free(pages->pages_before);
     free(pages);
 }
 
 static bks_status find_descriptor(const dump *from, uint64_t page, page_descriptor *descriptor) {
-    const kdump *pages = from->compressed;
+    const kdump *pages = from->state;
     uint64_t group = page / GROUP_PAGES;
     if (group >= pages->group_count)
         return BKS_ERROR_NOT_IN_DUMP;
-    TRY(read_group(from, group));
+    BKS_TRY(read_group(from, group));
     if (!has_page(pages, page))
         return BKS_ERROR_NOT_IN_DUMP;
     size_t word = page % GROUP_PAGES / 64;
-    uint64_t lower = pages->words[word] & (BIT(page % 64) - 1);
+    uint64_t lower = pages->words[word] & (BKS_BIT(page % 64) - 1);
     return read_descriptor(
         from, pages->pages_before[group] + count_bits(pages->words, word) + count_bits(&lower, 1),
         descriptor);
 }
 
 static bks_status expand_page(const dump *from, const page_descriptor *descriptor) {
-    kdump *pages = from->compressed;
+    kdump *pages = from->state;
     const codec *used = codec_for(descriptor->flags);
     if (!used)
         return descriptor->size == pages->block_size
@@ -194,31 +158,31 @@ static bks_status expand_page(const dump *from, const page_descriptor *descripto
                    : BKS_ERROR_NOT_IN_DUMP;
     if (!used->expand || descriptor->size > pages->block_size)
         return BKS_ERROR_NOT_IN_DUMP;
-    TRY(file_read(&from->file, descriptor->offset, pages->packed, descriptor->size));
+    BKS_TRY(file_read(&from->file, descriptor->offset, pages->packed, descriptor->size));
     return used->expand(pages->codecs, pages->packed, descriptor->size, pages->page,
                         pages->block_size)
                ? BKS_OK
                : BKS_ERROR_NOT_IN_DUMP;
 }
 
-bks_status kdump_read(dump *from, uint64_t address, uint8_t *buffer, size_t *length) {
-    kdump *pages = from->compressed;
+static bks_status kdump_read(dump *from, uint64_t address, uint8_t *buffer, size_t *length) {
+    kdump *pages = from->state;
     page_descriptor descriptor;
-    TRY(find_descriptor(from, address / pages->block_size, &descriptor));
+    BKS_TRY(find_descriptor(from, address / pages->block_size, &descriptor));
     if (!pages->held.size || memcmp(&descriptor, &pages->held, sizeof descriptor) != 0) {
         pages->held.size = 0;
-        TRY(expand_page(from, &descriptor));
+        BKS_TRY(expand_page(from, &descriptor));
         pages->held = descriptor;
     }
     uint64_t skipped = address % pages->block_size;
-    *length = smaller(*length, pages->block_size - skipped);
+    *length = bks_min(*length, pages->block_size - skipped);
     memcpy(buffer, pages->page + skipped, *length);
     return BKS_OK;
 }
 
 /* Each page has a descriptor in the file, which bounds the pages that a search can meet. */
-bool kdump_seek(const dump *from, uint64_t *address) {
-    const kdump *pages = from->compressed;
+static bool kdump_seek(const dump *from, uint64_t *address) {
+    const kdump *pages = from->state;
     uint64_t most_pages = from->file.stored_size / sizeof(page_descriptor);
     uint64_t page = *address / pages->block_size;
     for (uint64_t group = page / GROUP_PAGES;
@@ -229,11 +193,47 @@ bool kdump_seek(const dump *from, uint64_t *address) {
             continue;
         for (; page / GROUP_PAGES == group; page++) {
             if (has_page(pages, page)) {
-                *address =
-                    page > *address / pages->block_size ? page * pages->block_size : *address;
+                *address = bks_max(*address, page * pages->block_size);
                 return true;
             }
         }
     }
     return false;
+}
+
+bks_status kdump_open(dump *to, bks_error *error) {
+    static const dump_format format = {kdump_read, kdump_seek, kdump_close};
+    main_header header;
+    sub_header more;
+    if (file_read(&to->file, 0, &header, sizeof header) != BKS_OK)
+        return bks_fail(error, BKS_ERROR_TRUNCATED, "the file ends within its header");
+    /* QEMU does not name every CPU. */
+    if (strncmp(header.machine, "Unknown", UTS_NAME_SIZE) != 0)
+        memcpy(to->uts_machine, header.machine, UTS_NAME_SIZE - 1);
+    BKS_TRY(check_header(&header, error));
+    if (file_read(&to->file, header.block_size, &more, sizeof more) != BKS_OK)
+        return bks_fail(error, BKS_ERROR_TRUNCATED, "the file ends within its sub-header");
+    if (header.version >= 2 && more.is_split)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "one part of a split dump; join the parts with makedumpfile --reassemble");
+    if (header.version >= FIRST_VERSION_WITH_NOTES)
+        BKS_TRY(dump_add_notes(to, more.notes_offset, more.notes_size, error));
+
+    kdump *pages = calloc(1, sizeof *pages);
+    to->format = &format;
+    to->state = pages;
+    if (pages)
+        pages->codecs = codec_memory_create();
+    if (!pages || !pages->codecs)
+        return bks_fail_no_memory(error);
+    pages->block_size = header.block_size;
+    uint64_t bitmap_size = header.bitmap_blocks * pages->block_size / 2;
+    pages->bitmap_offset =
+        (UINT64_C(1) + header.sub_header_blocks) * pages->block_size + bitmap_size;
+    pages->descriptors_offset = pages->bitmap_offset + bitmap_size;
+    pages->group_count = bitmap_size / WORD / GROUP_WORDS;
+    BKS_TRY(index_bitmap(to, error));
+    to->file.is_cut |=
+        (header.status & INCOMPLETE) || (!to->file.is_flattened && lacks_last_page(to));
+    return BKS_OK;
 }

@@ -1,100 +1,123 @@
-/* ELF dumps: /proc/vmcore, makedumpfile -E and QEMU's dump-guest-memory. */
-#include <elf.h>
-
+/* Dumps that hold memory as it was, in segments: raw images, and the ELF files of /proc/vmcore,
+ * makedumpfile -E and QEMU's dump-guest-memory. The state is a sorted array of the segments. */
 #include "dump/dump.h"
+#include "image/elf/elf.h"
 
 enum { MAX_SEGMENTS = 1 << 22 };
 
-static const char *machine_name(unsigned machine) {
-    static const struct {
-        uint16_t machine;
-        const char *name;
-    } names[] = {{EM_386, "i386"},         {EM_ARM, "32-bit Arm"},
-                 {EM_PPC, "PowerPC"},      {EM_PPC64, "ppc64"},
-                 {EM_S390, "s390"},        {EM_RISCV, "RISC-V"},
-                 {EM_MIPS, "MIPS"},        {EM_SPARCV9, "SPARC"},
-                 {258, "LoongArch"},       {EM_AARCH64, "big-endian or 32-bit AArch64"},
-                 {EM_X86_64, "32-bit x86"}};
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (names[i].machine == machine)
-            return names[i].name;
-    return "an unknown CPU";
+typedef struct segment {
+    uint64_t address, size, offset;
+} segment;
+
+static const segment *segment_at(const dump *from, uint64_t address) {
+    const segment *last = bks_last_at_or_below(from->state, sizeof *last, address);
+    return last && address - last->address < last->size ? last : NULL;
 }
 
-static bks_status check_header(const Elf64_Ehdr *header, bks_error *error) {
-    bool is_little = header->e_ident[EI_DATA] == ELFDATA2LSB;
-    unsigned machine = is_little ? header->e_machine : __builtin_bswap16(header->e_machine);
-    if (!is_little || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-        (machine != EM_X86_64 && machine != EM_AARCH64))
-        return FAIL(error, BKS_ERROR_UNSUPPORTED,
-                    "the dump is for %s (ELF machine %u); only x86-64 and AArch64 are supported",
-                    machine_name(machine), machine);
-    if (header->e_type != ET_CORE)
-        return FAIL(error, BKS_ERROR_NOT_FOUND, "not a kernel dump: an ELF file, but no core");
-    if (header->e_phentsize != sizeof(Elf64_Phdr))
-        return FAIL(error, BKS_ERROR_MALFORMED, "its program headers have the wrong size");
+static bks_status read_segment(dump *from, uint64_t address, uint8_t *buffer, size_t *length) {
+    const segment *found = segment_at(from, address);
+    if (!found)
+        return BKS_ERROR_NOT_IN_DUMP;
+    uint64_t skipped = address - found->address;
+    *length = bks_min(*length, found->size - skipped);
+    return file_read(&from->file, found->offset + skipped, buffer, *length);
+}
+
+static bool seek_segment(const dump *from, uint64_t *address) {
+    const bks_writer *segments = from->state;
+    if (segment_at(from, *address))
+        return true;
+    size_t next = bks_count_at_or_below(segments, sizeof(segment), *address);
+    if (next == BKS_ITEM_COUNT(*segments, segment))
+        return false;
+    *address = BKS_ITEMS(*segments, segment)[next].address;
+    return true;
+}
+
+static void close_segments(void *segments) {
+    bks_writer_deinit(segments);
+    free(segments);
+}
+
+static bks_status begin_segments(dump *to, bks_error *error) {
+    static const dump_format format = {read_segment, seek_segment, close_segments};
+    to->format = &format;
+    to->state = calloc(1, sizeof(bks_writer));
+    return to->state ? BKS_OK : bks_fail_no_memory(error);
+}
+
+static bks_status add_segment(dump *to, segment added, bks_error *error) {
+    bks_writer *segments = to->state;
+    uint64_t available = to->file.size - bks_min(added.offset, to->file.size);
+    to->file.is_cut |= added.size > available;
+    added.size = bks_min(added.size, available);
+    if (!added.size || added.address > INT64_MAX)
+        return BKS_OK;
+    return BKS_APPEND(*segments, added) ? BKS_OK : bks_fail_no_memory(error);
+}
+
+bks_status raw_open(dump *to, bks_error *error) {
+    to->is_raw = true;
+    to->raw_size = to->file.size;
+    BKS_TRY(begin_segments(to, error));
+    return add_segment(to, (segment){.size = to->file.size}, error);
+}
+
+/* Drops the segments within others, since /proc/vmcore lists the kernel's image a second time.
+ * Segments that share bytes or span holes would make a search of a small file endless. A damaged
+ * size claims the file once over, and the dump is still of use. */
+static bks_status sort_segments(bks_writer *segments, uint64_t file_size, bks_error *error) {
+    enum { TIMES_THE_FILE = 4 };
+    uint64_t left = TIMES_THE_FILE * file_size;
+    uint64_t end = 0;
+    size_t kept = 0;
+    bks_sort_by_start(segments, sizeof(segment));
+    BKS_FOR_EACH (segment, each, *segments) {
+        if (each->address + each->size <= end)
+            continue;
+        if (each->size > left)
+            return bks_fail(error, BKS_ERROR_MALFORMED,
+                            "its segments are far larger than the file");
+        left -= each->size;
+        end = each->address + each->size;
+        BKS_ITEMS(*segments, segment)[kept++] = *each;
+    }
+    segments->size = kept * sizeof(segment);
     return BKS_OK;
 }
 
-static bks_status add_segment(dump *to, const Elf64_Phdr *header, bks_error *error) {
-    uint64_t available = to->file.size - smaller(header->p_offset, to->file.size);
-    to->file.is_cut |= header->p_filesz > available;
-    dump_segment segment = {header->p_paddr, smaller(header->p_filesz, available),
-                            header->p_offset};
-    if (!segment.size || segment.address > INT64_MAX)
-        return BKS_OK;
-    return APPEND(to->segments, segment) ? BKS_OK : FAIL_NO_MEMORY(error);
-}
-
-/* /proc/vmcore lists the kernel's image a second time. */
-static void drop_contained_segments(dump *to) {
-    SORT(to->segments, compare_keys);
-    size_t kept = 0;
-    uint64_t end = 0;
-    for (size_t i = 0; i < to->segments.count; i++) {
-        dump_segment segment = to->segments.items[i];
-        if (segment.address + segment.size > end) {
-            end = segment.address + segment.size;
-            to->segments.items[kept++] = segment;
-        }
-    }
-    to->segments.count = kept;
-}
-
-/* Segments that share bytes or span holes would make a search of a small file endless. A damaged
- * size claims the file once over, and the dump is still of use. */
-static bks_status check_total(const dump *from, bks_error *error) {
-    enum { TIMES_THE_FILE = 4 };
-    uint64_t left = TIMES_THE_FILE * from->file.stored_size;
-    for (size_t i = 0; i < from->segments.count; i++) {
-        if (from->segments.items[i].size > left)
-            return FAIL(error, BKS_ERROR_MALFORMED, "its segments are far larger than the file");
-        left -= from->segments.items[i].size;
-    }
+static bks_status read_header(dump *to, bks_elf_header *header, bks_error *error) {
+    if (file_read(&to->file, 0, header, sizeof *header) != BKS_OK)
+        return bks_fail(error, BKS_ERROR_TRUNCATED, "the file ends within its ELF header");
+    BKS_TRY(bks_elf_check_header(header, error));
+    to->elf_machine = header->machine;
+    if (header->type != BKS_ET_CORE)
+        return bks_fail(error, BKS_ERROR_NOT_FOUND, "not a kernel dump: an ELF file, but no core");
     return BKS_OK;
 }
 
 bks_status vmcore_open(dump *to, bks_error *error) {
-    Elf64_Ehdr header;
-    if (file_read(&to->file, 0, &header, sizeof header) != BKS_OK)
-        return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its ELF header");
-    TRY(check_header(&header, error));
-    uint64_t count = header.e_phnum;
-    Elf64_Shdr first;
-    if (count == PN_XNUM && file_read(&to->file, header.e_shoff, &first, sizeof first) == BKS_OK)
-        count = first.sh_info;
+    bks_elf_header header;
+    BKS_TRY(read_header(to, &header, error));
+    BKS_TRY(begin_segments(to, error));
+    uint64_t count = header.segment_count;
+    bks_elf_section first;
+    if (count == BKS_PN_XNUM &&
+        file_read(&to->file, header.sections_offset, &first, sizeof first) == BKS_OK)
+        count = first.info;
     if (count > MAX_SEGMENTS)
-        return FAIL(error, BKS_ERROR_LIMIT, "the dump has over %d segments", MAX_SEGMENTS);
+        return bks_fail(error, BKS_ERROR_LIMIT, "the dump has over %d segments", MAX_SEGMENTS);
     for (uint64_t i = 0; i < count; i++) {
-        Elf64_Phdr each;
+        bks_elf_segment each;
         if (i * sizeof each > to->file.stored_size ||
-            file_read(&to->file, header.e_phoff + i * sizeof each, &each, sizeof each) != BKS_OK)
-            return FAIL(error, BKS_ERROR_TRUNCATED, "the file ends within its program headers");
-        if (each.p_type == PT_NOTE)
-            TRY(dump_add_notes(to, each.p_offset, each.p_filesz, error));
-        else if (each.p_type == PT_LOAD)
-            TRY(add_segment(to, &each, error));
+            file_read(&to->file, header.segments_offset + i * sizeof each, &each, sizeof each) !=
+                BKS_OK)
+            return bks_fail(error, BKS_ERROR_TRUNCATED, "the file ends within its program headers");
+        if (each.type == BKS_PT_NOTE)
+            BKS_TRY(dump_add_notes(to, each.offset, each.file_size, error));
+        else if (each.type == BKS_PT_LOAD)
+            BKS_TRY(add_segment(to, (segment){each.physical_address, each.file_size, each.offset},
+                                error));
     }
-    drop_contained_segments(to);
-    return check_total(to, error);
+    return sort_segments(to->state, to->file.stored_size, error);
 }

@@ -30,13 +30,7 @@ static void count_tables(bks_elf *elf) {
     elf->section_names = bks_strings_trim(elf->section_names);
 }
 
-bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error) {
-    *elf = (bks_elf){.file = file};
-    const bks_elf_header *header = &elf->header;
-    if (!bks_is_elf(file))
-        return bks_fail(error, BKS_ERROR_MALFORMED, "not an ELF file");
-    if (!bks_span_copy(file, 0, &elf->header, sizeof elf->header))
-        return bks_fail(error, BKS_ERROR_TRUNCATED, "the ELF header is cut short");
+bks_status bks_elf_check_header(const bks_elf_header *header, bks_error *error) {
     if (header->word_class != BKS_ELFCLASS64 || header->byte_order != BKS_ELFDATA2LSB) {
         bool is_big = header->byte_order != BKS_ELFDATA2LSB;
         uint16_t swapped = (uint16_t)(header->machine << 8 | header->machine >> 8);
@@ -44,9 +38,20 @@ bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error) {
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s ELF files are not supported (%s)",
                         is_big ? "big-endian" : "32-bit", name ? name : "unknown CPU");
     }
-    count_tables(elf);
-    if (elf->segment_count && header->segment_size != sizeof(bks_elf_segment))
+    if (header->segment_count && header->segment_size != sizeof(bks_elf_segment))
         return bks_fail(error, BKS_ERROR_MALFORMED, "ELF program headers have the wrong size");
+    return BKS_OK;
+}
+
+bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error) {
+    *elf = (bks_elf){.file = file};
+    const bks_elf_header *header = &elf->header;
+    if (!bks_is_elf(file))
+        return bks_fail(error, BKS_ERROR_MALFORMED, "not an ELF file");
+    if (!bks_span_copy(file, 0, &elf->header, sizeof elf->header))
+        return bks_fail(error, BKS_ERROR_TRUNCATED, "the ELF header is cut short");
+    BKS_TRY(bks_elf_check_header(header, error));
+    count_tables(elf);
     if (elf->segment_count &&
         !table_fits(file, header->segments_offset, elf->segment_count, sizeof(bks_elf_segment)))
         return bks_fail(error, BKS_ERROR_TRUNCATED, "the file ends within its %zu program headers",

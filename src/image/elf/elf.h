@@ -15,6 +15,9 @@ typedef struct bks_elf {
 
 bool bks_is_elf(bks_span file);
 
+/* For a file that cannot be mapped: what bks_elf_parse() asks of a header that has the magic. */
+bks_status bks_elf_check_header(const bks_elf_header *header, bks_error *error);
+
 /* The segment table must be whole. A section table that lies outside `file`, as it does in a
  * loaded image or a cut core, counts as empty. */
 bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error);

@@ -1,0 +1,62 @@
+#include "cpu/arch.h"
+
+#include "dump/vmcoreinfo.h"
+
+static const kernel_arch *const known[] = {&x86_64_kernel, &aarch64_kernel};
+#define ONLY_KNOWN "only x86-64 and AArch64 are supported"
+
+bks_status arch_check_dump(const dump *from, bks_error *error) {
+    bool is_known = !from->elf_machine && !*from->uts_machine;
+    for (size_t i = 0; i < BKS_COUNT(known); i++)
+        is_known |= from->elf_machine == known[i]->tasks.cpu->elf_machine ||
+                    !strcmp(from->uts_machine, known[i]->uts_name);
+    if (is_known)
+        return BKS_OK;
+    if (*from->uts_machine)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "the dump is for %s; " ONLY_KNOWN,
+                        from->uts_machine);
+    const char *name = bks_elf_machine_name(from->elf_machine);
+    return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                    "the dump is for %s (ELF machine %u); " ONLY_KNOWN,
+                    name ? name : "an unknown CPU", from->elf_machine);
+}
+
+bks_status arch_choose(const char *vmcoreinfo, const kernel_arch **arch, bks_error *error) {
+    static const char *const others[][2] = {{"NUMBER(va_kernel_pa_offset)", "RISC-V"},
+                                            {"SYMBOL(lowcore_ptr)", "s390"},
+                                            {"SYMBOL(cur_cpu_spec)", "PowerPC"},
+                                            {"CONFIG_X86_PAE", "i386"},
+                                            {"CONFIG_ARM_LPAE", "32-bit Arm"}};
+    for (size_t i = 0; i < BKS_COUNT(known); i++)
+        if (vmcoreinfo_has(vmcoreinfo, known[i]->telltale)) {
+            *arch = known[i];
+            return BKS_OK;
+        }
+    const char *name = "another CPU, or is older than 4.14";
+    for (size_t i = 0; i < BKS_COUNT(others); i++)
+        if (vmcoreinfo_has(vmcoreinfo, others[i][0]))
+            name = others[i][1];
+    char release[UTS_NAME_SIZE];
+    vmcoreinfo_text(vmcoreinfo, "OSRELEASE", release, sizeof release);
+    return bks_fail(error, BKS_ERROR_UNSUPPORTED, "Linux %s is for %s; " ONLY_KNOWN, release, name);
+}
+
+void layout_pt_regs(const kernel_arch *arch, unsigned base, int32_t offset,
+                    bks_frame_layout *layout) {
+    layout->base = base;
+    layout->interrupted = true;
+    for (size_t word = 0; word < arch->tasks.pt_regs.count; word++) {
+        unsigned number = arch->tasks.pt_regs.numbers[word];
+        if (number == BKS_NO_SLOT)
+            continue;
+        layout->saved |= BKS_BIT(number);
+        layout->offsets[number] = offset + (int32_t)word * WORD;
+    }
+}
+
+void layout_frame_record(unsigned fp, unsigned return_register, bks_frame_layout *layout) {
+    layout->base = fp;
+    layout->sp_offset = 2 * WORD;
+    layout->saved = BKS_BIT(fp) | BKS_BIT(return_register);
+    layout->offsets[return_register] = WORD;
+}

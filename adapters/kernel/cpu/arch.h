@@ -1,0 +1,52 @@
+/* All that differs between the kernels of two CPUs. */
+#ifndef BKS_KERNEL_CPU_ARCH_H
+#define BKS_KERNEL_CPU_ARCH_H
+
+#include <backstair/unwind.h>
+
+#include "code/code.h"
+#include "tasks/tasks.h"
+
+/* A frame that no table covers. */
+typedef struct bare_frame {
+    const bks_cursor *cursor;
+    code_map *map;
+    const task *task; /* or NULL */
+    const code *code; /* or NULL */
+    uint64_t pc, sp, fp;
+    bool is_interrupted;
+} bare_frame;
+
+typedef struct kernel_arch {
+    const char *uts_name;
+    const char *telltale; /* a key of VMCOREINFO that no other CPU's kernel has */
+    bool may_have_tables; /* whose bounds only symbols can give */
+    memory_rules memory;
+    task_rules tasks;
+    /* Runs once the symbols and fields are known, and chooses how the image is unwound. */
+    bks_status (*prepare)(symbols *known, bks_module *image, bks_error *error);
+    /* Whether the struct pt_regs whose PC lies at `pc_slot` was saved in user mode. */
+    bool (*is_user_mode)(virtual_memory *space, uint64_t pc_slot);
+    /* What the kernel files a hooked return address under. */
+    uint64_t (*hook_key)(virtual_memory *space, const bks_return *frame);
+    bks_status (*describe_frame)(const bare_frame *frame, bks_frame_layout *layout);
+} kernel_arch;
+
+extern const kernel_arch x86_64_kernel, aarch64_kernel;
+
+/* Fails if the dump's header names a CPU that has no table. */
+bks_status arch_check_dump(const dump *from, bks_error *error);
+bks_status arch_choose(const char *vmcoreinfo, const kernel_arch **arch, bks_error *error);
+
+/* The rest is for the tables. */
+
+bks_status x86_64_describe_frame(const bare_frame *frame, bks_frame_layout *layout);
+
+/* Describes a frame whose caller is the struct pt_regs at `offset` from the register `base`. */
+void layout_pt_regs(const kernel_arch *arch, unsigned base, int32_t offset,
+                    bks_frame_layout *layout);
+
+/* Describes a frame whose frame pointer leads to the caller's, and then the return address. */
+void layout_frame_record(unsigned fp, unsigned return_register, bks_frame_layout *layout);
+
+#endif

@@ -1,0 +1,86 @@
+/* The kernel's virtual memory, over a dump's physical memory. */
+#ifndef BKS_KERNEL_MEMORY_MEMORY_H
+#define BKS_KERNEL_MEMORY_MEMORY_H
+
+#include "dump/dump.h"
+
+/* Where a raw image's bytes lay. */
+typedef struct ram_layout {
+    uint64_t base;     /* the physical address of the first */
+    uint64_t low_size; /* if not 0: how many come before those that lay from 4 GiB on */
+} ram_layout;
+
+#define FOUR_GIB BKS_BIT(32)
+
+/* Addresses that translate by subtraction, so that they survive the loss of the page tables. */
+typedef struct linear_map {
+    uint64_t start, end;
+    uint64_t offset; /* virtual less physical */
+} linear_map;
+
+typedef enum entry_kind { ENTRY_ABSENT, ENTRY_TABLE, ENTRY_PAGE } entry_kind;
+
+typedef struct paging {
+    uint64_t root; /* physical */
+    unsigned page_bits, address_bits;
+    uint64_t user_end;     /* no address from here on is user space's */
+    uint64_t address_mask; /* of an entry */
+    /* Level 0 is that of the smallest pages. */
+    entry_kind (*decode)(const struct paging *format, uint64_t entry, unsigned level,
+                         uint64_t *physical);
+} paging;
+
+typedef struct page_cache page_cache;
+
+typedef struct virtual_memory {
+    dump *dump;
+    ram_layout ram;
+    paging paging;
+    linear_map image, direct;
+    page_cache *cache;
+} virtual_memory;
+
+/* What finding a kernel needs to know of its CPU. */
+typedef struct memory_rules {
+    /* Sets `paging` and the offset of `image`. Returns false if VMCOREINFO makes no sense. */
+    bool (*read_paging)(const char *vmcoreinfo, virtual_memory *space);
+    /* Gives the ways, from 0 on, in which a raw image could hold the address `physical`. */
+    bool (*guess_ram)(uint64_t attempt, uint64_t physical, uint64_t size, ram_layout *ram);
+} memory_rules;
+
+bks_status memory_init(virtual_memory *space, dump *from);
+void memory_deinit(virtual_memory *space);
+
+/* Sets the fields for the kernel that `vmcoreinfo` describes. Returns false if that kernel is not
+ * in the dump. `low_ram_size` is for a raw image, and 0 if unknown. */
+bool memory_locate(virtual_memory *space, const memory_rules *rules, const char *vmcoreinfo,
+                   uint64_t low_ram_size);
+
+/* Call this after changing a field, or when the guest has run. */
+void memory_forget(virtual_memory *space);
+
+/* These give BKS_ERROR_UNMAPPED or BKS_ERROR_NOT_IN_DUMP. */
+bks_status memory_walk_tables(virtual_memory *space, uint64_t address, uint64_t *physical);
+bks_status memory_read(virtual_memory *space, uint64_t address, void *buffer, size_t length);
+
+/* A number of at most 8 bytes, or 0 if it cannot be read. */
+uint64_t memory_peek(virtual_memory *space, uint64_t address, size_t size);
+
+/* Reads a string, cut to fit. It may end just before a page that is missing. Empty on failure. */
+bks_status memory_text(virtual_memory *space, uint64_t address, char *text, size_t capacity);
+
+/* Reads a few bytes all along a range, so that a damaged size fails before it costs memory. */
+bks_status memory_sample(virtual_memory *space, uint64_t address, size_t length);
+
+/* A copy for free(), with one more byte that is zero. */
+bks_status memory_copy(virtual_memory *space, uint64_t address, size_t length, void **copy);
+
+static inline bks_status read_word(virtual_memory *space, uint64_t address, uint64_t *value) {
+    return memory_read(space, address, value, sizeof *value);
+}
+
+static inline bool is_user_address(const virtual_memory *space, uint64_t address) {
+    return address < space->paging.user_end;
+}
+
+#endif

@@ -1,0 +1,39 @@
+#include "symbols/types.h"
+
+typedef struct field_line {
+    size_t place; /* in `fields` */
+    const char *type, *path;
+} field_line;
+
+#define LINE(name, type, path) {offsetof(fields, name), #type, path},
+static const field_line lines[] = {EACH_FIELD(LINE, LINE)};
+_Static_assert(BKS_COUNT(lines) <= MAX_FIELD_LINES, "struct_index is too small");
+
+void struct_index_offer(struct_index *index, const char *name, uint64_t type) {
+    for (size_t i = 0; i < BKS_COUNT(lines); i++)
+        if (name[0] == lines[i].type[0] && !index->types[i] && !strcmp(name, lines[i].type))
+            index->types[i] = type;
+}
+
+static field follow_path(const type_source *source, uint64_t type, const char *path) {
+    uint64_t offset = 0;
+    while (type && *path) {
+        char name[32] = {0};
+        size_t length = strcspn(path, ".");
+        memcpy(name, path, bks_min(length, sizeof name - 1));
+        type = source->member(source->self, type, name, &offset);
+        path += length + (path[length] == '.');
+    }
+    uint64_t size = type ? source->size(source->self, type) : 0;
+    return offset > UINT32_MAX || size > UINT32_MAX ? (field){0, 0}
+                                                    : (field){(uint32_t)offset, (uint32_t)size};
+}
+
+void fields_resolve(const struct_index *index, const type_source *source, fields *found) {
+    *found = (fields){0};
+    for (size_t i = 0; i < BKS_COUNT(lines); i++) {
+        field *place = (field *)((char *)found + lines[i].place);
+        if (!place->size)
+            *place = follow_path(source, index->types[i], lines[i].path);
+    }
+}

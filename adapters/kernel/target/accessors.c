@@ -1,0 +1,122 @@
+/* A kernel as a target. */
+#include "target/kernel.h"
+
+static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
+    return memory_read(&((kernel *)context)->memory, address, buffer, length);
+}
+
+static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
+    code_map *map = &((kernel *)context)->code;
+    code *unit = code_at(map, pc);
+    return unit ? code_describe(map, unit, pc, module) : BKS_ERROR_NOT_FOUND;
+}
+
+static bks_status module_at(void *context, size_t index, bks_module *module) {
+    code_map *map = &((kernel *)context)->code;
+    code *unit = code_unit(map, index);
+    return unit ? code_describe(map, unit, unit->module.start, module) : BKS_END;
+}
+
+static bks_status thread_at(void *context, size_t index, bks_thread *thread) {
+    kernel *self = context;
+    if (index >= BKS_ITEM_COUNT(self->listed, task *))
+        return BKS_END;
+    task_describe(&self->tasks, BKS_ITEMS(self->listed, task *)[index], thread);
+    return BKS_OK;
+}
+
+static const char *warning_at(void *context, size_t index) {
+    return bks_warning_at(&((kernel *)context)->warnings, index);
+}
+
+static bks_status stack_bounds(void *context, uint64_t thread, uint64_t sp, uint64_t *low,
+                               uint64_t *high) {
+    const kernel *self = context;
+    const task *owner = task_at(&self->tasks, thread);
+    if (!owner || !is_on_stack(&self->tasks, owner, sp))
+        return BKS_ERROR_NOT_FOUND;
+    *low = owner->stack;
+    *high = owner->stack + self->symbols.stack_size;
+    return BKS_OK;
+}
+
+/* The PC alone does not tell, since the kernel may have called through a null pointer. */
+static bool is_user_frame(kernel *self, const bks_return *frame) {
+    if (!frame->interrupted || !is_user_address(&self->memory, frame->pc))
+        return false;
+    if (!frame->slot)
+        return is_user_address(&self->memory, frame->sp);
+    return self->arch->is_user_mode(&self->memory, frame->slot);
+}
+
+static bks_status fix_return(void *context, bks_return *frame) {
+    kernel *self = context;
+    if (is_user_frame(self, frame))
+        return BKS_END;
+    if (!is_return_hook(&self->symbols, frame->pc))
+        return BKS_OK;
+    return find_hooked_return(&self->symbols, frame->thread,
+                              self->arch->hook_key(&self->memory, frame), &frame->pc);
+}
+
+static bks_status describe_frame(void *context, uint64_t thread, const bks_cursor *cursor,
+                                 bks_frame_layout *layout) {
+    kernel *self = context;
+    bare_frame frame = {.cursor = cursor,
+                        .map = &self->code,
+                        .task = task_at(&self->tasks, thread),
+                        .pc = bks_cursor_pc(cursor),
+                        .sp = bks_cursor_sp(cursor),
+                        .is_interrupted = !bks_cursor_at_return_address(cursor)};
+    if (frame.is_interrupted && bks_cursor_method(cursor) == BKS_METHOD_CONTEXT &&
+        is_user_address(&self->memory, frame.pc) && is_user_address(&self->memory, frame.sp)) {
+        /* The CPU was in user mode. As its own caller, this frame ends the walk as usual. */
+        layout->base = self->arch->tasks.cpu->sp;
+        layout->kept = BKS_BIT(self->arch->tasks.cpu->pc);
+        layout->interrupted = true;
+        return BKS_OK;
+    }
+    frame.code = code_at(&self->code, frame.pc - !frame.is_interrupted);
+    if (bks_cursor_get(cursor, BKS_REGISTER_FP, &frame.fp) != BKS_OK)
+        return BKS_ERROR_NOT_FOUND;
+    return self->arch->describe_frame(&frame, layout);
+}
+
+static bks_status find_symbol(void *context, uint64_t address, const char **name, uint64_t *start) {
+    return code_find_function(&((kernel *)context)->code, address, name, start);
+}
+
+static bks_status refresh(void *context, bks_error *error) {
+    kernel *self = context;
+    if (self->memory.dump->is_raw)
+        self->tasks.cpus.size = 0;
+    return kernel_reload(self, error);
+}
+
+static void destroy(void *context) {
+    dump *from = ((kernel *)context)->memory.dump;
+    kernel_destroy(context);
+    dump_close(from);
+}
+
+bks_status kernel_make_target(kernel *self, bks_target **target, bks_error *error) {
+    const bks_accessors accessors = {.size = sizeof accessors,
+                                     .kind = "kernel",
+                                     .arch = self->arch->tasks.cpu->arch,
+                                     .pointer_auth_mask = UINT64_MAX
+                                                          << self->memory.paging.address_bits,
+                                     .read = read_memory,
+                                     .find_module = find_module,
+                                     .module_at = module_at,
+                                     .thread_at = thread_at,
+                                     .warning_at = warning_at,
+                                     .stack_bounds = stack_bounds,
+                                     .fix_return = fix_return,
+                                     .describe_frame = describe_frame,
+                                     .find_symbol = find_symbol,
+                                     .refresh = refresh,
+                                     .destroy = destroy};
+    BKS_TRY(bks_target_create(&accessors, self, target, error));
+    threads_find_panicked(self, *target);
+    return BKS_OK;
+}

@@ -1,0 +1,81 @@
+#include "target/kernel.h"
+
+/* Reads all that does not change while the kernel runs. */
+static bks_status load_lasting(kernel *self, dump *from, bks_error *error) {
+    BKS_TRY(arch_choose(self->vmcoreinfo, &self->arch, error));
+    if (memory_init(&self->memory, from) != BKS_OK)
+        return bks_fail_no_memory(error);
+    if (!memory_locate(&self->memory, &self->arch->memory, self->vmcoreinfo,
+                       self->options.low_ram_size))
+        return BKS_END;
+    if (from->is_cut)
+        bks_warn(&self->warnings, "the file ends early; was it cut short? Some memory is missing");
+    self->symbols = (symbols){.memory = &self->memory,
+                              .warnings = &self->warnings,
+                              .vmcoreinfo = self->vmcoreinfo,
+                              .may_survey = !self->arch->may_have_tables};
+    BKS_TRY(symbols_load(&self->symbols, &self->options, error));
+    code_init(&self->code, &self->symbols);
+    BKS_TRY(self->arch->prepare(&self->symbols, &self->code.image.module, error));
+    self->lasting_warnings = bks_warnings_count(&self->warnings);
+    self->tasks = (tasks){.memory = &self->memory,
+                          .symbols = &self->symbols,
+                          .warnings = &self->warnings,
+                          .rules = &self->arch->tasks};
+    return registers_load(&self->tasks, self->options.registers, error);
+}
+
+bks_status kernel_create(dump *from, char *vmcoreinfo, const bks_kernel_options *options,
+                         kernel **created, bks_error *error) {
+    kernel *self = calloc(1, sizeof *self);
+    if (!self) {
+        free(vmcoreinfo);
+        return bks_fail_no_memory(error);
+    }
+    self->vmcoreinfo = vmcoreinfo;
+    self->options = *options;
+    bks_status status = load_lasting(self, from, error);
+    if (status == BKS_OK)
+        status = kernel_reload(self, error);
+    if (status != BKS_OK) {
+        kernel_destroy(self);
+        return status;
+    }
+    *created = self;
+    return BKS_OK;
+}
+
+static void forget(kernel *self) {
+    bks_writer_deinit(&self->listed);
+    code_forget(&self->code);
+    bks_writer_deinit(&self->tasks.all);
+    bks_warnings_keep(&self->warnings, self->lasting_warnings);
+}
+
+bks_status kernel_reload(kernel *self, bks_error *error) {
+    forget(self);
+    memory_forget(&self->memory);
+    symbols_refresh(&self->symbols);
+    bks_status status = code_load(&self->code);
+    if (status == BKS_OK)
+        status = tasks_load(&self->tasks);
+    if (status == BKS_OK)
+        status = threads_list(self);
+    if (status == BKS_OK)
+        return BKS_OK;
+    forget(self);
+    return status == BKS_ERROR_LIMIT ? bks_fail(error, status, "the lists hold too many tasks")
+                                     : bks_fail_no_memory(error);
+}
+
+void kernel_destroy(kernel *self) {
+    if (!self)
+        return;
+    forget(self);
+    bks_writer_deinit(&self->tasks.cpus);
+    symbols_deinit(&self->symbols);
+    memory_deinit(&self->memory);
+    bks_warnings_deinit(&self->warnings);
+    free(self->vmcoreinfo);
+    free(self);
+}

@@ -1,0 +1,36 @@
+/* One kernel in a dump: the parts that the other folders define, put together. */
+#ifndef BKS_KERNEL_TARGET_KERNEL_H
+#define BKS_KERNEL_TARGET_KERNEL_H
+
+#include "cpu/arch.h"
+
+typedef struct kernel {
+    bks_kernel_options options;
+    char *vmcoreinfo;
+    const kernel_arch *arch;
+    bks_warnings warnings;
+    size_t lasting_warnings; /* the rest go with each refresh */
+    virtual_memory memory;
+    symbols symbols;
+    tasks tasks;
+    code_map code;
+    bks_writer listed;      /* const task *: the target's threads */
+    uint64_t panicked_task; /* where panic_cpu cannot be found */
+} kernel;
+
+/* Gives BKS_END if `vmcoreinfo`, which it takes over, is not that of a kernel in this dump. */
+bks_status kernel_create(dump *from, char *vmcoreinfo, const bks_kernel_options *options,
+                         kernel **created, bks_error *error);
+void kernel_destroy(kernel *self);
+/* Reads the tasks and the loaded code anew. */
+bks_status kernel_reload(kernel *self, bks_error *error);
+
+/* On success the target owns the kernel and its dump. */
+bks_status kernel_make_target(kernel *self, bks_target **target, bks_error *error);
+
+/* Fills in `listed`, once the tasks and the code are loaded. */
+bks_status threads_list(kernel *self);
+/* Where panic_cpu cannot be found, looks for panic() on the running tasks' stacks. */
+void threads_find_panicked(kernel *self, bks_target *target);
+
+#endif
