@@ -6,7 +6,8 @@ unset(BKS_LLVM_RELEASES CACHE)
 
 bks_host_sources(sources)
 add_library(backstair_llvm_link OBJECT ${sources})
-target_include_directories(backstair_llvm_link PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(backstair_llvm_link PRIVATE .)
+target_link_libraries(backstair_llvm_link PRIVATE backstair_private)
 set_target_properties(backstair_llvm_link PROPERTIES C_VISIBILITY_PRESET hidden)
 bks_set_warnings(backstair_llvm_link)
 

@@ -68,8 +68,8 @@ function(bks_llvm_add_adapter name config)
     set(home ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
     file(GLOB sources CONFIGURE_DEPENDS ${home}/engine/*.cpp)
     add_library(${name}_engine OBJECT ${sources})
-    target_include_directories(${name}_engine PRIVATE ${home} ${PROJECT_SOURCE_DIR}/include)
-    target_link_libraries(${name}_engine PRIVATE ${name}_headers)
+    target_include_directories(${name}_engine PRIVATE ${home})
+    target_link_libraries(${name}_engine PRIVATE ${name}_headers backstair_private)
     # LLVM's headers are nearly all of the compile time, so the files are compiled as one.
     set_target_properties(${name}_engine PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET hidden
                           VISIBILITY_INLINES_HIDDEN ON)
@@ -86,7 +86,8 @@ function(bks_llvm_add_adapter name config)
     add_library(${name} SHARED $<TARGET_OBJECTS:${name}_engine>
                 $<TARGET_OBJECTS:backstair_llvm_link>)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
-    target_link_libraries(${name} PUBLIC backstair::backstair ${libraries} ${name}_headers)
+    target_link_libraries(${name} PUBLIC backstair::backstair ${libraries} ${name}_headers
+                          PRIVATE backstair_private)
     if(BKS_HOST_OS STREQUAL "linux")
         # The C++ library's templates are exported whatever the default visibility.
         target_link_options(${name} PRIVATE LINKER:--version-script=${home}/exports.map)

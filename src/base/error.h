@@ -8,6 +8,8 @@
 
 #include "base/compiler.h"
 
+BKS_BEGIN_DECLS
+
 /* Returns from the enclosing function unless `call` gives BKS_OK. */
 #define BKS_TRY(call)                                                                              \
     do {                                                                                           \
@@ -51,4 +53,5 @@ bks_status bks_fail_errno(bks_error *error, int number, const char *format, ...)
 /* Puts "context: " before the message of a failure that is being passed on. */
 void bks_error_prefix(bks_error *error, const char *format, ...) BKS_PRINTF(2, 3);
 
+BKS_END_DECLS
 #endif

@@ -15,6 +15,7 @@ def build_shim(folder):
     libraries = harness.run(harness.tool(f"llvm-config-{NEWEST}"), "--libdir").stdout.strip()
     harness.run(harness.tool("winegcc"), "-m64", "-shared", PROGRAMS.parent / "wine/shim.spec",
                 harness.built("libllvm_shim.a"), harness.built("libbackstair-llvm.a"),
+                harness.built("libbackstair_private.a"),
                 f"-L{libraries}", f"-lLLVM-{NEWEST}", "-lstdc++", "-o", "shim.dll", cwd=folder)
     return (folder / "shim.dll.so").rename(folder / "shim.dll")
 

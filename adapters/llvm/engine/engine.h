@@ -6,7 +6,7 @@
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Config/llvm-config.h>
 
-#include "fail.h"
+#include "base/error.h"
 #include "link.h"
 
 namespace backstair {

@@ -54,8 +54,8 @@ bks_status bks_llvm_create_mcjit(bks_jit *jit, LLVMModuleRef module,
     LLVMInitializeMCJITCompilerOptions(&ours, sizeof ours);
     if (options)
         ours = *options;
-    bks_status status = ours.MCJMM ? bks_llvm_fail(error, BKS_ERROR_ARGUMENT,
-                                                   "the options name a memory manager already")
+    bks_status status = ours.MCJMM ? bks_fail(error, BKS_ERROR_ARGUMENT,
+                                              "the options name a memory manager already")
                                    : backstair::choose_jit(jit, error);
     if (status != BKS_OK) {
         LLVMDisposeModule(module);
@@ -66,7 +66,7 @@ bks_status bks_llvm_create_mcjit(bks_jit *jit, LLVMModuleRef module,
     ours.MCJMM = llvm::wrap(static_cast<llvm::RTDyldMemoryManager *>(memory));
     char *message = nullptr;
     if (LLVMCreateMCJITCompilerForModule(engine, module, &ours, sizeof ours, &message)) {
-        status = bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED, message);
+        status = bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s", message);
         LLVMDisposeMessage(message);
         return status;
     }

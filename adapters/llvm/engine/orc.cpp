@@ -49,7 +49,7 @@ llvm::orc::JITTargetMachineBuilder *machine_of(llvm::orc::LLJITBuilder &builder,
         return &*machine;
     auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
     if (!host) {
-        bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED, toString(host.takeError()).c_str());
+        bks_error_set(error, BKS_ERROR_UNSUPPORTED, "%s", toString(host.takeError()).c_str());
         return nullptr;
     }
     machine = std::move(*host);
@@ -63,13 +63,13 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
                                  bks_llvm_linker linker, bks_error *error) {
     using namespace backstair;
     if (!handle)
-        return bks_llvm_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
     if (linker != BKS_LLVM_JITLINK && linker != BKS_LLVM_RUNTIME_DYLD)
-        return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED, "unknown linker");
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown linker");
     auto &builder = *reinterpret_cast<llvm::orc::LLJITBuilder *>(handle);
     if (builder.CreateObjectLinkingLayer)
-        return bks_llvm_fail(error, BKS_ERROR_ARGUMENT,
-                             "the builder has an object linking layer already");
+        return bks_fail(error, BKS_ERROR_ARGUMENT,
+                        "the builder has an object linking layer already");
     auto *machine = machine_of(builder, error);
     const bks_status status = machine ? choose_jit(jit, error) : BKS_ERROR_UNSUPPORTED;
     if (status != BKS_OK)
@@ -79,8 +79,8 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
     const bool arm = machine->getTargetTriple().isAArch64();
     if (linker == BKS_LLVM_JITLINK) {
         if (coff)
-            return bks_llvm_fail(error, BKS_ERROR_UNSUPPORTED,
-                                 "JITLink is not supported for COFF: use BKS_LLVM_RUNTIME_DYLD");
+            return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                            "JITLink is not supported for COFF: use BKS_LLVM_RUNTIME_DYLD");
         /* LLJIT chooses these for JITLink only when it makes the layer itself. */
         machine->setRelocationModel(llvm::Reloc::PIC_);
         if (!machine->getCodeModel())

@@ -82,8 +82,8 @@ bks_status DyldMemory::commit(Object &object) {
     if (object.error.status != BKS_OK || object.pieces.empty())
         return object.error.status;
     if (!object.link.object.size)
-        return bks_llvm_fail(&object.error, BKS_ERROR_ARGUMENT,
-                             "the linking layer's NotifyLoaded callback was replaced");
+        return bks_fail(&object.error, BKS_ERROR_ARGUMENT,
+                        "the linking layer's NotifyLoaded callback was replaced");
     for (size_t i = 0; i < object.pieces.size(); i++)
         memcpy(object.pieces[i].write, object.scratch[i].start, object.pieces[i].size);
     object.link.pieces = object.pieces.data();

@@ -4,34 +4,22 @@
 
 #include <backstair/frame.h>
 
-#include "fail.h"
+#include "base/array.h"
+#include "base/error.h"
+#include "base/scratch.h"
 #include "link.h"
-
-typedef struct bks_llvm_list {
-    void *items;
-    size_t count, capacity;
-} bks_llvm_list;
 
 /* Running out of memory is remembered, and reported once at the end. */
 typedef struct bks_llvm_draft {
     const bks_llvm_link *link;
     bks_description description;
-    bks_llvm_list functions, lines;
-    bks_llvm_list allocations;
-    bks_frame *leaf; /* made on first use */
-    bool out_of_memory;
+    bks_writer functions, lines; /* bks_function and bks_line */
+    bks_scratch scratch;         /* all else that the description points to */
+    bks_frame *leaf;             /* made on first use */
 } bks_llvm_draft;
 
-/* Zeroed memory that lasts as long as the draft, or NULL. */
-void *bks_llvm_allocate(bks_llvm_draft *draft, size_t size);
-
-/* A copy that lasts as long as the draft, with a zero byte after it, or NULL. */
-void *bks_llvm_keep(bks_llvm_draft *draft, const void *data, size_t size);
-
-/* Room for one more item, or NULL. */
-void *bks_llvm_append(bks_llvm_draft *draft, bks_llvm_list *list, size_t item_size);
-
-void bks_llvm_draft_deinit(bks_llvm_draft *draft);
+/* A copy of the object that may be changed, with a zero byte after it. NULL if memory runs out. */
+uint8_t *bks_llvm_copy_object(bks_llvm_draft *draft);
 
 /* The piece at which each of the object's `count` sections starts, with NULL for those that were
  * not loaded. The array lasts as long as the draft. */
@@ -45,14 +33,8 @@ uint32_t bks_llvm_code_offset(const bks_llvm_draft *draft, uint64_t address);
 void bks_llvm_add_function(bks_llvm_draft *draft, const char *name, uint64_t address, uint64_t size,
                            const bks_frame *frame);
 
-/* By offset. Of two that start together, the longer comes first. */
-void bks_llvm_sort_functions(bks_llvm_draft *draft);
-
-static inline int bks_llvm_compare(uint32_t a, uint32_t b) { return (a > b) - (a < b); }
-
-static inline bool bks_llvm_fits(uint64_t offset, uint64_t size, uint64_t limit) {
-    return offset <= limit && size <= limit - offset;
-}
+/* By offset. Of two that start together, the longer comes first. Returns their number. */
+size_t bks_llvm_sort_functions(bks_llvm_draft *draft);
 
 /* Adds what the host's object format has to say. Each host has its own. */
 bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error);

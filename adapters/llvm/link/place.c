@@ -1,5 +1,6 @@
 /* Laying an object's pieces out in a region's three blocks. */
-#include "fail.h"
+#include "base/arithmetic.h"
+#include "base/error.h"
 #include "link.h"
 
 enum { CODE_BLOCK, RODATA_BLOCK, DATA_BLOCK, BLOCK_COUNT };
@@ -23,8 +24,7 @@ static bool measure(bks_llvm_piece *pieces, size_t count, size_t sizes[BLOCK_COU
                 return false;
             piece->address = (sizes[block] + alignment - 1) / alignment * alignment;
             sizes[block] = (size_t)piece->address + piece->size;
-            if (alignment > alignments[block])
-                alignments[block] = alignment;
+            alignments[block] = bks_max(alignments[block], alignment);
         }
     }
     return true;
@@ -35,13 +35,11 @@ bks_status bks_llvm_place(bks_jit *jit, bks_llvm_piece *pieces, size_t count, bk
     size_t sizes[BLOCK_COUNT] = {0};
     size_t alignments[BLOCK_COUNT] = {0};
     if (!measure(pieces, count, sizes, alignments))
-        return bks_llvm_fail(error, BKS_ERROR_LIMIT, "the object's sections are over 2 GiB");
+        return bks_fail(error, BKS_ERROR_LIMIT, "the object's sections are over 2 GiB");
     const bks_layout layout = {sizes[CODE_BLOCK],   alignments[CODE_BLOCK],
                                sizes[RODATA_BLOCK], alignments[RODATA_BLOCK],
                                sizes[DATA_BLOCK],   alignments[DATA_BLOCK]};
-    bks_status status = bks_jit_reserve(jit, &layout, region, error);
-    if (status != BKS_OK)
-        return status;
+    BKS_TRY(bks_jit_reserve(jit, &layout, region, error));
     const bks_block *blocks[BLOCK_COUNT] = {&region->code, &region->rodata, &region->data};
     for (bks_llvm_piece *piece = pieces; piece < pieces + count; piece++) {
         const bks_block *block = blocks[block_of(piece->role)];

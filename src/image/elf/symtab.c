@@ -44,6 +44,7 @@ bool bks_symtab_at(const bks_symtab *table, size_t index, bks_symtab_entry *entr
     uint32_t home = symbol.section < BKS_SHN_LORESERVE ? symbol.section : BKS_SHN_UNDEF;
     if (symbol.section == BKS_SHN_XINDEX)
         (void)bks_span_copy(table->wide_indexes, index * sizeof home, &home, sizeof home);
+    entry->section_index = home;
     if (home != BKS_SHN_UNDEF && bks_elf_section_at(table->elf, home, &entry->section) &&
         table->elf->header.type == BKS_ET_REL)
         entry->address += entry->section.address;

@@ -15,6 +15,7 @@ typedef struct bks_symtab_entry {
     uint64_t address; /* in a relocatable object, counted from its section's sh_addr */
     uint64_t size;
     uint8_t type, binding;
+    uint32_t section_index;  /* as the file has it, so it may be out of range */
     bks_elf_section section; /* zeros if it is undefined or absolute */
 } bks_symtab_entry;
 
