@@ -1,5 +1,6 @@
 bks_unit_test(test_orc test_orc.c)
 bks_unit_test(test_fde_search test_fde_search.c)
+bks_unit_test(test_stackmap_parse test_stackmap.c)
 bks_unit_test(test_win64 test_win64.c)
 if(NOT BKS_HOST_OS STREQUAL "linux")
     return()

@@ -1,4 +1,8 @@
 bks_unit_test(test_regions test_regions.c)
+bks_unit_test(test_sites test_sites.c)
+if(TARGET test_sites)
+    target_link_libraries(test_sites PRIVATE test_faults)
+endif()
 if(BKS_HOST_CPU STREQUAL "x86_64")
     bks_test_program(stackmap_patching patching.c)
     # UBSan looks for a signature before a function, where generated code may have no memory.

@@ -1,7 +1,4 @@
-bks_unit_test(test_stackmap_parse test_parse.c)
-if(TARGET test_stackmap_parse)
-    target_link_libraries(test_stackmap_parse PRIVATE test_faults)
-endif()
+bks_unit_test(test_root_scan test_scan.c)
 if(NOT WIN32)
     bks_test_program(stackmap_mutate mutate.c)
     bks_test_program(stackmap_loader loader.c)
