@@ -6,17 +6,18 @@
 enum { LONGEST_WARNING = 1024 };
 
 void bks_warn(bks_warnings *warnings, const char *format, ...) {
-    char text[LONGEST_WARNING] = "further warnings are left out";
     size_t count = bks_warnings_count(warnings);
-    if (count < BKS_MAX_WARNINGS) {
-        va_list arguments;
-        va_start(arguments, format);
-        (void)vsnprintf(text, sizeof text, format, arguments);
-        va_end(arguments);
-    }
+    if (count > BKS_MAX_WARNINGS)
+        return;
+    char formatted[LONGEST_WARNING];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(formatted, sizeof formatted, format, arguments);
+    va_end(arguments);
     for (size_t i = 0; i < count; i++)
-        if (!strcmp(bks_warning_at(warnings, i), text))
+        if (!strcmp(bks_warning_at(warnings, i), formatted))
             return;
+    const char *text = count < BKS_MAX_WARNINGS ? formatted : "further warnings are left out";
     char *copy = malloc(strlen(text) + 1);
     if (copy && BKS_APPEND(warnings->texts, copy)) {
         memcpy(copy, text, strlen(text) + 1);

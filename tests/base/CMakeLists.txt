@@ -1,0 +1,6 @@
+bks_unit_test(test_arrays test_arrays.c)
+bks_unit_test(test_warnings test_warnings.c)
+if(TARGET test_arrays)
+    target_link_libraries(test_arrays PRIVATE test_faults)
+    target_link_libraries(test_warnings PRIVATE test_faults)
+endif()
