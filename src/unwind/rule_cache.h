@@ -57,9 +57,11 @@ typedef struct bks_stamps {
 
 extern _Atomic(const bks_cache_table *) bks_cache_in_use BKS_HIDDEN;
 
-/* It keeps the low 44 bits of `identity`. */
+/* It keeps the low 44 bits of `identity`. The owner is mixed into those too, since a torn entry
+ * whose two rules differ in their top bits alone changes nothing but the stamp's owner. */
 static inline uint64_t bks_make_stamp(uint64_t owner, uint64_t identity) {
-    return owner << BKS_OWNER_SHIFT | (identity << BKS_TAG_BITS) % BKS_BIT(BKS_OWNER_SHIFT);
+    return owner << BKS_OWNER_SHIFT |
+           ((identity ^ owner) << BKS_TAG_BITS) % BKS_BIT(BKS_OWNER_SHIFT);
 }
 
 static inline void bks_stamps_init(bks_stamps *stamps) {
