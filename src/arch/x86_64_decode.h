@@ -26,12 +26,10 @@ bool bks_x86_decode(bks_span code, bks_x86_instruction *instruction);
 
 bks_effect bks_x86_effect(const bks_x86_instruction *instruction);
 
-/* The slot of a register of the encoding. BKS_X86_NO_BASE gives BKS_NO_SLOT. */
+/* The slot of a register of the encoding. */
 static inline uint8_t bks_x86_slot(unsigned number) {
     static const uint8_t low[] = {BKS_X86_RAX, BKS_X86_RCX, BKS_X86_RDX, BKS_X86_RBX,
                                   BKS_X86_RSP, BKS_X86_RBP, BKS_X86_RSI, BKS_X86_RDI};
-    if (number >= BKS_X86_NO_BASE)
-        return BKS_NO_SLOT;
     return number < BKS_COUNT(low) ? low[number] : (uint8_t)number;
 }
 

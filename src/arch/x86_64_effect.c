@@ -36,8 +36,12 @@ enum { GROUP_1_ADD = 0, GROUP_1_SUBTRACT = 5, GROUP_1_COMPARE = 7 };
 enum { GROUP_5_CALL = 2, GROUP_5_JUMP = 4, GROUP_5_PUSH = 6 };
 enum { ENDBR64_REG = 7, ENDBR64_BASE = 2, WORD = 8, NONE = BKS_X86_NO_BASE };
 
+static uint8_t slot_of(unsigned number) {
+    return number == NONE ? BKS_NO_SLOT : bks_x86_slot(number);
+}
+
 static bks_effect on(bks_effect_kind kind, unsigned reg, unsigned other, int64_t offset) {
-    return (bks_effect){kind, 0, bks_x86_slot(reg), bks_x86_slot(other), offset};
+    return (bks_effect){kind, 0, slot_of(reg), slot_of(other), offset};
 }
 
 static bks_effect plain(bks_effect_kind kind) { return on(kind, NONE, NONE, 0); }
