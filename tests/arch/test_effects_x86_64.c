@@ -32,7 +32,7 @@ TEST(instructions_on_the_frame) {
     CHECK("pop %%rcx", POP, BKS_X86_RCX, NONE, 8);
     CHECK("pop %%bx", OVERWRITE, SP, RBX, 0);
     CHECK("mov %%rsp, %%rbp", SET, FP, SP, 0);
-    CHECK("%{load%} mov %%rsp, %%rbp", SET, FP, SP, 0);
+    CHECK(".byte 0x48, 0x8b, 0xec", SET, FP, SP, 0); /* the same, as Microsoft encodes it */
     CHECK("mov %%esp, %%ebp", OVERWRITE, FP, NONE, 0);
     CHECK("sub $0x1000, %%rsp", SET, SP, SP, -0x1000);
     CHECK("add $-128, %%rsp", SET, SP, SP, -128);
