@@ -1,5 +1,7 @@
 #include "image/elf/loaded.h"
 
+#include "image/elf/note.h"
+
 enum { MAX_DYNAMIC_ENTRIES = 4096 };
 
 const bks_elf_segment *bks_loaded_segment(const bks_loaded_elf *image, uint32_t type) {
@@ -67,4 +69,40 @@ bool bks_loaded_symbols(const bks_loaded_elf *image, bks_dynamic_symbols *table)
                                    .names = dynamic_address(image, BKS_DT_STRTAB),
                                    .names_size = bks_loaded_dynamic_value(image, BKS_DT_STRSZ)};
     return table->symbols && table->count && table->names && table->names_size;
+}
+
+static bks_status load(void *context, uint64_t address, void *buffer, size_t length) {
+    (void)context;
+    memcpy(buffer, bks_pointer(address), length);
+    return BKS_OK;
+}
+
+const bks_memory bks_direct_memory = {.read = load};
+
+bool bks_loaded_here(uint64_t start, uint64_t bias, bks_loaded_elf *image) {
+    const bks_elf_header *header = bks_pointer(start);
+    if (memcmp(header->magic, BKS_ELF_MAGIC, sizeof header->magic) != 0)
+        return false;
+    *image = (bks_loaded_elf){&bks_direct_memory, bias,
+                              bks_pointer(start + header->segments_offset), header->segment_count};
+    return true;
+}
+
+bks_section bks_loaded_rest(const bks_loaded_elf *image, uint64_t address) {
+    const bks_elf_segment *segment = bks_loaded_segment_of(image, address);
+    if (!segment || !(segment->flags & BKS_PF_R))
+        return (bks_section){0};
+    uint64_t end = image->bias + segment->address + segment->memory_size;
+    return (bks_section){address, end - address, bks_pointer(address)};
+}
+
+bks_span bks_loaded_build_id(const bks_loaded_elf *image) {
+    bks_span id = {NULL, 0};
+    for (size_t i = 0; i < image->segment_count && !id.size; i++) {
+        const bks_elf_segment *segment = &image->segments[i];
+        bks_span notes = {bks_pointer(image->bias + segment->address), segment->file_size};
+        if (segment->type == BKS_PT_NOTE)
+            (void)bks_elf_find_note(notes, segment->alignment, "GNU", BKS_NT_GNU_BUILD_ID, &id);
+    }
+    return id;
 }

@@ -3,37 +3,10 @@
 
 #include "base/atomic.h"
 #include "format/dwarf/cfi.h"
-#include "image/elf/note.h"
 #include "os/linux/loader.h"
 #include "os/self.h"
 
 #define MIXER UINT64_C(0xbf58476d1ce4e5b9)
-
-static bks_section loaded(uint64_t address, uint64_t size) {
-    return (bks_section){address, size, bks_pointer(address)};
-}
-
-/* From `address` to the end of its segment: all that can be loaded from without a fault. */
-static bks_section rest_of_segment(const bks_loaded_image *image, uint64_t address) {
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const bks_elf_segment *segment = &image->segments[i];
-        uint64_t into = address - image->bias - segment->address;
-        if (segment->type == PT_LOAD && (segment->flags & PF_R) && into < segment->memory_size)
-            return loaded(address, segment->memory_size - into);
-    }
-    return (bks_section){0};
-}
-
-static bks_span build_id_of(const bks_loaded_image *image) {
-    bks_span id = {NULL, 0};
-    for (size_t i = 0; i < image->segment_count && !id.size; i++) {
-        const bks_elf_segment *segment = &image->segments[i];
-        bks_span notes = {bks_pointer(image->bias + segment->address), segment->file_size};
-        if (segment->type == PT_NOTE)
-            (void)bks_elf_find_note(notes, segment->alignment, "GNU", BKS_NT_GNU_BUILD_ID, &id);
-    }
-    return id;
-}
 
 static void find_eh_frame(const bks_loaded_image *image, bks_module *module) {
     const bks_section *header = &module->sections[BKS_SECTION_EH_FRAME_HDR];
@@ -42,31 +15,32 @@ static void find_eh_frame(const bks_loaded_image *image, bks_module *module) {
     uint64_t size;
     bks_fault ignored;
     if (header->size && bks_cfi_header_target(header, NULL, &address, &ignored) == BKS_OK) {
-        *frames = rest_of_segment(image, address);
+        *frames = bks_loaded_rest(&image->elf, address);
     } else if (!header->size && !image->name && bks_executable_eh_frame(&address, &size)) {
-        *frames = rest_of_segment(image, image->bias + address);
+        *frames = bks_loaded_rest(&image->elf, image->elf.bias + address);
         frames->size = bks_min(frames->size, size);
     }
 }
 
 static void describe(const bks_loaded_image *image, bks_module *module) {
     module->start = UINT64_MAX;
-    module->base = image->bias;
+    module->base = image->elf.bias;
     module->name = image->name ? image->name : bks_executable_name();
     module->path = !image->name               ? BKS_OWN_EXECUTABLE
                    : strchr(image->name, '/') ? image->name
                                               : NULL;
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const bks_elf_segment *segment = &image->segments[i];
-        uint64_t address = image->bias + segment->address;
+    for (size_t i = 0; i < image->elf.segment_count; i++) {
+        const bks_elf_segment *segment = &image->elf.segments[i];
+        uint64_t address = image->elf.bias + segment->address;
         if (segment->type == PT_LOAD) {
             module->start = bks_min(module->start, address);
             module->end = bks_max(module->end, address + segment->memory_size);
         } else if (segment->type == PT_GNU_EH_FRAME) {
-            module->sections[BKS_SECTION_EH_FRAME_HDR] = loaded(address, segment->memory_size);
+            module->sections[BKS_SECTION_EH_FRAME_HDR] =
+                (bks_section){address, segment->memory_size, bks_pointer(address)};
         }
     }
-    bks_span id = build_id_of(image);
+    bks_span id = bks_loaded_build_id(&image->elf);
     module->build_id = id.data;
     module->build_id_size = (uint32_t)id.size;
     find_eh_frame(image, module);
@@ -108,12 +82,12 @@ BKS_NOINLINE static bool find_identity(uint64_t pc, uint64_t *identity) {
     if (!bks_loader_find(pc, &image))
         return false;
     *identity = 0;
-    uint64_t page = bks_align_down(bks_address(image.segments), BKS_SMALLEST_PAGE);
+    uint64_t page = bks_align_down(bks_address(image.elf.segments), BKS_SMALLEST_PAGE);
     const uint8_t *id = image.link_map ? remembered_id(page) : NULL;
     if (!id) {
         if (bks_loader_never_unloads(&image))
             return true;
-        bks_span found = build_id_of(&image);
+        bks_span found = bks_loaded_build_id(&image.elf);
         if (found.size < sizeof(uint64_t))
             return false;
         id = found.data;
@@ -143,9 +117,10 @@ static int take_nth(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
     if (s->left--)
         return 0;
-    const bks_loaded_image image = {*info->dlpi_name ? info->dlpi_name : NULL, info->dlpi_addr,
-                                    (const bks_elf_segment *)info->dlpi_phdr, info->dlpi_phnum,
-                                    NULL};
+    const bks_loaded_image image = {.name = *info->dlpi_name ? info->dlpi_name : NULL,
+                                    .elf = {&bks_direct_memory, info->dlpi_addr,
+                                            (const bks_elf_segment *)info->dlpi_phdr,
+                                            info->dlpi_phnum}};
     describe(&image, s->module);
     return 1;
 }

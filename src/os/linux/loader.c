@@ -20,11 +20,7 @@ static uint64_t auxiliary(unsigned long type) {
 }
 
 static bool holds(const bks_loaded_image *image, uint64_t address) {
-    for (size_t i = 0; i < image->segment_count; i++)
-        if (image->segments[i].type == PT_LOAD &&
-            address - image->bias - image->segments[i].address < image->segments[i].memory_size)
-            return true;
-    return false;
+    return bks_loaded_segment_of(&image->elf, address);
 }
 
 /* The linker defines it if our own image maps its ELF header. */
@@ -32,46 +28,36 @@ extern const bks_elf_header __ehdr_start __attribute__((weak, visibility("hidden
 
 static void describe_executable(bks_loaded_image *image) {
     uint64_t table = auxiliary(AT_PHDR);
+    bks_loaded_elf *elf = &image->elf;
     *image =
-        (bks_loaded_image){.segments = bks_pointer(table), .segment_count = auxiliary(AT_PHNUM)};
-    for (const bks_elf_segment *s = image->segments; s < image->segments + image->segment_count;
-         s++) {
+        (bks_loaded_image){.elf = {&bks_direct_memory, 0, bks_pointer(table), auxiliary(AT_PHNUM)}};
+    for (const bks_elf_segment *s = elf->segments; s < elf->segments + elf->segment_count; s++) {
         if (s->type == PT_PHDR) {
-            image->bias = table - s->address;
+            elf->bias = table - s->address;
             return;
         }
         /* A static program may lack PT_PHDR, but then we are part of it. */
         if (s->type == PT_LOAD && !s->offset && &__ehdr_start &&
             bks_address(&__ehdr_start) + __ehdr_start.segments_offset == table)
-            image->bias = bks_address(&__ehdr_start) - s->address;
+            elf->bias = bks_address(&__ehdr_start) - s->address;
     }
 }
 
 /* The first page of a library holds its ELF header and, from any linker, its program headers. */
 static bool describe_library(uint64_t start, uint64_t bias, const char *name, const void *link_map,
                              bks_loaded_image *image) {
-    const bks_elf_header *header = bks_pointer(start);
-    if (memcmp(header->magic, BKS_ELF_MAGIC, sizeof header->magic) != 0)
+    *image = (bks_loaded_image){.name = name, .link_map = link_map};
+    if (!bks_loaded_here(start, bias, &image->elf))
         return false;
-    uint64_t table = start + header->segments_offset;
-    uint64_t size = header->segment_count * sizeof(bks_elf_segment);
-    if (!bks_fits(header->segments_offset, size, BKS_SMALLEST_PAGE) &&
-        !(bks_os_page_is_readable(table) && bks_os_page_is_readable(table + size - 1)))
-        return false;
-    *image = (bks_loaded_image){name, bias, bks_pointer(table), header->segment_count, link_map};
-    return true;
+    uint64_t table = bks_address(image->elf.segments);
+    uint64_t size = image->elf.segment_count * sizeof(bks_elf_segment);
+    return bks_fits(table - start, size, BKS_SMALLEST_PAGE) ||
+           (bks_os_page_is_readable(table) && bks_os_page_is_readable(table + size - 1));
 }
 
 static uint64_t first_link_map(const bks_loaded_image *executable) {
-    for (size_t i = 0; i < executable->segment_count; i++) {
-        if (executable->segments[i].type != PT_DYNAMIC)
-            continue;
-        const ElfW(Dyn) *entry = bks_pointer(executable->bias + executable->segments[i].address);
-        for (; entry->d_tag != DT_NULL; entry++)
-            if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
-                return bks_address(((const struct r_debug *)bks_pointer(entry->d_un.d_ptr))->r_map);
-    }
-    return 0;
+    const struct r_debug *debug = bks_pointer(bks_loaded_dynamic_value(&executable->elf, DT_DEBUG));
+    return debug ? bks_address(debug->r_map) : 0;
 }
 
 BKS_NOINLINE static bool search_list(uint64_t address, bks_loaded_image *image) {

@@ -2,14 +2,11 @@
 #ifndef BKS_OS_LINUX_LOADER_H
 #define BKS_OS_LINUX_LOADER_H
 
-#include "base/reader.h"
-#include "image/elf/layout.h"
+#include "image/elf/loaded.h"
 
 typedef struct bks_loaded_image {
     const char *name; /* NULL for the executable */
-    uint64_t bias;
-    const bks_elf_segment *segments;
-    size_t segment_count;
+    bks_loaded_elf elf;
     const void *link_map; /* NULL if the image came with the process */
 } bks_loaded_image;
 
