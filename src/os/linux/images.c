@@ -1,12 +1,10 @@
 /* A loaded ELF image as a module. */
 #include <link.h>
 
-#include "base/atomic.h"
+#include "base/map.h"
 #include "format/dwarf/cfi.h"
 #include "os/linux/loader.h"
 #include "os/self.h"
-
-#define MIXER UINT64_C(0xbf58476d1ce4e5b9)
 
 static void find_eh_frame(const bks_loaded_image *image, bks_module *module) {
     const bks_section *header = &module->sections[BKS_SECTION_EH_FRAME_HDR];
@@ -54,56 +52,12 @@ bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
     return BKS_OK;
 }
 
-/* Where the build ID of an unloadable image was last seen, by the page of its headers. A walk asks
- * again for each such image that it meets, so this saves most of the work. */
-static bks_atomic_word *id_hint(uint64_t page) {
-    enum { HINT_BITS = 6 };
-    static bks_atomic_word hints[1 << HINT_BITS] BKS_RESIDENT;
-    return &hints[page * MIXER >> (64 - HINT_BITS)];
-}
-
-static inline const uint8_t *remembered_id(uint64_t page) {
-    static const uint32_t note_tail[] = {BKS_NT_GNU_BUILD_ID, 0x554e47 /* "GNU" */};
-    uint64_t id = atomic_load_explicit(id_hint(page), memory_order_relaxed);
-    bool is_id = id - page - 16 < BKS_SMALLEST_PAGE - 64 &&
-                 !memcmp(bks_pointer(id - sizeof note_tail), note_tail, sizeof note_tail);
-    return is_id ? bks_pointer(id) : NULL;
-}
-
-static uint64_t identity_of(uint64_t page, const uint8_t *id) {
-    uint64_t word;
-    memcpy(&word, id, sizeof word);
-    uint64_t hash = (page * MIXER ^ word) * MIXER;
-    return (hash ^ hash >> 32) | BKS_BIT(63);
-}
-
-BKS_NOINLINE static bool find_identity(uint64_t pc, uint64_t *identity) {
-    bks_loaded_image image;
-    if (!bks_loader_find(pc, &image))
-        return false;
-    *identity = 0;
-    uint64_t page = bks_align_down(bks_address(image.elf.segments), BKS_SMALLEST_PAGE);
-    const uint8_t *id = image.link_map ? remembered_id(page) : NULL;
-    if (!id) {
-        if (bks_loader_never_unloads(&image))
-            return true;
-        bks_span found = bks_loaded_build_id(&image.elf);
-        if (found.size < sizeof(uint64_t))
-            return false;
-        id = found.data;
-        atomic_store_explicit(id_hint(page), bks_address(id), memory_order_relaxed);
-    }
-    *identity = identity_of(page, id);
-    return true;
-}
-
-/* After dlclose(), the next library gets the same address, link map and table pointer. */
 bool bks_os_image_identity(uint64_t pc, uint64_t *identity) {
-    uint64_t page = bks_loader_first_page(pc);
-    const uint8_t *id = page ? remembered_id(page) : NULL;
-    if (!id)
-        return find_identity(pc, identity);
-    *identity = identity_of(page, id);
+    uint64_t serial;
+    if (!bks_loader_serial(pc, &serial))
+        return false;
+    uint64_t hash = serial * BKS_HASH_FACTOR;
+    *identity = serial ? (hash ^ hash >> 32) | BKS_BIT(63) : 0;
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 
+#include "base/atomic.h"
 #include "os/self.h"
 
 enum { MOST_IMAGES = 1 << 14 };
@@ -55,16 +56,19 @@ static bool describe_library(uint64_t start, uint64_t bias, const char *name, co
            (bks_os_page_is_readable(table) && bks_os_page_is_readable(table + size - 1));
 }
 
-static uint64_t first_link_map(const bks_loaded_image *executable) {
-    const struct r_debug *debug = bks_pointer(bks_loaded_dynamic_value(&executable->elf, DT_DEBUG));
-    return debug ? bks_address(debug->r_map) : 0;
+/* NULL in most static programs. */
+static const struct r_debug *loader_state(void) {
+    bks_loaded_image executable;
+    describe_executable(&executable);
+    return bks_pointer(bks_loaded_dynamic_value(&executable.elf, DT_DEBUG));
 }
 
 BKS_NOINLINE static bool search_list(uint64_t address, bks_loaded_image *image) {
     describe_executable(image);
     if (holds(image, address))
         return true;
-    uint64_t at = first_link_map(image);
+    const struct r_debug *debug = loader_state();
+    uint64_t at = debug ? bks_address(debug->r_map) : 0;
     uint64_t vdso = auxiliary(AT_SYSINFO_EHDR);
     if (vdso && describe_library(vdso, vdso, "[vdso]", NULL, image) && holds(image, address))
         return true;
@@ -87,6 +91,115 @@ BKS_NOINLINE static bool search_list(uint64_t address, bks_loaded_image *image) 
            holds(image, address);
 }
 
+#ifdef __GLIBC__
+
+/* After dlclose(), the next library gets the same address and link map, and may have the same build
+ * ID. But glibc numbers its loads, in a private part of the link map whose layout changes. */
+static struct {
+    bks_atomic_word offset; /* of l_serial, or 0 if it is not known. Stored last */
+    uint64_t lasting;       /* the loads up to this one are never undone */
+    uint64_t own;           /* if our own image goes, the cache goes with it */
+} serials BKS_RESIDENT;
+
+/* 0 in a static program. AT_BASE would be 0 as well when the loader is run as a command. */
+static uint64_t loader_base(void) {
+    const struct r_debug *debug = loader_state();
+    return debug ? debug->r_ldbase : 0;
+}
+
+static uint64_t word_of(const struct link_map *map, uint64_t offset) {
+    return *(const uint64_t *)bks_pointer(bks_address(map) + offset);
+}
+
+/* A node's list of names is allocated behind it. Gives 0 if it is not. */
+static uint64_t size_of(const struct link_map *map) {
+    enum { NAMES_OFFSET = sizeof *map + 2 * sizeof(void *), LARGEST = 4096 };
+    uint64_t size = word_of(map, NAMES_OFFSET) - bks_address(map);
+    return size < LARGEST ? size : 0;
+}
+
+/* Whether the word at `offset` is 0 for the program, and then rises as far as `loads` allows. The
+ * loader counts itself without noting that in its node, so one number at least is skipped. */
+static bool counts_loads(const struct link_map *first, uint64_t loader, uint64_t offset,
+                         uint64_t loads) {
+    uint64_t last = 0, count = 0;
+    for (const struct link_map *map = first->l_next; map; map = map->l_next) {
+        if (map->l_addr == loader)
+            continue;
+        if (offset >= size_of(map) || word_of(map, offset) <= last)
+            return false;
+        last = word_of(map, offset);
+        count++;
+    }
+    return !word_of(first, offset) && count < last && last < loads;
+}
+
+/* The loader's lock is held meanwhile. A word that is not the only one to fit proves nothing. */
+static int find_serials(struct dl_phdr_info *info, size_t size, void *list) {
+    const struct link_map *first = list;
+    uint64_t loader = loader_base(), offset = 0;
+    (void)size;
+    for (uint64_t at = sizeof *first; at < size_of(first); at += sizeof at) {
+        if (!counts_loads(first, loader, at, info->dlpi_adds))
+            continue;
+        if (offset)
+            return 1;
+        offset = at;
+    }
+    bks_loaded_image own;
+    if (!offset || !bks_loader_find((uint64_t)(uintptr_t)find_serials, &own))
+        return 1;
+    serials.own = own.link_map ? word_of(own.link_map, offset) : 0;
+    /* Whatever precedes the loader in its list was loaded at start-up. */
+    for (const struct link_map *map = first; map->l_next; map = map->l_next)
+        if (map->l_next->l_addr == loader)
+            serials.lasting = word_of(map, offset);
+    atomic_store(&serials.offset, offset);
+    return 1;
+}
+
+__attribute__((constructor(101))) static void learn_serials(void) {
+    const struct r_debug *debug = loader_state();
+    if (debug && debug->r_map)
+        (void)dl_iterate_phdr(find_serials, debug->r_map);
+}
+
+/* As far as the loader's own node, the list dates from start-up and never changes. */
+static bool came_at_start(const struct link_map *map) {
+    uint64_t loader = loader_base();
+    const struct link_map *at = loader ? loader_state()->r_map : NULL;
+    while (at && at != map && at->l_addr != loader)
+        at = at->l_next;
+    return at == map;
+}
+
+static bool serial_of(const struct link_map *map, uint64_t *serial) {
+    uint64_t offset = atomic_load_explicit(&serials.offset, memory_order_acquire);
+    *serial = offset ? word_of(map, offset) : 0;
+    if (!offset)
+        return came_at_start(map);
+    if (*serial <= serials.lasting || *serial == serials.own)
+        *serial = 0;
+    return true;
+}
+
+#else
+
+static bool serial_of(const struct link_map *map, uint64_t *serial) {
+    (void)map; /* musl's dlclose() does nothing */
+    *serial = 0;
+    return true;
+}
+
+#endif
+
+BKS_NOINLINE static bool search_serial(uint64_t address, uint64_t *serial) {
+    bks_loaded_image image;
+    *serial = 0;
+    return bks_loader_find(address, &image) &&
+           (!image.link_map || serial_of(image.link_map, serial));
+}
+
 #if defined(DLFO_STRUCT_HAS_EH_DBASE) && !defined(BKS_WITHOUT_DL_FIND_OBJECT)
 
 bool bks_loader_find(uint64_t address, bks_loaded_image *image) {
@@ -102,20 +215,11 @@ bool bks_loader_find(uint64_t address, bks_loaded_image *image) {
     return true;
 }
 
-uint64_t bks_loader_first_page(uint64_t address) {
+bool bks_loader_serial(uint64_t address, uint64_t *serial) {
     struct dl_find_object found;
-    return _dl_find_object(bks_pointer(address), &found) ? 0 : bks_address(found.dlfo_map_start);
-}
-
-/* Whatever precedes the loader in its list was loaded at start-up, and those nodes never change. */
-static bool came_at_start(const struct link_map *map) {
-    struct dl_find_object loader;
-    if (_dl_find_object(bks_pointer(auxiliary(AT_BASE)), &loader) != 0)
-        return false;
-    for (const struct link_map *at = loader.dlfo_link_map; at; at = at->l_prev)
-        if (at == map)
-            return true;
-    return false;
+    return (_dl_find_object(bks_pointer(address), &found) == 0 &&
+            serial_of(found.dlfo_link_map, serial)) ||
+           search_serial(address, serial);
 }
 
 #else
@@ -124,31 +228,8 @@ bool bks_loader_find(uint64_t address, bks_loaded_image *image) {
     return search_list(address, image);
 }
 
-uint64_t bks_loader_first_page(uint64_t address) {
-    (void)address;
-    return 0;
-}
-
-static bool came_at_start(const struct link_map *map) {
-#ifdef __GLIBC__
-    /* As far as the loader's own node, the list dates from start-up and never changes. */
-    bks_loaded_image executable;
-    describe_executable(&executable);
-    uint64_t loader = auxiliary(AT_BASE);
-    const struct link_map *at = loader ? bks_pointer(first_link_map(&executable)) : NULL;
-    while (at && at != map && at->l_addr != loader)
-        at = at->l_next;
-    return at == map;
-#else
-    (void)map; /* musl's dlclose() does nothing */
-    return true;
-#endif
+bool bks_loader_serial(uint64_t address, uint64_t *serial) {
+    return search_serial(address, serial);
 }
 
 #endif
-
-bool bks_loader_never_unloads(const bks_loaded_image *image) {
-    /* If our own image goes, the cache goes with it. */
-    return !image->link_map || holds(image, (uint64_t)(uintptr_t)bks_loader_find) ||
-           came_at_start(image->link_map);
-}

@@ -13,10 +13,9 @@ typedef struct bks_loaded_image {
 /* The image may have a hole at `address`, or even end before it. */
 bool bks_loader_find(uint64_t address, bks_loaded_image *image);
 
-/* The start of that image if the loader can tell it at once, and otherwise 0. */
-uint64_t bks_loader_first_page(uint64_t address);
-
-bool bks_loader_never_unloads(const bks_loaded_image *image);
+/* Numbers the load of the image that holds `address`: 0 if it is never unloaded, and otherwise a
+ * number that no other load has. Returns false if there is no image, or no such number. */
+bool bks_loader_serial(uint64_t address, uint64_t *serial);
 
 /* Opens the executable even after its file is deleted or replaced. */
 #define BKS_OWN_EXECUTABLE "/proc/self/exe"
