@@ -3,21 +3,27 @@
 
 #include "base/map.h"
 #include "format/dwarf/cfi.h"
+#include "format/dwarf/constants.h"
+#include "os/linux/headerless.h"
 #include "os/linux/loader.h"
 #include "os/self.h"
 
+/* A linker that cannot make sense of some FDE writes the header without its table. */
+static bool has_table(const bks_section *header) {
+    enum { COUNT_ENCODING = 2, TABLE_ENCODING };
+    const uint8_t *bytes = header->data;
+    return header->size > TABLE_ENCODING && bytes[COUNT_ENCODING] != DW_EH_PE_omit &&
+           bytes[TABLE_ENCODING] != DW_EH_PE_omit;
+}
+
 static void find_eh_frame(const bks_loaded_image *image, bks_module *module) {
     const bks_section *header = &module->sections[BKS_SECTION_EH_FRAME_HDR];
-    bks_section *frames = &module->sections[BKS_SECTION_EH_FRAME];
     uint64_t address;
-    uint64_t size;
     bks_fault ignored;
-    if (header->size && bks_cfi_header_target(header, NULL, &address, &ignored) == BKS_OK) {
-        *frames = bks_loaded_rest(&image->elf, address);
-    } else if (!header->size && !image->name && bks_executable_eh_frame(&address, &size)) {
-        *frames = bks_loaded_rest(&image->elf, image->elf.bias + address);
-        frames->size = bks_min(frames->size, size);
-    }
+    if (header->size && bks_cfi_header_target(header, NULL, &address, &ignored) == BKS_OK)
+        module->sections[BKS_SECTION_EH_FRAME] = bks_loaded_rest(&image->elf, address);
+    if (!has_table(header))
+        bks_supply_header(&image->elf, module);
 }
 
 static void describe(const bks_loaded_image *image, bks_module *module) {

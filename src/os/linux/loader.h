@@ -23,8 +23,4 @@ bool bks_loader_serial(uint64_t address, uint64_t *serial);
 /* Where the executable's file was when the library was loaded, or else BKS_OWN_EXECUTABLE. */
 const char *bks_executable_name(void);
 
-/* Where the executable's .eh_frame is, for a static one that has no .eh_frame_hdr. It reads the
- * file's section headers once. Returns false if that cannot be done. */
-bool bks_executable_eh_frame(uint64_t *link_address, uint64_t *size);
-
 #endif
