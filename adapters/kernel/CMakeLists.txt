@@ -51,3 +51,5 @@ target_link_libraries(backstair_kernel PUBLIC backstair::backstair
                       PRIVATE backstair_private ${libraries} Threads::Threads)
 bks_set_warnings(backstair_kernel)
 bks_finish_adapter(kernel)
+# bks_target_open() refers to it weakly, which takes nothing out of an archive.
+target_link_libraries(backstair_kernel_static PRIVATE -Wl,-u,bks_target_open_kernel)

@@ -15,6 +15,8 @@ enum {
     BKS_OPEN_STACKS_ONLY = 2
 };
 
+struct bks_kernel_options;
+
 /* Every field is optional. */
 typedef struct bks_open_options {
     size_t size;
@@ -23,6 +25,9 @@ typedef struct bks_open_options {
     const char *sysroot;       /* put before the paths that the dump names */
     const char *const *search; /* more folders of binaries */
     size_t search_count;
+    /* For bks_target_open(), if the file proves to be a kernel's dump; see kernel.h. Without it,
+     * `executable` stands for vmlinux, and `search` is searched. */
+    const struct bks_kernel_options *kernel;
 } bks_open_options;
 
 /* In each, `options` may be NULL, and is copied. A file must not shrink while its target lasts. */
@@ -31,6 +36,16 @@ typedef struct bks_open_options {
  * bks_target_refresh() takes a new one. Thread-safe. */
 BKS_API bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options,
                                            bks_target **target, bks_error *error);
+
+/* Opens a core, a minidump or a kernel's dump, whichever the file holds; bks_target_kind() then
+ * says which. Gives BKS_ERROR_NOT_FOUND if it is none of them.
+ *
+ * On Linux the dump may be compressed, and `path` may name a pipe, or be "-" for the standard
+ * input. Those are unpacked into a nameless file in $TMPDIR or /var/tmp, and need libarchive. A
+ * kernel's dump needs libbackstair-kernel. Each is loaded when it is first needed, but a program
+ * that links libbackstair statically must link libbackstair-kernel itself. Thread-safe. */
+BKS_API bks_status bks_target_open(const char *path, const bks_open_options *options,
+                                   bks_target **target, bks_error *error);
 
 /* A Linux process's ELF core, on any host. Thread-safe. */
 BKS_API bks_status bks_target_open_core(const char *path, const bks_open_options *options,

@@ -81,6 +81,10 @@ static void forget(bks_remote *remote) {
     bks_remote_forget_regions(&remote->regions);
 }
 
+void bks_target_warn(bks_target *target, const char *message) {
+    bks_warn(&target->warnings, "%s", message);
+}
+
 void bks_target_destroy(bks_target *target) {
     if (!target || target->is_self)
         return;
@@ -88,6 +92,7 @@ void bks_target_destroy(bks_target *target) {
     forget(remote);
     for (size_t i = 0; i < BKS_COUNT(remote->views); i++)
         bks_writer_deinit(&remote->views[i]);
+    bks_warnings_deinit(&target->warnings);
     if (target->accessors.destroy)
         target->accessors.destroy(target->context);
     free(remote);

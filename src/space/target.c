@@ -90,5 +90,9 @@ bks_status bks_target_thread(bks_target *target, size_t index, bks_thread *threa
 
 const char *bks_target_warning(bks_target *target, size_t index) {
     const bks_accessors *accessors = &target->accessors;
+    size_t count = bks_warnings_count(&target->warnings);
+    if (index < count)
+        return bks_warning_at(&target->warnings, index);
+    index -= count;
     return accessors->warning_at ? accessors->warning_at(target->context, index) : NULL;
 }

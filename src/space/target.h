@@ -2,6 +2,7 @@
 #ifndef BKS_SPACE_TARGET_H
 #define BKS_SPACE_TARGET_H
 
+#include "base/warnings.h"
 #include "format/dwarf/cfi.h"
 #include "os/self.h"
 #include "registry/local.h"
@@ -24,10 +25,14 @@ struct bks_target {
     bks_memory memory;
     const bks_target_services *services;
     bool is_self;
+    bks_warnings warnings;
     uint64_t debt; /* see effort.h */
     /* Optional, for a target that knows its mappings: whether no code can run at `address`. */
     bool (*is_data)(const void *context, uint64_t address);
 };
+
+/* Adds a warning, which comes before those of the accessors. Not for this process. */
+void bks_target_warn(bks_target *target, const char *message);
 
 /* Like bks_target_find_module(), but leaves the pin, which may be NULL, to the caller. */
 bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "hints.h"
+#include "kernel_options.h"
 #include "open.h"
 #include "text.h"
 
@@ -102,8 +103,13 @@ static const cli_option *table_at(const cli_command *command, size_t index) {
         return command->flags & CLI_JSON ? json : none;
     if (index == 1)
         return command->options ? command->options : none;
-    unsigned needed = index == 2 ? CLI_OPENS : CLI_EVERY_INPUT;
-    return command->flags & needed ? open_options_at(index - 2) : NULL;
+    if (index == 2)
+        return command->flags & CLI_OPENS ? open_options : none;
+#ifdef HAVE_KERNEL
+    if (index == 3 && (command->flags & CLI_KERNEL))
+        return kernel_options;
+#endif
+    return NULL;
 }
 
 static const cli_option *find_option(const cli_command *command, const char *name, size_t length) {

@@ -39,7 +39,7 @@ enum {
     CLI_JSON = 1,         /* takes --json, which sets cli_json */
     CLI_OPENS = 2,        /* takes the options of open_target() */
     CLI_RUNS_PROGRAM = 4, /* its first operand ends the options, and more may follow */
-    CLI_EVERY_INPUT = 8   /* with CLI_OPENS: takes those of each input_kind too */
+    CLI_KERNEL = 8        /* with CLI_OPENS: takes those for kernel dumps too */
 };
 
 typedef struct cli_command {

@@ -9,9 +9,6 @@ char **host_start(char **arguments);
 
 bool host_is_terminal(FILE *stream);
 
-/* Opens a regular file for binary reading. Otherwise returns NULL, and *reason says why. */
-FILE *host_open_file(const char *path, const char **reason);
-
 bool host_is_folder(const char *path);
 
 /* A clock that never goes back. */

@@ -1,4 +1,4 @@
-/* Opens "PID | FILE", telling the kinds of dump apart by their content. */
+/* Opens "PID | FILE". */
 #ifndef BACKSTAIR_TOOL_OPEN_H
 #define BACKSTAIR_TOOL_OPEN_H
 
@@ -6,23 +6,7 @@
 
 #include "cli.h"
 
-typedef struct input_file {
-    const char *path;
-    uint8_t head[4096]; /* the first bytes, and then zeros */
-    size_t head_size;
-} input_file;
-
-/* A kind of dump beyond plain cores and minidumps. Each is asked before those are tried. */
-typedef struct input_kind {
-    const cli_option *options; /* offered under CLI_EVERY_INPUT; or NULL */
-    const char *target_kind;   /* the only bks_target_kind() that those options suit */
-    bool (*claims)(const input_file *file);
-    bks_status (*open)(const input_file *file, const bks_open_options *options, bks_target **target,
-                       bks_error *error);
-} input_kind;
-
-/* The tables of options that opening takes, and then NULL. */
-const cli_option *open_options_at(size_t index);
+extern const cli_option open_options[];
 
 /* What those options said. */
 bks_open_options open_settings(void);
@@ -30,9 +14,12 @@ bks_open_options open_settings(void);
 /* An operand of digits alone is a pid; write ./123 for a file of that name. */
 bool open_is_pid(const char *operand);
 
-/* These return EXIT_DONE, or print why not and return the exit status. `flags` are BKS_OPEN_*. */
-int open_peek(const char *path, input_file *file);
+/* Returns EXIT_DONE, or prints why not and returns the exit status. `flags` are BKS_OPEN_*. */
 int open_target(const char *operand, unsigned flags, bks_target **target);
+
+/* The same for a file that has failed as something else, which is reported if it is no dump. */
+int open_target_or_fail(const char *operand, unsigned flags, const bks_error *if_no_dump,
+                        bks_target **target);
 
 /* Writes the JSON member "target". */
 void open_describe_json(const bks_target *target);

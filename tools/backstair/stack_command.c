@@ -204,6 +204,6 @@ const cli_command stack_command = {
     .examples = "  backstair stack 4242 --group\n"
                 "  backstair stack core.4242 --search ./symbols --json\n"
                 "  backstair stack 4242 --samples 500 --interval 10 --folded | flamegraph.pl\n",
-    .flags = CLI_JSON | CLI_OPENS | CLI_EVERY_INPUT,
+    .flags = CLI_JSON | CLI_OPENS | CLI_KERNEL,
     .options = options,
     .run = run};

@@ -5,8 +5,10 @@
 #include <backstair/libdw.h>
 #endif
 
+#include "image/dump_kind.h"
 #include "json.h"
 #include "open.h"
+#include "os/file.h"
 #include "text.h"
 
 typedef struct listing {
@@ -152,39 +154,41 @@ static void show_all(const listing *list) {
     }
 }
 
-static bool is_dump(const input_file *file) {
-    enum { ELF_TYPE_OFFSET = 16, ELF_CORE = 4 };
-    static const char *const magics[] = {"MDMP", "KDUMP", "makedumpfile", "\x28\xb5\x2f\xfd"};
-    for (size_t i = 0; i < BKS_COUNT(magics); i++)
-        if (memcmp(file->head, magics[i], strlen(magics[i])) == 0)
-            return true;
-    return memcmp(file->head, "\177ELF", 4) == 0 && file->head[ELF_TYPE_OFFSET] == ELF_CORE;
+/* False for a pid, a pipe and a file that is plainly a dump. */
+static bool may_be_object(const char *operand, bks_dump_kind *kind) {
+    bks_span file;
+    if (open_is_pid(operand) || !strcmp(operand, "-") ||
+        bks_os_map_file(operand, &file, NULL) != BKS_OK)
+        return false;
+    *kind = bks_dump_kind_of(file);
+    bks_os_unmap_file(file);
+    return *kind == BKS_DUMP_UNMARKED || *kind == BKS_DUMP_OTHER_ELF;
 }
 
-static int open_file(const char *path, listing *list) {
-    bks_error error;
-    bks_status status = bks_stack_map_open_file(path, raw_arch, &list->map, &error);
-    if (status == BKS_ERROR_NOT_FOUND)
-        cli_warn("%s", error.message);
-    return status == BKS_OK || status == BKS_ERROR_NOT_FOUND ? EXIT_DONE
-                                                             : cli_fail("%s", error.message);
-}
-
-static int open_listing(const char *operand, listing *list) {
-    if (!open_is_pid(operand)) {
-        input_file file;
-        if (open_peek(operand, &file) != EXIT_DONE)
-            return EXIT_BAD_INPUT;
-        if (!is_dump(&file))
-            return open_file(operand, list);
-    }
-    int result = open_target(operand, 0, &list->target);
+static int open_dump(const char *operand, const bks_error *if_no_dump, listing *list) {
+    int result = open_target_or_fail(operand, 0, if_no_dump, &list->target);
     if (result != EXIT_DONE)
         return result;
     bks_error error;
     bks_status status = bks_stack_map_open_target(list->target, &list->map, &error);
     open_print_warnings(list->target);
     return status == BKS_OK ? EXIT_DONE : cli_fail("%s: %s", operand, error.message);
+}
+
+static int open_listing(const char *operand, listing *list) {
+    bks_dump_kind kind;
+    if (!may_be_object(operand, &kind))
+        return open_dump(operand, NULL, list);
+    bks_error error;
+    bks_status status = bks_stack_map_open_file(operand, raw_arch, &list->map, &error);
+    if (status == BKS_ERROR_NOT_FOUND)
+        cli_warn("%s", error.message);
+    if (status == BKS_OK || status == BKS_ERROR_NOT_FOUND)
+        return EXIT_DONE;
+    /* A compressed dump, or raw RAM, shows what it is only when it is opened. */
+    if (kind == BKS_DUMP_UNMARKED)
+        return open_dump(operand, &error, list);
+    return cli_fail("%s", error.message);
 }
 
 static int run(char **operands) {

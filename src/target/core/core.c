@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "arch/cpu.h"
+#include "image/dump_kind.h"
 #include "os/file.h"
 #include "target/options.h"
 
@@ -121,6 +122,8 @@ static bks_status check_header(bks_core *core, bks_error *error) {
     const bks_elf_header *header = &core->elf.header;
     if (header->type != BKS_ET_CORE)
         return bks_fail(error, BKS_ERROR_MALFORMED, "an ELF file, but not a core");
+    if (bks_dump_kind_of(core->elf.file) == BKS_DUMP_KERNEL)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "a kernel's dump, not a process's core");
     const bks_cpu *cpu = bks_cpu_for_elf(header->machine);
     if (!cpu) {
         const char *name = bks_elf_machine_name(header->machine);

@@ -250,7 +250,8 @@ static bks_status load(bks_dump *dump, const char *path, bks_error *error) {
         if (!sort_table(((bks_minidump_table *)contents->tables.data)[i].entries, &dump->tables[i]))
             return bks_fail_no_memory(error);
     if (contents->wanted_size > dump->file.size)
-        bks_dump_warn(dump, "%s is cut short (file has %zu bytes, headers say %" PRIu64 ")", path,
+        bks_dump_warn(dump,
+                      "the minidump is cut short (file has %zu bytes, headers say %" PRIu64 ")",
                       dump->file.size, contents->wanted_size);
     return BKS_OK;
 }

@@ -1,9 +1,7 @@
 #include "host.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio_ext.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -32,18 +30,6 @@ char **host_start(char **arguments) {
 }
 
 bool host_is_terminal(FILE *stream) { return isatty(fileno(stream)); }
-
-FILE *host_open_file(const char *path, const char **reason) {
-    struct stat about;
-    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode)) {
-        *reason = S_ISDIR(about.st_mode) ? "it is a folder" : "it is not a regular file";
-        return NULL;
-    }
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        *reason = strerror(errno);
-    return file;
-}
 
 bool host_is_folder(const char *path) {
     struct stat about;

@@ -1,6 +1,5 @@
 #include "host.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <io.h>
 #include <stdlib.h>
@@ -45,15 +44,6 @@ static wchar_t *to_wide(const char *path) {
     wchar_t *wide = cli_resize(NULL, (size_t)size + 1, sizeof *wide);
     wide[MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, size)] = 0;
     return wide;
-}
-
-FILE *host_open_file(const char *path, const char **reason) {
-    wchar_t *wide = to_wide(path);
-    FILE *file = _wfopen(wide, L"rb");
-    if (!file)
-        *reason = strerror(errno);
-    free(wide);
-    return file;
 }
 
 bool host_is_folder(const char *path) {

@@ -1,14 +1,10 @@
-/* Kernel dumps as an input, with their options. */
-#include <backstair/kernel.h>
-#include <elf.h>
+#include "kernel_options.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "open.h"
-
-enum { SMALLEST_RAM = 1 << 20, MAX_REGISTERS_SIZE = 16 << 20 };
+enum { MAX_REGISTERS_SIZE = 16 << 20 };
 
 static const char *vmlinux, *registers_path;
 static uint64_t low_ram_size;
@@ -47,7 +43,7 @@ static const char *store_mebibytes(const char *text, void *size) {
     return NULL;
 }
 
-static const cli_option options[] = {
+const cli_option kernel_options[] = {
     {"--vmlinux", "FILE", "kernel: its debug file, for lines or where the dump is not enough",
      cli_store_text, &vmlinux},
     {"--registers", "FILE", "kernel: the output of QEMU's `info registers -a`", cli_store_text,
@@ -77,45 +73,9 @@ static bool keep(void *unused, const bks_thread *task) {
     return has_state && allows(&pids, task->id) && allows(&cpus, task->cpu);
 }
 
-/* A process's core has virtual addresses alone. A kernel's has physical ones, or from QEMU one
- * segment at zero. Dumps of 32-bit and big-endian kernels are refused by the reader of cores. */
-static bool is_vmcore(const input_file *file) {
-    Elf64_Ehdr header;
-    memcpy(&header, file->head, sizeof header);
-    if (header.e_type != ET_CORE || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_phoff > file->head_size)
-        return false;
-    bool is_at_zero = false;
-    Elf64_Phdr segment;
-    for (size_t i = 0, at = header.e_phoff;
-         i < header.e_phnum && at + sizeof segment <= file->head_size; i++, at += sizeof segment) {
-        memcpy(&segment, file->head + at, sizeof segment);
-        if (segment.p_type == PT_LOAD && segment.p_paddr)
-            return true;
-        if (segment.p_type == PT_LOAD)
-            is_at_zero = !segment.p_vaddr;
-    }
-    return is_at_zero;
-}
-
-static bool starts_with(const input_file *file, const char *magic) {
-    return !memcmp(file->head, magic, strlen(magic));
-}
-
-static bool claims(const input_file *file) {
-    if (starts_with(file, ELFMAG))
-        return is_vmcore(file);
-    if (starts_with(file, "KDUMP   ") || starts_with(file, "makedumpfile"))
-        return true;
-    /* RAM has no signature, so it is whatever is large and has no other. */
-    struct stat about;
-    return !starts_with(file, "MDMP") && !starts_with(file, "\x28\xb5\x2f\xfd") &&
-           stat(file->path, &about) == 0 && about.st_size >= SMALLEST_RAM;
-}
-
 /* It may be a pipe from QEMU's monitor. */
 static char *read_registers(void) {
-    FILE *stream = fopen(registers_path, "re");
+    FILE *stream = fopen(registers_path, "r");
     if (!stream)
         return NULL;
     char *text = cli_resize(NULL, MAX_REGISTERS_SIZE + 1, 1);
@@ -124,24 +84,21 @@ static char *read_registers(void) {
     return text;
 }
 
-static bks_status open_kernel(const input_file *file, const bks_open_options *common,
-                              bks_target **target, bks_error *error) {
+bks_status kernel_options_open(const char *path, bks_open_options common, bks_target **target,
+                               bks_error *error) {
     char *registers = registers_path ? read_registers() : NULL;
-    if (registers_path && !registers) {
-        snprintf(error->message, sizeof error->message, "%s: %s", registers_path, strerror(errno));
-        return error->status = BKS_ERROR_SYSTEM;
-    }
+    if (registers_path && !registers)
+        return bks_fail_errno(error, errno, "%s", registers_path);
     const bks_kernel_options settings = {
         .size = sizeof settings,
-        .vmlinux = vmlinux ? vmlinux : common->executable,
-        .search = common->search,
-        .search_count = common->search_count,
+        .vmlinux = vmlinux ? vmlinux : common.executable,
+        .search = common.search,
+        .search_count = common.search_count,
         .registers = registers,
         .low_ram_size = low_ram_size,
         .keep = CLI_COUNT(pids) || CLI_COUNT(cpus) || CLI_COUNT(states) ? keep : NULL};
-    bks_status status = bks_target_open_kernel(file->path, &settings, target, error);
+    common.kernel = &settings;
+    bks_status status = bks_target_open(path, &common, target, error);
     free(registers);
     return status;
 }
-
-const input_kind kernel_input = {options, "kernel", claims, open_kernel};

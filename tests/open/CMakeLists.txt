@@ -1,0 +1,8 @@
+if(NOT BKS_HOST_OS STREQUAL "linux")
+    return()
+endif()
+bks_test_program(open_static open_probe.c)
+if(TARGET backstair::kernel_static)
+    bks_test_program(open_static_kernel open_probe.c)
+    target_link_libraries(open_static_kernel PRIVATE backstair::kernel_static)
+endif()

@@ -1,5 +1,0 @@
-if(TARGET backstair::kernel)
-    target_link_libraries(backstair_command PRIVATE backstair::kernel)
-else()
-    list(FILTER sources EXCLUDE REGEX kernel_input)
-endif()
