@@ -108,6 +108,9 @@ typedef struct bks_cpu {
     const struct bks_site_code *sites; /* see sites.h; NULL if the CPU has no stack maps */
 } bks_cpu;
 
+/* The name of each, for a command's help. */
+#define BKS_CPU_NAMES "x86_64|aarch64"
+
 extern const bks_cpu bks_cpu_x86_64, bks_cpu_win64, bks_cpu_aarch64;
 
 /* These return NULL for a CPU that we do not support. */

@@ -5,6 +5,7 @@
 #include <backstair/libdw.h>
 #endif
 
+#include "arch/cpu.h"
 #include "image/dump_kind.h"
 #include "json.h"
 #include "open.h"
@@ -202,18 +203,18 @@ static int run(char **operands) {
 }
 
 static const char *store_arch(const char *text, void *destination) {
-    for (bks_arch arch = BKS_ARCH_X86_64; arch <= BKS_ARCH_AARCH64; arch++) {
+    for (bks_arch arch = 1; bks_cpu_for(arch, false); arch++) {
         if (strcmp(text, bks_arch_name(arch)) == 0) {
             *(bks_arch *)destination = arch;
             return NULL;
         }
     }
-    return "x86_64 or aarch64";
+    return BKS_CPU_NAMES;
 }
 
 static const cli_option options[] = {
     {"--id", "N", "show only the records with this ID", cli_store_number, &only_id},
-    {"--arch", "x86_64|aarch64", "the CPU of a raw section, if not this machine's", store_arch,
+    {"--arch", BKS_CPU_NAMES, "the CPU of a raw section, if not this machine's", store_arch,
      &raw_arch},
     {0},
 };
