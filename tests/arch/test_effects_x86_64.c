@@ -40,7 +40,7 @@ TEST(instructions_on_the_frame) {
     CHECK("lea 8(%%rbp, %%rax), %%rsp", SET, SP, NONE, 8);
     CHECK("and $-32, %%rsp", OVERWRITE, SP, NONE, 0);
     CHECK("sub %%rax, %%rsp", OVERWRITE, SP, NONE, 0);
-    CHECK("xchg %%rbx, %%rsp", OVERWRITE, RBX, SP, 0);
+    CHECK("xchg %%rsp, (%%rbx)", OVERWRITE, SP, NONE, 0);
     CHECK("cmp $8, %%rsp", OTHER, NONE, NONE, 0);
     CHECK("mov %%rbx, 16(%%rsp)", STORE, RBX, SP, 16);
     CHECK("mov -8(%%rbp), %%rbx", LOAD, RBX, FP, -8);
