@@ -2,7 +2,7 @@ bks_host_sources(sources)
 
 # What a trace runs is linked in one piece, so that the first one takes few page faults.
 set(walk ${sources})
-list(FILTER walk INCLUDE REGEX "^(target/self/|space/target|unwind/(cached_rule|rule_cache|tables|window)|\
+list(FILTER walk INCLUDE REGEX "^(self/|space/(space|target)|unwind/(cached_rule|resolve|rule_cache|rows/tables|window)|\
 registry/local|arch/.*cpu|format/dwarf/(common|entry|instruction|pointer|program|search)|\
 image/elf/(loaded|note)|os/linux/(guarded|images|loader|stack))")
 list(PREPEND sources ${walk})

@@ -1,7 +1,8 @@
 #include "support/perf_file.h"
 
+#include <backstair/mappings.h>
+
 #include "symbol/region_names.h"
-#include "target/foreign/parts.h"
 
 enum { MAX_LOOKUPS = 8 };
 
@@ -50,15 +51,20 @@ static void check_frame(bks_symbol_sink *sink, const char *function, uint64_t st
     fuzz_touch_text(file);
 }
 
-static void look_up(bks_perf_files *files, bks_userspace *space, const bks_perf_code *code) {
+static void look_up(bks_target *target, const bks_perf_code *code) {
     uint64_t pc = code->start + code->size / 2;
     bks_module module = {0};
-    if (bks_perf_files_find(files, space, pc, &module) != BKS_OK) {
+    if (bks_target_find_module(target, pc, &module) != BKS_OK) {
         FUZZ_CHECK(code->size > UINT32_MAX || code->start + code->size <= code->start);
         return;
     }
     FUZZ_CHECK(module.start <= pc && pc < module.end && (module.flags & BKS_MODULE_JIT));
     bks_region_names_find(&(bks_symbol_sink){.add_frame = check_frame}, &module, pc);
+}
+
+static bks_status read_nothing(void *context, uint64_t address, void *buffer, size_t size) {
+    (void)context, (void)address, (void)buffer, (void)size;
+    return BKS_ERROR_UNMAPPED;
 }
 
 void fuzz_perf_file(bks_span input, fuzz_perf_reader read, const char *path) {
@@ -68,12 +74,18 @@ void fuzz_perf_file(bks_span input, fuzz_perf_reader read, const char *path) {
     bks_error error = {0};
     fuzz_check_error(read(input, check_entry, &seen, &error), &error);
 
-    bks_userspace space = {.pid = 1};
-    bks_perf_files files = {0};
+    const bks_accessors accessors = {.size = sizeof accessors,
+                                     .arch = BKS_ARCH_X86_64,
+                                     .read = read_nothing,
+                                     .files =
+                                         &(bks_open_options){.size = sizeof(bks_open_options)}};
+    const bks_process_map map = {.size = sizeof map, .pid = 1};
+    bks_target *target = NULL;
+    FUZZ_CHECK(bks_target_create(&accessors, NULL, &target, NULL) == BKS_OK);
+    FUZZ_CHECK(bks_target_set_mappings(target, &map, NULL) == BKS_OK);
     for (size_t i = 0; i < seen.count; i++)
-        look_up(&files, &space, &seen.first[i]);
+        look_up(target, &seen.first[i]);
     FUZZ_CHECK(served.open_count == (seen.count != 0));
-    bks_perf_files_forget(&files);
-    bks_userspace_deinit(&space);
+    bks_target_destroy(target);
     FUZZ_CHECK(!served.open_count);
 }

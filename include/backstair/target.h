@@ -107,10 +107,11 @@ typedef struct bks_frame_layout {
 } bks_frame_layout;
 
 struct bks_cursor;
+struct bks_open_options;
 
-/* `arch`, `read` and `find_module` are required. Output structs arrive zeroed, but for their
- * `size`. `kind` must outlive the target, and a name or warning must last until it is refreshed or
- * destroyed. */
+/* Without a `base`, `arch` and `read` are required, and so is `find_module` or `files`. Output
+ * structs arrive zeroed, but for their `size`. `kind` must outlive the target, and a name or
+ * warning must last until it is refreshed or destroyed. */
 typedef struct bks_accessors {
     size_t size;
     const char *kind; /* "process", "core", "minidump", "kernel" or your own word */
@@ -143,6 +144,15 @@ typedef struct bks_accessors {
     /* Forgets whatever it remembers of a target that has run on. `error` is never NULL. */
     bks_status (*refresh)(void *context, bks_error *error);
     void (*destroy)(void *context);
+
+    /* A target to lie on, which must outlive this one; at most four can be stacked. Whatever these
+     * accessors lack or do not find is then the base's: memory, threads, modules, JIT regions,
+     * names and warnings. The base's fix_return runs before this one, and a refresh refreshes the
+     * base first. Using either target counts as using both. */
+    bks_target *base;
+    /* Makes the target a process that gives its mappings (see mappings.h), and says where their
+     * files may be. It is copied, and its `flags` are ignored. */
+    const struct bks_open_options *files;
 } bks_accessors;
 
 /* This process. It needs no set-up, lists no threads, and is left alone by bks_target_refresh() and
@@ -164,6 +174,9 @@ BKS_API uint64_t bks_registry_anchor_address(void);
 /* Makes the JIT regions behind a bks_registry_anchor visible in a target from bks_target_create().
  * The built-in targets find their anchors themselves. Adding one twice is harmless. Exclusive. */
 BKS_API bks_status bks_target_add_registry(bks_target *target, uint64_t anchor, bks_error *error);
+
+/* The anchors that were added or found, and then 0. Exclusive. */
+BKS_API uint64_t bks_target_registry(bks_target *target, size_t index);
 
 /* Call this when the target has run since it was last read. What it gave before, cursors included,
  * is no longer valid, even if this fails. Exclusive. */
@@ -216,6 +229,9 @@ BKS_API bks_status bks_target_thread(bks_target *target, size_t index, bks_threa
 /* What was wrong with the target without making it unusable, such as a file that does not match.
  * Walks may add to the list. Returns NULL past the last one. Exclusive. */
 BKS_API const char *bks_target_warning(bks_target *target, size_t index);
+
+/* For accessors: adds a copy of `message` to the warnings, unless it is there. Exclusive. */
+BKS_API void bks_target_warn(bks_target *target, const char *message);
 
 BKS_END_DECLS
 #endif

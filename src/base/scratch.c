@@ -42,6 +42,15 @@ char *bks_scratch_string(bks_scratch *scratch, const char *text) {
     return bks_scratch_text(scratch, text, text ? strlen(text) : 0);
 }
 
+char *bks_copy_text(const char *text, size_t length) {
+    char *copy = malloc(length + 1);
+    if (copy) {
+        memcpy(copy, text, length);
+        copy[length] = 0;
+    }
+    return copy;
+}
+
 void bks_scratch_deinit(bks_scratch *scratch) {
     while (scratch->newest) {
         block *older = scratch->newest->older;

@@ -20,4 +20,7 @@ char *bks_scratch_string(bks_scratch *scratch, const char *text);
 
 void bks_scratch_deinit(bks_scratch *scratch);
 
+/* The same on the heap, for free(). NULL if memory runs out. */
+char *bks_copy_text(const char *text, size_t length);
+
 #endif

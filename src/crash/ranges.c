@@ -3,7 +3,7 @@
 #include <backstair/crash.h>
 
 #include "registry/record.h"
-#include "space/remote.h"
+#include "space/sources/registry.h"
 
 typedef struct lister {
     bks_target *target;
@@ -51,21 +51,29 @@ static bks_status list_registry(lister *l, uint64_t address) {
     return status;
 }
 
-bks_status bks_crash_each_range(bks_target *target, bks_range_visitor visit, void *context) {
-    lister l = {target, visit, context};
-    if (target->is_self) {
-        BKS_TRY(visit(context, bks_address(&bks_anchor), sizeof bks_anchor));
-        const bks_registry_header *registry = bks_registry_first();
-        for (size_t i = 0; registry && i < BKS_REGISTRY_MAX_COPIES; i++) {
-            BKS_TRY(list_registry(&l, bks_address(registry)));
-            registry = bks_registry_next(registry);
-        }
-        return BKS_OK;
+static bks_status list_own(lister *l) {
+    BKS_TRY(l->visit(l->context, bks_address(&bks_anchor), sizeof bks_anchor));
+    const bks_registry_header *registry = bks_registry_first();
+    for (size_t i = 0; registry && i < BKS_REGISTRY_MAX_COPIES; i++) {
+        BKS_TRY(list_registry(l, bks_address(registry)));
+        registry = bks_registry_next(registry);
     }
-    const bks_remote_regions *regions = &((const bks_remote *)target)->regions;
+    return BKS_OK;
+}
+
+static bks_status list_remote(lister *l) {
+    const bks_remote_regions *regions = bks_remote_regions_of(l->target);
     for (size_t i = 0; i < regions->anchor_count; i++)
-        BKS_TRY(visit(context, regions->anchors[i], sizeof(bks_registry_anchor)));
+        BKS_TRY(l->visit(l->context, regions->anchors[i], sizeof(bks_registry_anchor)));
     for (size_t i = 0; i < regions->registry_count; i++)
-        BKS_TRY(list_registry(&l, regions->registries[i]));
+        BKS_TRY(list_registry(l, regions->registries[i]));
+    return BKS_OK;
+}
+
+bks_status bks_crash_each_range(bks_target *target, bks_range_visitor visit, void *context) {
+    BKS_EACH_LAYER (layer, target) {
+        lister l = {layer, visit, context};
+        BKS_TRY(layer->is_self ? list_own(&l) : list_remote(&l));
+    }
     return BKS_OK;
 }

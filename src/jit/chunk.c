@@ -26,7 +26,7 @@ void bks_chunk_destroy(bks_chunk *chunk) {
     if (chunk->next_anywhere)
         chunk->next_anywhere->link = chunk->link;
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++)
-        bks_space_deinit(&chunk->zones[i].space);
+        bks_vacancy_deinit(&chunk->zones[i].space);
     if (chunk->staging.base)
         bks_os_release(&chunk->staging);
     bks_os_release(&chunk->pages);
@@ -66,7 +66,7 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++) {
         made->zones[i].offset = offsets[i];
         made->zones[i].size = sizes[i];
-        if (!bks_space_init(&made->zones[i].space, sizes[i] / unit)) {
+        if (!bks_vacancy_init(&made->zones[i].space, sizes[i] / unit)) {
             bks_chunk_destroy(made);
             return bks_fail_no_memory(error);
         }
@@ -113,15 +113,15 @@ bks_status bks_chunk_take(bks_chunk *chunk, const bks_layout *layout, bks_region
     bks_block *blocks[] = {&region->code, &region->rodata, &region->data};
     size_t starts[BKS_ZONE_COUNT] = {0};
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++)
-        if (sizes[i] && !bks_space_find(&chunk->zones[i].space, units_in(chunk, sizes[i]),
-                                        units_in(chunk, alignments[i]), &starts[i]))
+        if (sizes[i] && !bks_vacancy_find(&chunk->zones[i].space, units_in(chunk, sizes[i]),
+                                          units_in(chunk, alignments[i]), &starts[i]))
             return BKS_END;
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++)
         BKS_TRY(provide(chunk, i, starts[i] * chunk->unit + sizes[i], error));
 
     const bks_pages *pages = &chunk->pages;
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++) {
-        bks_space_mark(&chunk->zones[i].space, starts[i], units_in(chunk, sizes[i]), true);
+        bks_vacancy_mark(&chunk->zones[i].space, starts[i], units_in(chunk, sizes[i]), true);
         size_t offset = chunk->zones[i].offset + starts[i] * chunk->unit;
         uint8_t *write = chunk->write && i != BKS_ZONE_DATA ? chunk->write : pages->base;
         *blocks[i] = (bks_block){pages->base + offset, write + offset, sizes[i]};
@@ -140,15 +140,16 @@ void bks_chunk_give(bks_chunk *chunk, size_t zone, const bks_block *block, size_
     if (!count)
         return;
     size_t start = (offset_of(chunk, block) - from->offset) / chunk->unit + units_in(chunk, keep);
-    bks_space_mark(&from->space, start, count, false);
+    bks_vacancy_mark(&from->space, start, count, false);
 
     /* The first stride is kept, or a JIT with one region at a time would fault it in each time. */
     size_t first = bks_max(bks_align_down(start * chunk->unit, STRIDE), STRIDE);
     size_t end = bks_align_up((start + count) * chunk->unit, STRIDE);
     size_t per_stride = units_in(chunk, STRIDE);
-    if (first < end && !bks_space_is_free(&from->space, first / chunk->unit, per_stride))
+    if (first < end && !bks_vacancy_is_free(&from->space, first / chunk->unit, per_stride))
         first += STRIDE;
-    if (first < end && !bks_space_is_free(&from->space, end / chunk->unit - per_stride, per_stride))
+    if (first < end &&
+        !bks_vacancy_is_free(&from->space, end / chunk->unit - per_stride, per_stride))
         end -= STRIDE;
     if (first >= end)
         return;
@@ -180,7 +181,7 @@ void bks_chunk_fork(bks_chunk *chunk, bks_fork_phase phase) {
     bks_shared_range ranges[BKS_ZONE_DATA];
     for (size_t i = 0; i < BKS_COUNT(ranges); i++)
         ranges[i] = (bks_shared_range){chunk->zones[i].offset,
-                                       bks_space_extent(&chunk->zones[i].space) * chunk->unit};
+                                       bks_vacancy_extent(&chunk->zones[i].space) * chunk->unit};
     if (!bks_os_unshare(&chunk->pages, phase, ranges, BKS_COUNT(ranges)))
         return;
     (void)bks_os_protect(&chunk->pages, 0, chunk->pages.shared_size, BKS_ACCESS_NONE, NULL);

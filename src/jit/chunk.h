@@ -6,14 +6,14 @@
 #define BKS_JIT_CHUNK_H
 
 #include "jit/arena.h"
-#include "jit/space.h"
+#include "jit/vacancy.h"
 
 enum { BKS_ZONE_CODE, BKS_ZONE_RODATA, BKS_ZONE_DATA, BKS_ZONE_COUNT };
 
 typedef struct bks_zone {
     size_t offset, size; /* within the reservation */
     size_t provided;     /* how much of it bks_os_provide() has been called for */
-    bks_space space;
+    bks_vacancy space;
 } bks_zone;
 
 typedef enum bks_views {

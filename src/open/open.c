@@ -1,9 +1,9 @@
 /* Opens any dump by its content, with the reader for its kind. */
 #include <stdlib.h>
 
+#include "locate/options.h"
 #include "open/host.h"
 #include "space/target.h"
-#include "target/options.h"
 
 enum { SMALLEST_RAM = 1 << 20 };
 

@@ -25,4 +25,7 @@ static inline bool bks_is_host_failure(const bks_error *error) {
 /* A key that all the paths of one file share. Only for a path that has just been mapped. */
 uint64_t bks_os_file_key(const char *path);
 
+/* The number that /proc/ID/maps shows for the file, or 0. */
+uint64_t bks_os_file_inode(const char *path);
+
 #endif

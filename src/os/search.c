@@ -59,13 +59,17 @@ bool bks_search_folder(const char *folder, const char *name, const char *key,
            search_below(folder, path, visit, context);
 }
 
-bool bks_search_beside(const char *file, const char *name, bks_path_visitor *visit, void *context) {
+bool bks_folder_of(const char *file, char *folder, size_t size) {
     const char *slash = strrchr(file, '/');
-    const char *end = BKS_HOST_IS_WINDOWS ? bks_windows_basename(file) : slash ? slash + 1 : file;
+    const char *end = slash ? slash + 1 : file;
+    if (BKS_HOST_IS_WINDOWS)
+        end = bks_windows_basename(file);
+    return (size_t)snprintf(folder, size, "%.*s", (int)(end - file), file) < size;
+}
+
+bool bks_search_beside(const char *file, const char *name, bks_path_visitor *visit, void *context) {
     char folder[LONGEST_PATH];
-    return (size_t)snprintf(folder, sizeof folder, "%.*s", (int)(end - file), file) <
-               sizeof folder &&
-           search_below(folder, name, visit, context);
+    return bks_folder_of(file, folder, sizeof folder) && search_below(folder, name, visit, context);
 }
 
 bool bks_search_original(const char *root, const char *path, bks_path_visitor *visit,

@@ -3,12 +3,16 @@
 #define BKS_OS_SEARCH_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Returns true to end a search, which then returns true as well. */
 typedef bool bks_path_visitor(void *context, const char *path);
 
 /* What follows the last slash, backslash or colon. */
 const char *bks_windows_basename(const char *path);
+
+/* The folder that holds a file of this host, which may be "". Returns false if it is too long. */
+bool bks_folder_of(const char *file, char *folder, size_t size);
 
 /* Whether this host would ask another machine for `path`, and so hand it the user's credentials. */
 bool bks_is_network_path(const char *path);

@@ -118,13 +118,11 @@ bks_status bks_cursor_location(const bks_cursor *cursor, int number, uint64_t *a
 }
 
 static bks_status write_saved(const bks_walker *walker, unsigned slot, uint64_t word) {
-    const bks_target *target = walker->target;
-    if (!target->accessors.write)
-        return BKS_ERROR_UNSUPPORTED;
+    bks_target *target = walker->target;
     if (slot == target->cpu->pc && walker->at_return_address &&
         target->cpu->arch == BKS_ARCH_AARCH64)
         BKS_TRY(bks_walker_sign_return(walker, &word));
-    return target->accessors.write(target->context, walker->frame.words[slot], &word, sizeof word);
+    return bks_target_write(target, walker->frame.words[slot], &word, sizeof word);
 }
 
 bks_status bks_cursor_set(bks_cursor *cursor, int number, uint64_t value) {

@@ -1,8 +1,6 @@
-#include <backstair/target.h>
-
 #include "base/sized.h"
 #include "format/dwarf/constants.h"
-#include "unwind/tables.h"
+#include "unwind/rows/tables.h"
 
 static bks_status follow(bks_target *target, uint8_t encoding, uint64_t *pointer) {
     if (!*pointer || !(encoding & DW_EH_PE_indirect))

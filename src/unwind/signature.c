@@ -2,8 +2,7 @@
  *
  * A signature may have as few as 3 bits. So the saved word alone cannot tell which key made it, or
  * whether it has one: the callee's table decides, and the word must bear it out. */
-#include "unwind/tables.h"
-#include "unwind/walker.h"
+#include "unwind/resolve.h"
 
 typedef enum signing { UNSIGNED, A_KEY, B_KEY, UNKNOWN } signing;
 

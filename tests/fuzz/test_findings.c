@@ -1,4 +1,5 @@
 /* Small inputs that must be refused, or must not cost much time or memory. */
+#include <backstair/mappings.h>
 #include <backstair/registry_format.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,7 +10,6 @@
 #include "roots/builder.h"
 #include "roots/stack_map.h"
 #include "support/unit.h"
-#include "target/foreign/parts.h"
 
 enum { MIB = 1 << 20 };
 
@@ -229,19 +229,23 @@ TEST(moves_do_not_copy_their_lines_without_end) {
     FILE *file = fopen(path, "wb");
     assert_true(file && fwrite(bytes.data, bytes.size, 1, file) == 1 && fclose(file) == 0);
 
-    bks_userspace space = {0};
-    bks_mapping mapping = {.path = path};
-    bks_write_bytes(&space.mappings, &mapping, sizeof mapping);
-    bks_perf_files files = {0};
+    const char *search[] = {folder};
+    const bks_open_options files = {.size = sizeof files, .search = search, .search_count = 1};
+    const bks_accessors accessors = {
+        .size = sizeof accessors, .arch = BKS_ARCH_X86_64, .read = read_image, .files = &files};
+    const bks_process_map map = {.size = sizeof map, .pid = 1};
+    image nothing = {0};
+    bks_target *target;
+    assert_ok(bks_target_create(&accessors, &nothing, &target, NULL));
+    assert_ok(bks_target_set_mappings(target, &map, NULL));
     for (uint64_t i = 0; i <= MOVES; i++) {
         bks_module module = {0};
-        assert_ok(bks_perf_files_find(&files, &space, CODE + i * CODE_SIZE, &module));
+        assert_ok(bks_target_find_module(target, CODE + i * CODE_SIZE, &module));
         assert_int_equal(module.sections[BKS_SECTION_REGION].size > MIB, i <= 65);
     }
-    assert_int_equal(BKS_ITEM_COUNT(space.warnings, char *), 1);
-    assert_mentions(BKS_ITEMS(space.warnings, char *)[0], "64 MiB of lines");
-    bks_perf_files_forget(&files);
-    bks_userspace_deinit(&space);
+    assert_null(bks_target_warning(target, 1));
+    assert_mentions(bks_target_warning(target, 0), "64 MiB of lines");
+    bks_target_destroy(target);
     bks_writer_deinit(&bytes);
     assert_true(unlink(path) == 0 && rmdir(folder) == 0);
 }

@@ -1,5 +1,6 @@
 #include "image/elf/elf.h"
 
+#include "image/elf/loaded.h"
 #include "image/elf/note.h"
 
 bool bks_is_elf(bks_span file) { return file.size >= 4 && !memcmp(file.data, BKS_ELF_MAGIC, 4); }
@@ -43,6 +44,18 @@ bks_status bks_elf_check_header(const bks_elf_header *header, bks_error *error) 
     return BKS_OK;
 }
 
+bool bks_elf_is_supported(const bks_elf_header *header) {
+    return bks_is_elf((bks_span){(const uint8_t *)header, sizeof *header}) &&
+           bks_elf_check_header(header, NULL) == BKS_OK;
+}
+
+bool bks_elf_is_loadable(const bks_elf_header *header, uint16_t machine) {
+    return bks_elf_is_supported(header) && header->machine == machine &&
+           (header->type == BKS_ET_EXEC || header->type == BKS_ET_DYN) &&
+           header->segment_size == sizeof(bks_elf_segment) &&
+           header->segment_count <= BKS_MAX_IMAGE_SEGMENTS;
+}
+
 bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error) {
     *elf = (bks_elf){.file = file};
     const bks_elf_header *header = &elf->header;
@@ -74,6 +87,11 @@ bool bks_elf_find_segment(const bks_elf *elf, uint32_t type, bks_elf_segment *se
         if (segment->type == type)
             return true;
     return false;
+}
+
+uint64_t bks_elf_link_address(const bks_elf *elf) {
+    bks_elf_segment first;
+    return bks_elf_find_segment(elf, BKS_PT_LOAD, &first) ? first.address - first.offset : 0;
 }
 
 bool bks_elf_find_section(const bks_elf *elf, const char *name, bks_elf_section *section) {

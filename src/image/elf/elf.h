@@ -18,6 +18,11 @@ bool bks_is_elf(bks_span file);
 /* For a file that cannot be mapped: what bks_elf_parse() asks of a header that has the magic. */
 bks_status bks_elf_check_header(const bks_elf_header *header, bks_error *error);
 
+/* For bytes that were read from memory: whether they are such a header, and whether they are that
+ * of a program or library for `machine`. */
+bool bks_elf_is_supported(const bks_elf_header *header);
+bool bks_elf_is_loadable(const bks_elf_header *header, uint16_t machine);
+
 /* The segment table must be whole. A section table that lies outside `file`, as it does in a
  * loaded image or a cut core, counts as empty. */
 bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error);
@@ -28,6 +33,9 @@ bool bks_elf_section_at(const bks_elf *elf, size_t index, bks_elf_section *secti
 
 bool bks_elf_find_segment(const bks_elf *elf, uint32_t type, bks_elf_segment *segment);
 bool bks_elf_find_section(const bks_elf *elf, const char *name, bks_elf_section *section);
+
+/* The link-time address of the ELF header. */
+uint64_t bks_elf_link_address(const bks_elf *elf);
 
 /* "" if the name is broken. */
 const char *bks_elf_section_name(const bks_elf *elf, const bks_elf_section *section);

@@ -128,14 +128,36 @@ bool bks_pe_parse_codeview(bks_span record, bks_pe_codeview *codeview) {
     return is_rsds && !reader.failed;
 }
 
+enum { MOST_DEBUG_ENTRIES = 64 };
+
+bool bks_pe_read_id(const bks_pe *pe, const bks_memory *memory, uint64_t base,
+                    uint8_t id[BKS_PE_ID_SIZE]) {
+    const bks_pe_directory *table = &pe->header.directories[BKS_PE_DIRECTORY_DEBUG];
+    bks_pe_debug_entry entry;
+    for (size_t i = 0; i < bks_min(table->size / sizeof entry, MOST_DEBUG_ENTRIES) &&
+                       bks_memory_read(memory, base + table->rva + i * sizeof entry, &entry,
+                                       sizeof entry) == BKS_OK;
+         i++) {
+        uint8_t record[sizeof "RSDS" + BKS_PE_ID_SIZE] = {0}; /* with an empty path */
+        bks_pe_codeview codeview;
+        if (entry.type == BKS_PE_DEBUG_CODEVIEW && entry.rva &&
+            bks_memory_read(memory, base + entry.rva, record, sizeof record - 1) == BKS_OK &&
+            bks_pe_parse_codeview((bks_span){record, sizeof record}, &codeview)) {
+            memcpy(id, codeview.id, BKS_PE_ID_SIZE);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool bks_pe_find_codeview(const bks_pe *pe, bks_pe_codeview *codeview) {
-    enum { MOST_ENTRIES = 64 };
     bks_span entries;
     if (!bks_pe_directory_bytes(pe, BKS_PE_DIRECTORY_DEBUG, &entries))
         return false;
     bks_pe_debug_entry entry;
     for (size_t i = 0;
-         i < MOST_ENTRIES && bks_span_copy(entries, i * sizeof entry, &entry, sizeof entry); i++) {
+         i < MOST_DEBUG_ENTRIES && bks_span_copy(entries, i * sizeof entry, &entry, sizeof entry);
+         i++) {
         bks_span record;
         bool present = pe->form == BKS_PE_FILE
                            ? bks_span_slice(pe->coff.file, entry.offset, entry.size, &record)

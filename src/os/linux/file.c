@@ -72,3 +72,8 @@ uint64_t bks_os_file_key(const char *path) {
     const uint64_t identity[] = {about.st_dev, about.st_ino};
     return bks_hash_bytes(identity, sizeof identity);
 }
+
+uint64_t bks_os_file_inode(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 ? about.st_ino : 0;
+}

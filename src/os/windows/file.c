@@ -100,3 +100,8 @@ void bks_os_unmap_file(bks_span bytes) {
     if (bytes.size)
         UnmapViewOfFile(bytes.data);
 }
+
+uint64_t bks_os_file_inode(const char *path) {
+    (void)path;
+    return 0;
+}

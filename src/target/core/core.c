@@ -4,19 +4,13 @@
 
 #include "arch/cpu.h"
 #include "image/dump_kind.h"
+#include "locate/options.h"
 #include "os/file.h"
-#include "target/options.h"
 
 const bks_core_segment *bks_core_segment_at(const bks_core *core, uint64_t address) {
-    size_t below = bks_count_at_or_below(&core->segments, sizeof(bks_core_segment), address);
     const bks_core_segment *segment =
-        below ? &BKS_ITEMS(core->segments, bks_core_segment)[below - 1] : NULL;
+        bks_last_at_or_below(&core->segments, sizeof *segment, address);
     return segment && address < segment->end ? segment : NULL;
-}
-
-static bool is_data(const bks_userspace *space, uint64_t address) {
-    const bks_core_segment *segment = bks_core_segment_at((const bks_core *)space, address);
-    return segment && !segment->is_code;
 }
 
 /* How far a file may stand in from `address`. The core may hold the next page, changed. */
@@ -28,45 +22,24 @@ static uint64_t gap_at(const bks_core *core, uint64_t address) {
     return bks_min(rest_of_page, BKS_ITEMS(core->segments, bks_core_segment)[next].start - address);
 }
 
-static bks_status bytes_at(bks_core *core, uint64_t address, bool use_files, bks_span *bytes) {
-    const bks_core_segment *segment = bks_core_segment_at(core, address);
-    if (segment && address - segment->start < segment->present) {
-        uint64_t into = address - segment->start;
-        *bytes = (bks_span){core->elf.file.data + segment->offset + into, segment->present - into};
-        return BKS_OK;
-    }
-    bks_image *image = bks_image_holding(&core->space, address);
-    if (image && use_files) {
-        BKS_TRY(bks_image_locate(&core->space, image));
-        *bytes = bks_image_file_bytes(image, address, false);
-        bytes->size = bks_min(bytes->size, gap_at(core, address));
-        if (bytes->size)
-            return BKS_OK;
-    }
-    /* gcore writes no segment for what it leaves out. */
-    return segment || image || bks_userspace_mapping_at(&core->space, address)
-               ? BKS_ERROR_NOT_IN_DUMP
-               : BKS_ERROR_UNMAPPED;
-}
-
-static bks_status copy_out(bks_core *core, uint64_t address, uint8_t *buffer, size_t length,
-                           bool use_files) {
-    for (size_t done = 0; done < length;) {
-        bks_span bytes;
-        BKS_TRY(bytes_at(core, address + done, use_files, &bytes));
-        size_t size = bks_min(bytes.size, length - done);
-        memcpy(buffer + done, bytes.data, size);
-        done += size;
+static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
+    const bks_core *core = context;
+    for (size_t done = 0, size; done < length; done += size) {
+        uint64_t at = address + done;
+        uint8_t *place = (uint8_t *)buffer + done;
+        const bks_core_segment *segment = bks_core_segment_at(core, at);
+        uint64_t into = segment ? at - segment->start : 0;
+        if (segment && into < segment->present) {
+            size = bks_min(segment->present - into, length - done);
+            memcpy(place, core->elf.file.data + segment->offset + into, size);
+            continue;
+        }
+        size = bks_min(gap_at(core, at), length - done);
+        bks_status status = bks_target_read_file(core->space.target, at, place, size);
+        if (status != BKS_OK)
+            return status == BKS_ERROR_UNMAPPED && segment ? BKS_ERROR_NOT_IN_DUMP : status;
     }
     return BKS_OK;
-}
-
-static bks_status read_dump(bks_userspace *space, uint64_t address, void *buffer, size_t length) {
-    return copy_out((bks_core *)space, address, buffer, length, false);
-}
-
-bks_status bks_core_read(void *context, uint64_t address, void *buffer, size_t length) {
-    return copy_out(context, address, buffer, length, true);
 }
 
 /* A count over 65,534 is kept in a section header at the very end, which a cut core has lost. The
@@ -147,28 +120,42 @@ static void bound_stacks(bks_core *core) {
     }
 }
 
-static bks_status add_vdso(bks_core *core) {
-    bks_image *image = bks_image_create(BKS_VDSO_NAME);
-    if (!image)
-        return BKS_ERROR_NO_MEMORY;
-    bks_status status = bks_image_read_headers(&core->space, image, core->vdso);
-    if (status == BKS_OK)
-        return bks_images_add(&core->space, image);
-    bks_image_destroy(image);
-    return status == BKS_ERROR_NO_MEMORY ? status : BKS_OK;
+/* Without the kernel's note, a signature is taken to fill all that lies above the smallest of
+ * AArch64's address spaces that holds every segment. */
+static uint64_t signature_mask(const bks_core *core) {
+    static const uint8_t widths[] = {39, 42, 47, 48, 52};
+    const bks_core_segment *segments = BKS_ITEMS(core->segments, bks_core_segment);
+    size_t count = core->segments.size / sizeof *segments;
+    if (core->map.pointer_auth_mask || !count)
+        return core->map.pointer_auth_mask;
+    for (size_t i = 0; i < BKS_COUNT(widths); i++)
+        if (segments[count - 1].end <= BKS_BIT(widths[i]))
+            return UINT64_MAX << widths[i];
+    return 0;
 }
 
-static bks_status find_images(bks_core *core) {
-    if (core->space.mappings.size)
-        BKS_TRY(bks_images_scan(&core->space, false));
-    if (core->vdso)
-        BKS_TRY(add_vdso(core));
-    return core->space.mappings.size ? BKS_OK : bks_core_follow_link_map(core);
+/* The notes list the mappings of files, and gcore writes no segment for what it leaves out. */
+static bks_status set_mappings(bks_core *core, bks_error *error) {
+    bks_writer *mappings = &core->space.mappings;
+    const size_t size_of_files = mappings->size;
+    for (size_t i = 0; i < BKS_ITEM_COUNT(core->segments, bks_core_segment); i++) {
+        const bks_core_segment *segment = &BKS_ITEMS(core->segments, bks_core_segment)[i];
+        const bks_mapping anonymous = {.start = segment->start,
+                                       .end = segment->end,
+                                       .flags = segment->is_code ? BKS_MAPPING_CODE
+                                                                 : BKS_MAPPING_NOT_CODE};
+        const bks_writer files = {.data = mappings->data, .size = size_of_files};
+        if (!bks_mapping_at(&files, segment->start) && !BKS_APPEND(*mappings, anonymous))
+            return bks_fail_no_memory(error);
+    }
+    core->map.pointer_auth_mask = signature_mask(core);
+    bks_status status = bks_userspace_set_mappings(&core->space, core->map, error);
+    bks_writer_deinit(mappings);
+    return status;
 }
 
-static bks_status parse(bks_core *core, bks_span file, bks_error *error) {
-    BKS_TRY(bks_elf_parse(file, &core->elf, error));
-    BKS_TRY(check_header(core, error));
+static bks_status read_contents(bks_core *core, bks_error *error) {
+    const bks_span file = core->elf.file;
     recount_segments(&core->elf);
     uint64_t promised_size = 0;
     if (read_segments(core, &promised_size) != BKS_OK)
@@ -187,21 +174,7 @@ static bks_status parse(bks_core *core, bks_span file, bks_error *error) {
     if (!core->space.threads.size)
         return bks_fail(error, BKS_ERROR_MALFORMED, "the core holds no Linux thread's registers");
     bound_stacks(core);
-    return find_images(core) == BKS_OK ? BKS_OK : bks_fail_no_memory(error);
-}
-
-/* Without the kernel's note, a signature is taken to fill all that lies above the smallest of
- * AArch64's address spaces that holds every segment. */
-static uint64_t signature_mask(const bks_core *core) {
-    static const uint8_t widths[] = {39, 42, 47, 48, 52};
-    const bks_core_segment *segments = BKS_ITEMS(core->segments, bks_core_segment);
-    size_t count = core->segments.size / sizeof *segments;
-    if (core->pointer_auth_mask || !count)
-        return core->pointer_auth_mask;
-    for (size_t i = 0; i < BKS_COUNT(widths); i++)
-        if (segments[count - 1].end <= BKS_BIT(widths[i]))
-            return UINT64_MAX << widths[i];
-    return 0;
+    return set_mappings(core, error);
 }
 
 static void destroy(void *context) {
@@ -218,24 +191,21 @@ static bks_status open_bytes(bks_span file, bool take_file, const bks_open_optio
     bks_core *core = calloc(1, sizeof *core);
     if (!core)
         return bks_fail_no_memory(error);
-    core->space.read = read_dump;
-    core->space.is_data = is_data;
-    unsigned flags;
-    bks_status status = bks_userspace_init(&core->space, options, &flags, error);
+    bks_status status = bks_elf_parse(file, &core->elf, error);
     if (status == BKS_OK)
-        status = parse(core, file, error);
-    bks_accessors accessors = bks_userspace_accessors(&core->space, "core");
-    accessors.pointer_auth_mask = signature_mask(core);
-    accessors.read = bks_core_read;
-    accessors.destroy = destroy;
-    if (status == BKS_OK)
-        status = bks_userspace_make_target(&core->space, &accessors, error);
+        status = check_header(core, error);
     if (status != BKS_OK) {
-        destroy(core);
+        free(core);
+        return status;
+    }
+    const bks_accessors accessors = {.kind = "core", .read = read_memory, .destroy = destroy};
+    BKS_TRY(bks_userspace_make_target(&core->space, accessors, options, error));
+    status = read_contents(core, error);
+    if (status != BKS_OK) {
+        bks_target_destroy(core->space.target);
         return status;
     }
     core->owns_file = take_file;
-    bks_userspace_add_registries(&core->space);
     *target = core->space.target;
     return BKS_OK;
 }

@@ -1,12 +1,12 @@
 /* The notes of a Linux core. Both of our CPUs lay them out alike, up to the registers. */
+#include "image/elf/auxv.h"
 #include "image/elf/note.h"
 #include "target/core/core.h"
-#include "target/elf/registers.h"
+#include "target/userspace/registers.h"
 
 enum { NOTE_PRPSINFO = 3, NOTE_AUXV = 6, NOTE_SIGINFO = 0x53494749, NOTE_FILE = 0x46494c45 };
 enum { PRSTATUS_SIGNAL = 12, PRSTATUS_ID = 32, PRSTATUS_REGISTERS = 112 };
 enum { PRPSINFO_ID = 24, PRPSINFO_NAME = 40 };
-enum { AUX_PHDR = 3, AUX_ENTRY = 9, AUX_RANDOM = 25, AUX_EXECFN = 31, AUX_SYSINFO_EHDR = 33 };
 enum { LINUX_SIGILL = 4, LINUX_SIGBUS = 7, LINUX_SIGFPE = 8, LINUX_SIGSEGV = 11 };
 enum { LINUX_SIGSTOP = 19, LINUX_SI_KERNEL = 0x80 };
 enum { MAX_THREADS = 1 << 22 };
@@ -66,23 +66,6 @@ static void read_signal(bks_thread *thread, bks_reader *note) {
     thread->fault_address = address;
 }
 
-static void read_auxiliary_vector(bks_core *core, bks_reader *note) {
-    while (bks_reader_left(note)) {
-        uint64_t key = bks_read_u64(note);
-        uint64_t value = bks_read_u64(note);
-        if (key == AUX_PHDR)
-            core->program_headers = value;
-        else if (key == AUX_ENTRY)
-            core->space.entry = value;
-        else if (key == AUX_RANDOM)
-            core->space.main_stack = value;
-        else if (key == AUX_EXECFN)
-            core->program_name = value;
-        else if (key == AUX_SYSINFO_EHDR)
-            core->vdso = value;
-    }
-}
-
 /* A count and a page size, then a start, end and page offset for each mapping, then the paths. */
 static void read_files(bks_core *core, bks_reader *note) {
     enum { ENTRY_SIZE = 3 * sizeof(uint64_t) };
@@ -117,14 +100,16 @@ static void read_note(notes *all, const bks_elf_note *note) {
     } else if (bks_elf_note_is(note, "CORE", NOTE_SIGINFO) && threads == 1) {
         read_signal(&thread_at(core, 0)->thread, &reader);
     } else if (bks_elf_note_is(note, "CORE", NOTE_AUXV)) {
-        read_auxiliary_vector(core, &reader);
+        core->map.auxv = note->descriptor.data;
+        core->map.auxv_size = note->descriptor.size;
+        core->space.main_stack = bks_auxiliary_value(note->descriptor, BKS_AT_RANDOM);
     } else if (bks_elf_note_is(note, "CORE", NOTE_FILE)) {
         read_files(core, &reader);
     } else if (bks_elf_note_is(note, "LINUX", BKS_NT_ARM_TLS) && threads) {
         thread_at(core, threads - 1)->thread_pointer = bks_read_u64(&reader);
     } else if (bks_elf_note_is(note, "LINUX", BKS_NT_ARM_PAC_MASK)) {
         bks_reader_skip(&reader, sizeof(uint64_t)); /* the mask for data pointers */
-        core->pointer_auth_mask = bks_read_u64(&reader);
+        core->map.pointer_auth_mask = bks_read_u64(&reader);
     }
 }
 
@@ -147,7 +132,7 @@ static void name_leader(const notes *all) {
     uint32_t id;
     if (!bks_span_copy(all->process_info, PRPSINFO_ID, &id, sizeof id))
         return;
-    all->core->space.pid = id;
+    all->core->map.pid = id;
     for (size_t i = 0; i < thread_count(all->core); i++) {
         bks_user_thread *thread = thread_at(all->core, i);
         if (thread->thread.id == id)

@@ -1,62 +1,24 @@
-#include "target/minidump/dump.h"
-
+/* A minidump as a target. */
 #include <backstair/registry_format.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
+#include "image/minidump/minidump.h"
+#include "locate/locator.h"
+#include "locate/options.h"
 #include "os/file.h"
-#include "target/options.h"
+#include "os/search.h"
 
-enum { PAGE = 4096, MAX_WARNINGS = 256, TABLE_ENTRY_SIZE = 12 };
+enum { PAGE = 4096, TABLE_ENTRY_SIZE = 12 };
 
-#define COUNT_OF(array, type) ((array).size / sizeof(type))
-
-char *bks_dump_copy_text(const char *text) {
-    char *copy = text ? malloc(strlen(text) + 1) : NULL;
-    return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
-}
-
-static void keep_text(bks_writer *texts, const char *text) {
-    char **slot = bks_write_zeros(texts, sizeof *slot);
-    if (slot && !(*slot = bks_dump_copy_text(text)) && text) {
-        texts->size -= sizeof *slot;
-        texts->failed = true;
-    }
-}
-
-static void free_texts(bks_writer *texts) {
-    for (size_t i = 0; i < COUNT_OF(*texts, char *); i++)
-        free(bks_dump_text(texts, i));
-    bks_writer_deinit(texts);
-}
-
-void bks_dump_warn(bks_dump *dump, const char *format, ...) {
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    size_t count = COUNT_OF(dump->warnings, char *);
-    if (count <= MAX_WARNINGS)
-        keep_text(&dump->warnings, count < MAX_WARNINGS ? text : BKS_FURTHER_WARNINGS);
-}
+typedef struct bks_dump {
+    bks_target *target;
+    bks_span file;
+    bks_minidump contents;
+    bks_writer *tables; /* for each function table, a sorted copy if it was out of order */
+} bks_dump;
 
 static const bks_minidump_module *module_holding(const bks_dump *dump, uint64_t address) {
     return bks_minidump_find(&dump->contents.modules, sizeof(bks_minidump_module), address);
-}
-
-/* A file stands in only for what the process could not have changed. */
-static bks_status read_image(bks_dump *dump, uint64_t address, void *buffer, size_t length) {
-    const bks_minidump_module *module = module_holding(dump, address);
-    if (!module)
-        return bks_minidump_explain(&dump->contents, address);
-    const bks_dump_image *image = bks_dump_image_of(dump, module);
-    uint64_t rva = address - module->range.start;
-    bks_coff_section section;
-    if (image->file_status != BKS_OK ||
-        (bks_pe_section_of(&image->in_file, rva, &section) && (section.flags & BKS_SCN_WRITE)))
-        return BKS_ERROR_NOT_IN_DUMP;
-    return bks_pe_read(&image->in_file, rva, buffer, length) ? BKS_OK : BKS_ERROR_NOT_IN_DUMP;
 }
 
 static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
@@ -72,8 +34,10 @@ static bks_status read_memory(void *context, uint64_t address, void *buffer, siz
         part = bks_min(part, length - done);
         if (dumped.size)
             memcpy((uint8_t *)buffer + done, dumped.data, part);
+        else if (module_holding(dump, at))
+            BKS_TRY(bks_target_read_file(dump->target, at, (uint8_t *)buffer + done, part));
         else
-            BKS_TRY(read_image(dump, at, (uint8_t *)buffer + done, part));
+            return bks_minidump_explain(&dump->contents, at);
     }
     return BKS_OK;
 }
@@ -90,33 +54,27 @@ static void describe_table(const bks_dump *dump, const bks_minidump_table *table
         (bks_section){0, table->entries.size, sorted->size ? sorted->data : table->entries.data};
 }
 
+/* The function tables that the process registered. The space finds the images. */
 static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
-    bks_dump *dump = context;
-    const bks_minidump_module *image = module_holding(dump, pc);
+    const bks_dump *dump = context;
     const bks_minidump_table *table = bks_minidump_find(&dump->contents.tables, sizeof *table, pc);
-    if (image)
-        bks_dump_describe(dump, image, module);
-    else if (table)
-        describe_table(dump, table, module);
-    return image || table ? BKS_OK : BKS_ERROR_NOT_FOUND;
+    if (!table || module_holding(dump, pc))
+        return BKS_ERROR_NOT_FOUND;
+    describe_table(dump, table, module);
+    return BKS_OK;
 }
 
 static bks_status module_at(void *context, size_t index, bks_module *module) {
-    bks_dump *dump = context;
-    size_t images = COUNT_OF(dump->contents.modules, bks_minidump_module);
-    if (index < images)
-        bks_dump_describe(dump, (bks_minidump_module *)dump->contents.modules.data + index, module);
-    else if (index - images < COUNT_OF(dump->contents.tables, bks_minidump_table))
-        describe_table(dump, (bks_minidump_table *)dump->contents.tables.data + (index - images),
-                       module);
-    else
+    const bks_dump *dump = context;
+    if (index >= BKS_ITEM_COUNT(dump->contents.tables, bks_minidump_table))
         return BKS_END;
+    describe_table(dump, &BKS_ITEMS(dump->contents.tables, bks_minidump_table)[index], module);
     return BKS_OK;
 }
 
 static bks_status thread_at(void *context, size_t index, bks_thread *thread) {
     const bks_writer *threads = &((const bks_dump *)context)->contents.threads;
-    if (index >= COUNT_OF(*threads, bks_minidump_thread))
+    if (index >= BKS_ITEM_COUNT(*threads, bks_minidump_thread))
         return BKS_END;
     const bks_minidump_thread *stored = (const bks_minidump_thread *)threads->data + index;
     thread->id = stored->id;
@@ -142,26 +100,13 @@ static bks_status stack_bounds(void *context, uint64_t thread, uint64_t sp, uint
     return BKS_OK;
 }
 
-static const char *warning_at(void *context, size_t index) {
-    const bks_writer *warnings = &((const bks_dump *)context)->warnings;
-    bool is_lost = warnings->failed && index == COUNT_OF(*warnings, char *);
-    return is_lost ? BKS_LOST_WARNINGS : bks_dump_text(warnings, index);
-}
-
 static void destroy(void *context) {
     bks_dump *dump = context;
     const bks_minidump *contents = &dump->contents;
-    for (size_t i = 0; dump->images && i < COUNT_OF(contents->modules, bks_minidump_module); i++) {
-        free(dump->images[i].path);
-        bks_os_unmap_file(dump->images[i].file);
-    }
-    for (size_t i = 0; dump->tables && i < COUNT_OF(contents->tables, bks_minidump_table); i++)
+    for (size_t i = 0; dump->tables && i < BKS_ITEM_COUNT(contents->tables, bks_minidump_table);
+         i++)
         bks_writer_deinit(&dump->tables[i]);
-    bks_map_deinit(&dump->file_uses, NULL);
-    free(dump->images);
     free(dump->tables);
-    free_texts(&dump->texts);
-    free_texts(&dump->warnings);
     bks_minidump_deinit(&dump->contents);
     bks_os_unmap_file(dump->file);
     free(dump);
@@ -189,47 +134,48 @@ static bool sort_table(bks_span entries, bks_writer *sorted) {
     return !sorted->failed;
 }
 
-static void add_registry(bks_dump *dump, bks_target *target, uint64_t anchor) {
-    uint64_t magic;
-    bks_error error;
-    if (bks_span_copy(bks_minidump_view(&dump->contents, anchor), 0, &magic, sizeof magic) &&
-        magic == BKS_REGISTRY_ANCHOR_MAGIC &&
-        bks_target_add_registry(target, anchor, &error) != BKS_OK)
-        bks_dump_warn(dump, "%s", error.message);
-}
-
 /* An anchor begins a section. A small dump lacks the section tables, and the files may be missing,
  * but it has so little of its modules that each page can be tried. */
-static void add_registries(bks_dump *dump, bks_target *target) {
-    const bks_minidump_memory *memory = (const bks_minidump_memory *)dump->contents.memory.data;
-    const bks_minidump_module *modules = (const bks_minidump_module *)dump->contents.modules.data;
-    size_t count = COUNT_OF(dump->contents.memory, bks_minidump_memory);
-    bks_pe pe;
-    bks_coff_section section;
-    for (size_t i = 0; i < COUNT_OF(dump->contents.modules, bks_minidump_module); i++)
-        if (bks_dump_loaded_image(dump, &modules[i], &pe) &&
-            bks_coff_find_section(&pe.coff, BKS_REGISTRY_PE_SECTION, &section))
-            add_registry(dump, target, modules[i].range.start + section.rva);
+static void add_registries(const bks_dump *dump) {
+    const bks_minidump_memory *memory = BKS_ITEMS(dump->contents.memory, bks_minidump_memory);
+    size_t count = BKS_ITEM_COUNT(dump->contents.memory, bks_minidump_memory);
     size_t budget = dump->contents.is_full ? 0 : dump->file.size / PAGE + count;
     for (size_t i = 0; i < count; i++) {
         const bks_minidump_range *range = &memory[i].range;
         for (uint64_t at = bks_align_up(range->start, PAGE);
-             budget && at - range->start < range->size; at += PAGE, budget--)
-            if (module_holding(dump, at))
-                add_registry(dump, target, at);
+             budget && at - range->start < range->size; at += PAGE, budget--) {
+            uint64_t magic;
+            bks_error error;
+            if (module_holding(dump, at) &&
+                bks_span_copy(bks_minidump_view(&dump->contents, at), 0, &magic, sizeof magic) &&
+                magic == BKS_REGISTRY_ANCHOR_MAGIC &&
+                bks_target_add_registry(dump->target, at, &error) != BKS_OK)
+                bks_target_warn(dump->target, error.message);
+        }
     }
 }
 
-static bks_status copy_options(bks_dump *dump, const char *path, const bks_open_options *theirs,
-                               bks_error *error) {
-    bks_open_options options;
-    BKS_TRY(bks_open_options_import(&options, theirs, error));
-    keep_text(&dump->texts, path);
-    keep_text(&dump->texts, options.executable);
-    keep_text(&dump->texts, options.sysroot);
-    for (size_t i = 0; i < options.search_count; i++)
-        keep_text(&dump->texts, options.search[i]);
-    return dump->texts.failed ? bks_fail_no_memory(error) : BKS_OK;
+static bks_status set_mappings(const bks_dump *dump, bks_error *error) {
+    const bks_minidump_module *modules = BKS_ITEMS(dump->contents.modules, bks_minidump_module);
+    size_t count = BKS_ITEM_COUNT(dump->contents.modules, bks_minidump_module);
+    bks_mapping *mappings = calloc(count + 1, sizeof *mappings);
+    if (!mappings)
+        return bks_fail_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        bks_pe_codeview codeview;
+        bool has_id = bks_pe_parse_codeview(modules[i].codeview, &codeview);
+        mappings[i] = (bks_mapping){.start = modules[i].range.start,
+                                    .end = modules[i].range.start + modules[i].range.size,
+                                    .path = modules[i].path,
+                                    .build_id = has_id ? codeview.id : NULL,
+                                    .build_id_size = has_id ? BKS_PE_ID_SIZE : 0,
+                                    .timestamp = modules[i].timestamp,
+                                    .checksum = modules[i].checksum};
+    }
+    const bks_process_map map = {.size = sizeof map, .mappings = mappings, .mapping_count = count};
+    bks_status status = bks_target_set_mappings(dump->target, &map, error);
+    free(mappings);
+    return status;
 }
 
 static bks_status load(bks_dump *dump, const char *path, bks_error *error) {
@@ -240,46 +186,70 @@ static bks_status load(bks_dump *dump, const char *path, bks_error *error) {
         bks_error_prefix(error, "%s", path);
         return status;
     }
-    size_t table_count = COUNT_OF(contents->tables, bks_minidump_table);
-    dump->images =
-        calloc(COUNT_OF(contents->modules, bks_minidump_module) + 1, sizeof *dump->images);
+    size_t table_count = BKS_ITEM_COUNT(contents->tables, bks_minidump_table);
     dump->tables = calloc(table_count + 1, sizeof *dump->tables);
-    if (!dump->images || !dump->tables)
+    if (!dump->tables)
         return bks_fail_no_memory(error);
     for (size_t i = 0; i < table_count; i++)
         if (!sort_table(((bks_minidump_table *)contents->tables.data)[i].entries, &dump->tables[i]))
             return bks_fail_no_memory(error);
-    if (contents->wanted_size > dump->file.size)
-        bks_dump_warn(dump,
-                      "the minidump is cut short (file has %zu bytes, headers say %" PRIu64 ")",
-                      dump->file.size, contents->wanted_size);
+    if (contents->wanted_size > dump->file.size) {
+        char text[128];
+        (void)snprintf(text, sizeof text,
+                       "the minidump is cut short (file has %zu bytes, headers say %" PRIu64 ")",
+                       dump->file.size, contents->wanted_size);
+        bks_target_warn(dump->target, text);
+    }
+    BKS_TRY(set_mappings(dump, error));
+    add_registries(dump);
     return BKS_OK;
+}
+
+/* Images are also looked for in the dump's own folder. */
+static bks_status make_target(bks_dump *dump, const char *path, const bks_open_options *options,
+                              bks_error *error) {
+    bks_open_options files;
+    char folder[BKS_LONGEST_PATH];
+    BKS_TRY(bks_open_options_import(&files, options, error));
+    const char **search = calloc(files.search_count + 1, sizeof *search);
+    if (!search)
+        return bks_fail_no_memory(error);
+    for (size_t i = 0; i < files.search_count; i++)
+        search[i] = files.search[i];
+    if (bks_folder_of(path, folder, sizeof folder))
+        search[files.search_count++] = folder;
+    files.size = sizeof files;
+    files.search = search;
+    const bks_accessors accessors = {.size = sizeof accessors,
+                                     .kind = "minidump",
+                                     .arch = BKS_ARCH_X86_64,
+                                     .windows = true,
+                                     .read = read_memory,
+                                     .find_module = find_module,
+                                     .module_at = module_at,
+                                     .thread_at = thread_at,
+                                     .stack_bounds = stack_bounds,
+                                     .destroy = destroy,
+                                     .files = &files};
+    bks_status status = bks_target_create(&accessors, dump, &dump->target, error);
+    free((void *)search);
+    return status;
 }
 
 bks_status bks_target_open_minidump(const char *path, const bks_open_options *options,
                                     bks_target **target, bks_error *error) {
-    static const bks_accessors accessors = {.size = sizeof accessors,
-                                            .kind = "minidump",
-                                            .arch = BKS_ARCH_X86_64,
-                                            .windows = true,
-                                            .read = read_memory,
-                                            .find_module = find_module,
-                                            .module_at = module_at,
-                                            .thread_at = thread_at,
-                                            .warning_at = warning_at,
-                                            .stack_bounds = stack_bounds,
-                                            .destroy = destroy};
     bks_dump *dump = calloc(1, sizeof *dump);
     if (!dump)
         return bks_fail_no_memory(error);
-    bks_status status = copy_options(dump, path, options, error);
+    bks_status status = make_target(dump, path, options, error);
+    if (status != BKS_OK) {
+        free(dump);
+        return status;
+    }
+    status = load(dump, path, error);
     if (status == BKS_OK)
-        status = load(dump, path, error);
-    if (status == BKS_OK)
-        status = bks_target_create(&accessors, dump, target, error);
-    if (status == BKS_OK)
-        add_registries(dump, *target);
+        *target = dump->target;
     else
-        destroy(dump);
+        bks_target_destroy(dump->target);
     return status;
 }

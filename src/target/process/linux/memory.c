@@ -23,10 +23,9 @@ static size_t read_some(const bks_process *process, uint64_t address, void *buff
     return size < 0 ? 0 : (size_t)size;
 }
 
-bks_status bks_process_read_now(bks_userspace *space, uint64_t address, void *buffer,
+bks_status bks_process_read_now(const bks_process *process, uint64_t address, void *buffer,
                                 size_t length) {
-    return read_some((bks_process *)space, address, buffer, length) == length ? BKS_OK
-                                                                              : BKS_ERROR_UNMAPPED;
+    return read_some(process, address, buffer, length) == length ? BKS_OK : BKS_ERROR_UNMAPPED;
 }
 
 static bks_extent *extent_at(void *items, size_t index, size_t item_size) {
@@ -80,8 +79,7 @@ void bks_extents_deinit(bks_extents *extents) {
 }
 
 static bool find_in(const bks_writer *list, size_t item_size, uint64_t address, bks_span *bytes) {
-    size_t below = bks_count_at_or_below(list, item_size, address);
-    const bks_extent *extent = below ? extent_at(list->data, below - 1, item_size) : NULL;
+    const bks_extent *extent = bks_last_at_or_below(list, item_size, address);
     if (!extent || address - extent->start >= extent->size)
         return false;
     uint64_t into = address - extent->start;
@@ -132,7 +130,7 @@ static bks_status bytes_at(bks_process *process, uint64_t address, uint8_t *spar
                            bks_span *bytes) {
     if (find_copy(process, address, bytes))
         return BKS_OK;
-    const bks_mapping *mapping = bks_userspace_mapping_at(&process->space, address);
+    const bks_mapping *mapping = bks_mapping_at(&process->space.mappings, address);
     if (!mapping || (mapping->flags & BKS_MAPPING_NO_ACCESS))
         return BKS_ERROR_UNMAPPED;
     const page *found = fetch(process, address / BKS_SMALL_PAGE);
@@ -142,16 +140,14 @@ static bks_status bytes_at(bks_process *process, uint64_t address, uint8_t *spar
     if (bytes->size)
         return BKS_OK;
     /* It was there at the stop, and has gone since. */
-    const bks_image *image = bks_image_holding(&process->space, address);
-    if (image)
-        *bytes = bks_image_file_bytes(image, address, false);
-    return bytes->size ? BKS_OK : BKS_ERROR_NOT_IN_DUMP;
+    bytes->size = bks_min(length, BKS_SMALL_PAGE - into);
+    return bks_target_read_file(process->space.target, address, spare, bytes->size);
 }
 
 bks_status bks_process_read(void *context, uint64_t address, void *buffer, size_t length) {
     bks_process *process = context;
-    if (!process->takes_snapshots)
-        return bks_process_read_now(&process->space, address, buffer, length);
+    if (!process->takes_snapshots || process->reads_now)
+        return bks_process_read_now(process, address, buffer, length);
     for (size_t done = 0; done < length;) {
         uint8_t *place = (uint8_t *)buffer + done;
         bks_span bytes;

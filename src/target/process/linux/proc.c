@@ -90,11 +90,6 @@ char bks_proc_thread_state(const bks_process *process, pid_t id, char name[16]) 
     return right[2];
 }
 
-void bks_process_read_through(bks_process *process, pid_t thread) {
-    process->reader = thread;
-    (void)snprintf(process->space.proc, sizeof process->space.proc, "/proc/%d", thread);
-}
-
 /* Reads a number and steps over the character that ends it. strtoull() would double the time that
  * the list takes, and the process is stopped meanwhile. */
 static uint64_t take_number(char **text, unsigned base) {
@@ -139,7 +134,7 @@ int bks_proc_read_mappings(bks_process *process) {
     char *line = (char *)process->maps_text.data;
     for (char *end; (end = strchr(line, '\n')); line = end + 1) {
         *end = 0;
-        bks_mapping mapping;
+        bks_mapping mapping = {0};
         if (!parse_mapping(line, &mapping))
             continue;
         if (!strcmp(mapping.path, "[stack]"))

@@ -3,23 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "locate/options.h"
 #include "os/self.h"
-#include "space/target.h"
-#include "target/foreign/foreign.h"
-
-static bool has_inode(const char *path, uint64_t inode) {
-    struct stat info;
-    return stat(path, &info) == 0 && info.st_ino == inode;
-}
-
-static bool is_data(const bks_userspace *space, uint64_t address) {
-    const bks_mapping *mapping = bks_userspace_mapping_at(space, address);
-    return mapping && (mapping->flags & BKS_MAPPING_NOT_CODE);
-}
 
 /* An execve() leaves the old file with the old memory. */
 static int open_memory(bks_process *process) {
@@ -32,7 +19,7 @@ static int open_memory(bks_process *process) {
 }
 
 static int try_thread(bks_process *process, pid_t thread) {
-    bks_process_read_through(process, thread);
+    process->reader = thread;
     int number = bks_proc_read_mappings(process);
     if (!number)
         number = open_memory(process);
@@ -59,34 +46,41 @@ static int find_living_thread(bks_process *process) {
     return number;
 }
 
-static void read_entry(bks_process *process) {
-    bks_writer vector = {0};
-    (void)bks_proc_read(process, &vector, "task/%d/auxv", process->reader);
-    for (bks_reader reader = bks_reader_over(bks_writer_span(&vector)); bks_reader_left(&reader);) {
-        uint64_t key = bks_read_u64(&reader);
-        uint64_t value = bks_read_u64(&reader);
-        if (key == AT_ENTRY)
-            process->space.entry = value;
-    }
-    bks_writer_deinit(&vector);
+/* Any other failure to read a file of /proc shows again, with its cause, when the process is read.
+ */
+static bool is_our_shortage(int number) {
+    return number == ENOMEM || number == EMFILE || number == ENFILE;
+}
+
+static bks_status set_mappings(bks_process *process, uint32_t flags, bks_error *error) {
+    const bks_process_map map = {.flags = flags,
+                                 .auxv = process->auxv.data,
+                                 .auxv_size = process->auxv.size,
+                                 .pid = process->own_id,
+                                 .live_id = (uint64_t)process->reader,
+                                 .pointer_auth_mask = process->pointer_auth_mask};
+    process->reads_now = true;
+    bks_status status = bks_userspace_set_mappings(&process->space, map, error);
+    process->reads_now = false;
+    return status;
 }
 
 static bks_status survey(bks_process *process, bks_error *error) {
     int number = find_living_thread(process);
     if (number)
         return bks_process_explain(process, process->id, number, error);
-    if (process->space.executable)
-        read_entry(process);
-    return bks_images_scan(&process->space, false) == BKS_OK ? BKS_OK : bks_fail_no_memory(error);
+    number = bks_proc_read(process, &process->auxv, "task/%d/auxv", process->reader);
+    if (is_our_shortage(number))
+        return bks_process_explain(process, process->id, number, error);
+    return set_mappings(process, 0, error);
 }
 
 static bks_status copy_while_stopped(bks_process *process, bks_error *error) {
     int number = bks_proc_read_mappings(process);
     if (number)
         return bks_process_explain(process, process->id, number, error);
-    process->space.target->accessors.pointer_auth_mask = process->pointer_auth_mask;
-    if (bks_images_scan(&process->space, true) != BKS_OK ||
-        bks_process_copy_registry(process) != BKS_OK || bks_process_copy_stacks(process) != BKS_OK)
+    BKS_TRY(set_mappings(process, BKS_MAP_SAME_IMAGES, error));
+    if (bks_process_copy_registry(process) != BKS_OK || bks_process_copy_stacks(process) != BKS_OK)
         return bks_fail_no_memory(error);
     return BKS_OK;
 }
@@ -112,12 +106,8 @@ static bks_status take_snapshot(bks_process *process, bks_error *error) {
 
 static bks_status look(bks_process *process, bks_error *error) {
     forget_snapshot(process);
-    bks_foreign_forget(&process->space);
     BKS_TRY(survey(process, error));
-    if (process->takes_snapshots)
-        return take_snapshot(process, error);
-    bks_userspace_add_registries(&process->space);
-    return BKS_OK;
+    return process->takes_snapshots ? take_snapshot(process, error) : BKS_OK;
 }
 
 /* An execve() looks like an exit for a moment, and another tracer may be as brief as we are. */
@@ -156,6 +146,7 @@ static void destroy(void *context) {
     bks_extents_deinit(&process->stacks);
     bks_registry_copy_deinit(&process->registry);
     bks_writer_deinit(&process->maps_text);
+    bks_writer_deinit(&process->auxv);
     bks_userspace_deinit(&process->space);
     if (process->folder >= 0)
         close(process->folder);
@@ -189,9 +180,16 @@ static bks_status open_folder(bks_process *process, uint64_t id, bks_error *erro
 static bks_status find_process(bks_process *process, uint64_t id, bks_error *error) {
     BKS_TRY(open_folder(process, id, error));
     bks_writer status = {0};
-    (void)bks_proc_read(process, &status, "status");
+    int number = bks_proc_read(process, &status, "status");
     long leader = bks_proc_field(&status, "\nTgid:");
+    process->own_id = (uint64_t)leader;
+    /* This line has its ID in each namespace, from ours inward. */
+    char *ids = status.size ? strstr((char *)status.data, "\nNStgid:") : NULL;
+    for (ids = ids ? strchr(ids, '\t') : NULL; ids && *ids == '\t';)
+        process->own_id = strtoull(ids + 1, &ids, 10);
     bks_writer_deinit(&status);
+    if (is_our_shortage(number))
+        return bks_process_explain(process, process->id, number, error);
     if (leader > 0 && leader != process->id)
         BKS_TRY(open_folder(process, (uint64_t)leader, error));
     if (process->takes_snapshots && process->id == getpid())
@@ -204,33 +202,25 @@ bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options
                                    bks_target **target, bks_error *error) {
     if (!target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the target must not be NULL");
+    bks_open_options ours;
+    BKS_TRY(bks_open_options_import(&ours, options, error));
     bks_process *process = malloc(sizeof *process);
     if (!process)
         return bks_fail_no_memory(error);
-    *process = (bks_process){.space = {.arch = BKS_HOST_ARCH,
-                                       .read = bks_process_read_now,
-                                       .is_data = is_data,
-                                       .has_inode = has_inode},
+    *process = (bks_process){.space.arch = BKS_HOST_ARCH,
                              .folder = -1,
-                             .memory = -1};
-    unsigned flags = 0;
-    bks_status status = bks_userspace_init(&process->space, options, &flags, error);
-    process->takes_snapshots = !(flags & BKS_OPEN_NO_STOP);
-    process->wants_stacks_only = flags & BKS_OPEN_STACKS_ONLY;
+                             .memory = -1,
+                             .takes_snapshots = !(ours.flags & BKS_OPEN_NO_STOP),
+                             .wants_stacks_only = ours.flags & BKS_OPEN_STACKS_ONLY};
+    const bks_accessors accessors = {.kind = "process",
+                                     .read = bks_process_read,
+                                     .fix_return = process->takes_snapshots ? check_return : NULL,
+                                     .refresh = refresh,
+                                     .destroy = destroy};
+    BKS_TRY(bks_userspace_make_target(&process->space, accessors, options, error));
+    bks_status status = find_process(process, pid, error);
     if (status == BKS_OK)
-        status = find_process(process, pid, error);
-    bks_accessors accessors = bks_userspace_accessors(&process->space, "process");
-    accessors.read = bks_process_read;
-    accessors.fix_return = process->takes_snapshots ? check_return : NULL;
-    accessors.refresh = refresh;
-    accessors.destroy = destroy;
-    if (status == BKS_OK)
-        status = bks_userspace_make_target(&process->space, &accessors, error);
-    if (status != BKS_OK) {
-        destroy(process);
-        return status;
-    }
-    status = refresh(process, error);
+        status = refresh(process, error);
     if (status == BKS_OK)
         *target = process->space.target;
     else

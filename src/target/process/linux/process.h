@@ -8,9 +8,8 @@
 #include <backstair/registry_format.h>
 #include <sys/types.h>
 
-#include "base/map.h"
 #include "registry/lookup.h"
-#include "target/elf/image.h"
+#include "target/userspace/userspace.h"
 
 /* A copy of some of the process's bytes. */
 typedef struct bks_extent {
@@ -51,6 +50,9 @@ typedef struct bks_process {
     int folder; /* /proc/ID, which a later process with the same ID does not inherit */
     int memory; /* /proc/ID/mem, or -1 */
     bool takes_snapshots, wants_stacks_only, is_stopped;
+    bool reads_now;  /* the snapshot is not ready, and what is read must not become part of it */
+    uint64_t own_id; /* in its own namespace */
+    bks_writer auxv;
     uint64_t pointer_auth_mask;
     bks_writer maps_text; /* holds the mappings' paths */
     bks_extents stacks, outer_stacks;
@@ -75,9 +77,6 @@ size_t bks_proc_count_threads(const bks_process *process);
 char bks_proc_thread_state(const bks_process *process, pid_t id, char name[16]);
 static inline bool bks_state_is_dead(char state) { return state == 'Z' || state == 'X'; }
 
-/* Sets process->reader and space.proc. */
-void bks_process_read_through(bks_process *process, pid_t thread);
-
 /* Gives ESRCH if process->reader has no memory. */
 int bks_proc_read_mappings(bks_process *process);
 
@@ -89,7 +88,7 @@ bks_status bks_process_explain(const bks_process *process, pid_t thread, int num
 /* memory.c */
 
 /* Reads the process as it is now. */
-bks_status bks_process_read_now(bks_userspace *space, uint64_t address, void *buffer,
+bks_status bks_process_read_now(const bks_process *process, uint64_t address, void *buffer,
                                 size_t length);
 
 /* Fills many extents with few system calls, and shortens each to what could be read. Every item of

@@ -27,12 +27,11 @@ static bool add_head(bks_writer *list, uint64_t address, size_t size) {
 
 /* An anchor and a registry begin alike: magic, version, and a link to the next registry. */
 static bks_status read_heads(bks_process *process, bks_extents *heads) {
-    bks_userspace *space = &process->space;
-    for (size_t i = 0; i < bks_image_count(space); i++) {
-        bks_registry_anchor head = {.first = bks_image_at(space, i)->anchor};
+    for (size_t i = 0; bks_target_registry(process->space.target, i); i++) {
+        bks_registry_anchor head = {.first = bks_target_registry(process->space.target, i)};
         for (size_t step = 0; head.first && step <= BKS_REGISTRY_MAX_COPIES; step++)
             if (!add_head(&heads->list, head.first, step ? HEADER_SIZE : sizeof head) ||
-                space->read(space, head.first, &head, sizeof head) != BKS_OK ||
+                bks_process_read_now(process, head.first, &head, sizeof head) != BKS_OK ||
                 head.major != BKS_REGISTRY_MAJOR)
                 break;
     }

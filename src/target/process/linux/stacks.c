@@ -33,7 +33,7 @@ void bks_process_prepare_stacks(bks_process *process) {
 /* Lists the thread's stack from `sp` up, if that is its own and fits the budget. */
 static bool plan(bks_process *process, bks_user_thread *thread, uint64_t sp, bks_extents *extents,
                  uint64_t *budget) {
-    const bks_mapping *mapping = bks_userspace_mapping_at(&process->space, sp);
+    const bks_mapping *mapping = bks_mapping_at(&process->space.mappings, sp);
     if (!mapping || (mapping->flags & BKS_MAPPING_NO_ACCESS))
         return false;
     bks_userspace_bound_stack(&process->space, thread, sp, mapping->start, mapping->end);
@@ -69,7 +69,7 @@ static void walk_to_own_stack(bks_process *process, bks_user_thread *thread, boo
                               bks_extents *outer, uint64_t *budget) {
     bks_userspace *space = &process->space;
     uint64_t first_sp = sp_of(process, thread);
-    const bks_mapping *mapping = bks_userspace_mapping_at(space, first_sp);
+    const bks_mapping *mapping = bks_mapping_at(&space->mappings, first_sp);
     /* For a later walk that has more tables than this one, such as those of a foreign JIT. */
     if (mapping && !is_copied)
         bks_process_keep_pages(process, first_sp, mapping->end);
@@ -112,7 +112,6 @@ bks_status bks_process_copy_stacks(bks_process *process) {
     BKS_TRY(bks_extents_fill(process, &process->stacks));
 
     bks_extents outer = {0};
-    bks_userspace_add_registries(&process->space);
     for (size_t i = 0; i < thread_count(process); i++) {
         bool is_copied;
         if (needs_walk(process, thread_at(process, i), &is_copied))

@@ -16,8 +16,8 @@
 
 #include "arch/cpu.h"
 #include "base/atomic.h"
-#include "target/elf/registers.h"
 #include "target/process/linux/process.h"
+#include "target/userspace/registers.h"
 
 /* In microseconds. A thread that sleeps on may do so for ever; one that can run needs only a CPU.
  */
@@ -229,7 +229,7 @@ static bks_status drop_exited_threads(tracer *t) {
     t->process->space.threads.size = kept * sizeof(bks_user_thread);
     if (!kept)
         return bks_process_explain(t->process, t->process->id, ESRCH, t->error);
-    bks_process_read_through(t->process, (pid_t)thread_at(t, 0)->thread.id);
+    t->process->reader = (pid_t)thread_at(t, 0)->thread.id;
     return BKS_OK;
 }
 

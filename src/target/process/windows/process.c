@@ -1,38 +1,13 @@
 #include "target/process/windows/process.h"
 
-#include <backstair/open.h>
-#include <stdarg.h>
+#include <backstair/mappings.h>
 #include <stdlib.h>
 
-#include "target/options.h"
+#include "base/array.h"
+#include "locate/options.h"
+#include "os/windows/images.h"
 
-enum { PAGE = 4096, MAX_WARNINGS = 256 };
-
-static const char *warning_at(void *context, size_t index) {
-    const bks_writer *warnings = &((bks_process *)context)->warnings;
-    return index < warnings->size / sizeof(char *) ? ((char **)warnings->data)[index] : NULL;
-}
-
-void bks_process_warn(bks_process *process, const char *format, ...) {
-    enum { LONGEST = 512 };
-    if (warning_at(process, MAX_WARNINGS))
-        return;
-    bool is_last = warning_at(process, MAX_WARNINGS - 1);
-    char *text = malloc(LONGEST);
-    char **slot = text ? (char **)bks_write_zeros(&process->warnings, sizeof text) : NULL;
-    if (!slot) {
-        free(text);
-        process->is_starved = true;
-        return;
-    }
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, LONGEST, format, arguments);
-    va_end(arguments);
-    if (is_last)
-        memcpy(text, BKS_FURTHER_WARNINGS, sizeof BKS_FURTHER_WARNINGS);
-    *slot = text;
-}
+enum { PAGE = 4096 };
 
 static bool read_now(const bks_process *process, uint64_t address, void *buffer, size_t length) {
     return ReadProcessMemory(process->handle, bks_pointer(address), buffer, length, NULL);
@@ -75,21 +50,6 @@ static bks_status read_memory(void *context, uint64_t address, void *buffer, siz
     return BKS_OK;
 }
 
-static bks_status module_at(void *context, size_t index, bks_module *module) {
-    const bks_process_image *image = bks_process_image_at(context, index);
-    if (image)
-        *module = image->module;
-    return image ? BKS_OK : BKS_END;
-}
-
-static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
-    const bks_process_image *image;
-    for (size_t i = 0; (image = bks_process_image_at(context, i)); i++)
-        if (image->module.start <= pc && pc < image->module.end)
-            return module_at(context, i, module);
-    return BKS_ERROR_NOT_FOUND;
-}
-
 static bks_status thread_at(void *context, size_t index, bks_thread *thread) {
     const bks_process_thread *found = bks_process_thread_at(context, index);
     if (found)
@@ -99,12 +59,53 @@ static bks_status thread_at(void *context, size_t index, bks_thread *thread) {
 
 static void forget(bks_process *process) {
     bks_process_forget_threads(process);
-    bks_process_forget_images(process);
     bks_map_deinit(&process->pages, free);
-    for (size_t i = 0; warning_at(process, i); i++)
-        free(((char **)process->warnings.data)[i]);
-    bks_writer_deinit(&process->warnings);
     process->is_starved = false;
+}
+
+static void add_image(bks_process *process, HMODULE handle, bks_writer *mappings) {
+    uint8_t headers[PAGE];
+    bks_pe pe;
+    if (!read_now(process, bks_address(handle), headers, sizeof headers) ||
+        bks_pe_parse((bks_span){headers, sizeof headers}, BKS_PE_LOADED, &pe, NULL) != BKS_OK)
+        return; /* it has been unloaded */
+    bks_mapping *mapping = bks_write_zeros(mappings, sizeof *mapping);
+    if (!mapping)
+        return;
+    mapping->start = bks_address(handle);
+    mapping->end = mapping->start + pe.header.image_size;
+    SetLastError(ERROR_SUCCESS);
+    mapping->path = bks_windows_image_path(process->handle, handle);
+    process->is_starved |= !mapping->path && GetLastError() == ERROR_OUTOFMEMORY;
+}
+
+static bks_status set_mappings(bks_process *process, bks_error *error) {
+    size_t count = 0;
+    HMODULE *handles = bks_windows_list_images(process->handle, &count);
+    if (!handles)
+        return bks_fail_win32(error, GetLastError(),
+                              "cannot list the modules of process %lu, which may be starting or "
+                              "ending",
+                              process->id);
+    bks_writer mappings = {0};
+    for (size_t i = 0; i < count; i++)
+        add_image(process, handles[i], &mappings);
+    free((void *)handles);
+    const bks_process_map map = {.size = sizeof map,
+                                 .mappings = BKS_ITEMS(mappings, bks_mapping),
+                                 .mapping_count = BKS_ITEM_COUNT(mappings, bks_mapping),
+                                 .live_id = process->id};
+    bks_status status = bks_target_set_mappings(process->target, &map, error);
+    process->is_starved |= mappings.failed;
+    for (size_t i = 0; i < map.mapping_count; i++)
+        free((void *)map.mappings[i].path);
+    bks_writer_deinit(&mappings);
+    return status;
+}
+
+static bks_status pass_over(void *context, const bks_module *module) {
+    (void)context, (void)module;
+    return BKS_OK;
 }
 
 static bks_status refresh(void *context, bks_error *error) {
@@ -112,7 +113,9 @@ static bks_status refresh(void *context, bks_error *error) {
     forget(process);
     if (WaitForSingleObject(process->handle, 0) == WAIT_OBJECT_0)
         return bks_fail(error, BKS_ERROR_NOT_FOUND, "process %lu has exited", process->id);
-    BKS_TRY(bks_process_scan_images(process, error));
+    BKS_TRY(set_mappings(process, error));
+    /* Listing the images opens their files, which the threads should not have to wait for. */
+    BKS_TRY(bks_target_each_module(process->target, pass_over, NULL, error));
     if (process->takes_snapshots)
         BKS_TRY(bks_process_snapshot_threads(process, error));
     return process->is_starved ? bks_fail_no_memory(error) : BKS_OK;
@@ -149,21 +152,20 @@ static bks_status attach(bks_process *process, uint64_t id, bks_error *error) {
 
 bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options,
                                    bks_target **target, bks_error *error) {
-    static const bks_accessors accessors = {.size = sizeof accessors,
-                                            .kind = "process",
-                                            .arch = BKS_ARCH_X86_64,
-                                            .windows = true,
-                                            .read = read_memory,
-                                            .find_module = find_module,
-                                            .module_at = module_at,
-                                            .thread_at = thread_at,
-                                            .warning_at = warning_at,
-                                            .refresh = refresh,
-                                            .destroy = destroy};
     bks_open_options ours;
     BKS_TRY(bks_open_options_import(&ours, options, error));
     if (!target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the target must not be NULL");
+    ours.size = sizeof ours;
+    const bks_accessors accessors = {.size = sizeof accessors,
+                                     .kind = "process",
+                                     .arch = BKS_ARCH_X86_64,
+                                     .windows = true,
+                                     .read = read_memory,
+                                     .thread_at = thread_at,
+                                     .refresh = refresh,
+                                     .destroy = destroy,
+                                     .files = &ours};
     bks_process *process = calloc(1, sizeof *process);
     if (!process)
         return bks_fail_no_memory(error);

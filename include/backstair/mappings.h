@@ -1,0 +1,66 @@
+/* For a target that is a process. Say what is mapped where, and the library finds the rest as it
+ * does for its own targets: the ELF or PE images, their files, their JIT registries, and the code
+ * that other JITs describe to gdb and perf. Such a target sets bks_accessors.files. */
+#ifndef BACKSTAIR_MAPPINGS_H
+#define BACKSTAIR_MAPPINGS_H
+
+#include <backstair/open.h>
+
+BKS_BEGIN_DECLS
+
+enum {
+    BKS_MAPPING_CODE = 1,
+    BKS_MAPPING_NOT_CODE = 2, /* set neither if you do not know */
+    BKS_MAPPING_SHARED = 4,
+    BKS_MAPPING_NO_ACCESS = 8
+};
+
+/* A line of /proc/PID/maps or, on Windows, a whole image. Whatever is unknown is NULL or 0. */
+typedef struct bks_mapping {
+    uint64_t start, end;
+    uint64_t offset;
+    uint64_t inode;
+    const char *path;        /* as the process knew it */
+    const uint8_t *build_id; /* of the file, where the target's memory may lack it */
+    uint32_t build_id_size;
+    uint32_t flags;               /* BKS_MAPPING_* */
+    uint32_t timestamp, checksum; /* of a PE image, likewise */
+    uint64_t reserved[2];         /* zero */
+} bks_mapping;
+
+enum {
+    /* A mapping that is as it was in the last call holds the same image, so its headers need not
+     * be read again. For a process that is stopped meanwhile. */
+    BKS_MAP_SAME_IMAGES = 1
+};
+
+/* Every field is optional. */
+typedef struct bks_process_map {
+    size_t size;
+    uint32_t flags;              /* BKS_MAP_* */
+    const bks_mapping *mappings; /* in any order */
+    size_t mapping_count;
+    const void *auxv; /* Linux's auxiliary vector, which leads to the loader's list */
+    size_t auxv_size;
+    uint64_t pid; /* as the process sees it; its perf map is named so */
+    /* If it runs on this machine: its id here, or on Linux that of any living thread. Its files are
+     * then reached through /proc too. */
+    uint64_t live_id;
+    uint64_t pointer_auth_mask; /* replaces that of the accessors */
+} bks_process_map;
+
+/* Replaces the target's mappings with a copy of `map`, and reads the images' headers through its
+ * `read` accessor. Call it again when they change, as in the `refresh` accessor; modules that the
+ * target gave before are then no longer valid. Exclusive. */
+BKS_API bks_status bks_target_set_mappings(bks_target *target, const bks_process_map *map,
+                                           bks_error *error);
+
+/* For a `read` accessor whose dump lacks these bytes: takes them from the file that is mapped
+ * there, if that is found, matches, and the process could not write them. Otherwise it gives
+ * BKS_ERROR_NOT_IN_DUMP within a mapping and BKS_ERROR_UNMAPPED elsewhere, so return its result.
+ * Exclusive. */
+BKS_API bks_status bks_target_read_file(bks_target *target, uint64_t address, void *buffer,
+                                        size_t size);
+
+BKS_END_DECLS
+#endif

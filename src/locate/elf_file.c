@@ -1,0 +1,184 @@
+/* Finds the file behind an image, and makes sure that it is the one that the target ran. */
+#include <stdarg.h>
+
+#include "base/advice.h"
+#include "locate/debug_file.h"
+#include "locate/locator.h"
+#include "os/file.h"
+#include "os/search.h"
+
+enum { PAGE = 4096 };
+
+typedef struct search {
+    bks_locator *locator;
+    const bks_elf_evidence *wanted;
+    bks_located *file;
+    char id[BKS_BUILD_ID_PATH_SIZE];
+    bks_status status;   /* BKS_OK once a file is taken */
+    bks_error rejection; /* of the first file that was there but would not do */
+} search;
+
+static uint64_t bias_with(const bks_elf_evidence *wanted, const bks_elf *elf) {
+    if (wanted->loaded.segment_count || wanted->dynamic)
+        return wanted->loaded.bias;
+    return wanted->mapping->end ? wanted->mapping->start - bks_elf_link_address(elf)
+                                : wanted->entry - elf->header.entry;
+}
+
+static bool agrees_with_mapping(const bks_writer *mappings, const bks_elf_segment *segment,
+                                uint64_t bias) {
+    uint64_t last = bias + segment->address + segment->file_size - 1;
+    const bks_mapping *mapping = bks_mapping_at(mappings, last);
+    return mapping &&
+           mapping->offset + (last - mapping->start) == segment->offset + segment->file_size - 1;
+}
+
+/* Whether the file, loaded with this bias, would lie as the target's image does. */
+static bool fits_place(const bks_elf_evidence *wanted, const bks_elf *elf, uint64_t bias) {
+    if (bias % PAGE || (elf->header.type == BKS_ET_EXEC && bias) ||
+        (wanted->entry && wanted->entry != bias + elf->header.entry))
+        return false;
+    bool has_only_mappings = !wanted->loaded.segment_count && wanted->mapping->end;
+    bks_elf_segment segment;
+    for (size_t i = 0; bks_elf_segment_at(elf, i, &segment); i++) {
+        if (segment.type == BKS_PT_DYNAMIC && wanted->dynamic &&
+            wanted->dynamic != bias + segment.address)
+            return false;
+        if (segment.type == BKS_PT_LOAD && segment.file_size && has_only_mappings &&
+            !agrees_with_mapping(wanted->mappings, &segment, bias))
+            return false;
+    }
+    return true;
+}
+
+static bks_match judge(const search *s, const char *path, const bks_elf *elf, const char **why) {
+    const bks_elf_evidence *wanted = s->wanted;
+    *why = "it is no program or library for this CPU";
+    if (!bks_elf_is_loadable(&elf->header, wanted->machine))
+        return BKS_MATCH_NO;
+    bks_match match = bks_elf_match_headers(&wanted->loaded, wanted->build_id, elf, why);
+    if (match != BKS_MATCH_LIKELY)
+        return match;
+    if (bks_locator_is_live(s->locator) && wanted->mapping->inode &&
+        bks_os_file_inode(path) == wanted->mapping->inode)
+        return BKS_MATCH_YES;
+    *why = "its contents differ";
+    bks_loaded_elf loaded = wanted->loaded;
+    loaded.bias = bias_with(wanted, elf);
+    return fits_place(wanted, elf, loaded.bias) ? bks_elf_match_contents(&loaded, elf)
+                                                : BKS_MATCH_NO;
+}
+
+static void take(search *s, const char *path, bks_span bytes, bks_match match) {
+    bks_status status = bks_locator_take(s->locator, path, bytes, s->file, &s->rejection);
+    if (status != BKS_ERROR_LIMIT)
+        s->status = status;
+    if (status == BKS_OK && match == BKS_MATCH_LIKELY)
+        bks_warn(
+            s->locator->warnings, "%s is used without proof that it is the file that ran: %s", path,
+            s->wanted->loaded.segment_count ? "it has no build ID" : "the dump lacks its build ID");
+}
+
+BKS_PRINTF(2, 3) static void try_path(search *s, const char *format, ...) {
+    if (s->status == BKS_OK || s->status == BKS_ERROR_NO_MEMORY)
+        return;
+    char path[BKS_LONGEST_PATH];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    if (length <= 0 || (size_t)length >= sizeof path)
+        return;
+    bks_span file;
+    bks_error error;
+    bks_status status = bks_os_map_file(path, &file, &error);
+    if (status != BKS_OK) {
+        if (bks_is_host_failure(&error) || (status != BKS_ERROR_NOT_FOUND && !s->rejection.status))
+            s->rejection = error;
+        return;
+    }
+    bks_elf elf;
+    const char *why = "it is no 64-bit ELF file, or is cut short";
+    bks_match found =
+        bks_elf_parse(file, &elf, NULL) == BKS_OK ? judge(s, path, &elf, &why) : BKS_MATCH_NO;
+    if (found != BKS_MATCH_NO)
+        take(s, path, file, found);
+    else if (s->status != BKS_ERROR_MISMATCH)
+        s->status = bks_fail(&s->rejection, BKS_ERROR_MISMATCH, "%s is not the file that ran: %s",
+                             path, why);
+    if (s->status != BKS_OK)
+        bks_os_unmap_file(file);
+}
+
+static void try_own_path(search *s) {
+    if (!bks_is_network_path(s->wanted->name))
+        try_path(s, "%s", s->wanted->name);
+}
+
+static void try_named_program(search *s) {
+    try_path(s, "%s", s->locator->executable);
+    if (s->status != BKS_OK && s->rejection.status)
+        bks_warn(s->locator->warnings, "%s", s->rejection.message);
+    else if (s->status != BKS_OK)
+        bks_warn(s->locator->warnings, "%s does not exist", s->locator->executable);
+}
+
+/* /proc reaches into other mount namespaces, and to files that were deleted or replaced. */
+static void try_proc(search *s) {
+    const char *proc = s->locator->proc;
+    const bks_mapping *mapping = s->wanted->mapping;
+    try_path(s, "%s/root%s", proc, s->wanted->name);
+    const bks_status status = s->status;
+    const bks_error rejection = s->rejection;
+    try_path(s, "%s/map_files/%" PRIx64 "-%" PRIx64, proc, mapping->start, mapping->end);
+    try_path(s, "%s/exe", proc);
+    if (s->status == BKS_OK || s->status == BKS_ERROR_NO_MEMORY)
+        return;
+    s->status = status;
+    s->rejection = rejection;
+}
+
+static void try_folder(search *s, const char *folder) {
+    const char *name = s->wanted->name;
+    const char *slash = strrchr(name, '/');
+    try_path(s, "%s/%s", folder, slash ? slash + 1 : name);
+    if (slash)
+        try_path(s, "%s/%s", folder, name + (name[0] == '/'));
+    if (*s->id)
+        try_path(s, "%s/.build-id/%s", folder, s->id);
+}
+
+static void report(search *s) {
+    char *id = s->id;
+    if (strlen(id) > 2)
+        memmove(id + 2, id + 3, strlen(id + 2));
+    bks_warn(s->locator->warnings, "no file for %s%s%s%s: %s; %s", s->wanted->name,
+             *id ? " (build ID " : "", id, *id ? ")" : "",
+             s->rejection.status ? s->rejection.message : "it was not found",
+             s->wanted->entry ? BKS_GIVE_PROGRAM_OR_FOLDER : BKS_GIVE_FOLDER);
+}
+
+bks_status bks_locate_elf(bks_locator *locator, const bks_elf_evidence *wanted, bks_located *file) {
+    search s = {locator, wanted, file, "", BKS_ERROR_MISSING_FILE, {0}};
+    bks_build_id_path(wanted->build_id, s.id);
+    bool is_provable = wanted->build_id.size || bks_locator_is_live(locator);
+    if (wanted->entry && locator->executable)
+        try_named_program(&s);
+    if (locator->sysroot)
+        try_path(&s, "%s/%s", locator->sysroot, wanted->name + (wanted->name[0] == '/'));
+    if (is_provable)
+        try_own_path(&s);
+    if (bks_locator_is_live(locator))
+        try_proc(&s);
+    for (size_t i = 0; i < locator->search_count; i++)
+        try_folder(&s, locator->search[i]);
+    /* Without proof, what the user points to goes before this machine's own files. */
+    if (!is_provable && (!locator->sysroot || wanted->entry))
+        try_own_path(&s);
+    if (s.status == BKS_ERROR_NO_MEMORY)
+        return s.status;
+    if (s.status != BKS_OK)
+        report(&s);
+    file->status = s.status;
+    return BKS_OK;
+}

@@ -1,0 +1,163 @@
+#include "self/last_stack.h"
+
+enum { STACK_BITS = 6, END = BKS_STACK_END, LAST = END - 1, AT_ONCE = 4 };
+
+/* Threads that share one only lose time. So do those whose record stays taken, after a fork() or a
+ * longjmp() out of a signal handler. */
+static bks_last_stack stacks[1 << STACK_BITS];
+
+static inline uint64_t slot_of(const bks_last_stack *stack, size_t index) {
+    return BKS_HOST_IS_X86 ? stack->sp[index] - sizeof(uint64_t) : stack->slot[index];
+}
+
+static inline bool is_there(const bks_last_stack *stack, size_t index) {
+    return bks_return_address_at(slot_of(stack, index), BKS_CACHED_SIGNED) == stack->pc[index];
+}
+
+static void drop_before(bks_last_stack *stack, size_t first) {
+    if (first == END) {
+        bks_last_stack_clear(stack);
+        return;
+    }
+    size_t use = stack->first_use;
+    while (use < END && stack->uses[use].sp < stack->sp[first])
+        use++;
+    stack->first = first;
+    stack->first_use = use;
+}
+
+bks_last_stack *bks_last_stack_take(const bks_trace *trace) {
+    bks_last_stack *stack = &stacks[trace->window.high * BKS_CACHE_MIXER >> (64 - STACK_BITS)];
+    if (atomic_exchange_explicit(&stack->is_taken, true, memory_order_acquire))
+        return NULL;
+    if (!stack->first || stack->sp[LAST] > trace->window.high)
+        bks_last_stack_clear(stack);
+    stack->fresh_uses = 0;
+    return stack;
+}
+
+size_t bks_last_stack_ahead(const bks_last_stack *stack, uint64_t sp) {
+    size_t index = END;
+    while (index > stack->first && stack->sp[index - 1] > sp)
+        index--;
+    return END - index;
+}
+
+/* The first frame from `index` on whose return address has changed, or END. */
+static size_t first_changed(const bks_last_stack *stack, size_t index) {
+    while (index + AT_ONCE <= END && is_there(stack, index) && is_there(stack, index + 1) &&
+           is_there(stack, index + 2) && is_there(stack, index + 3))
+        index += AT_ONCE;
+    while (index < END && is_there(stack, index))
+        index++;
+    return index;
+}
+
+/* A frame pointer that was saved below the trace's frame is now wherever the trace found it. */
+static uint64_t fp_address_now(const bks_trace *trace, uint64_t recorded) {
+    return recorded >= trace->sp ? recorded : trace->fp_address;
+}
+
+static bool frame_pointers_hold(bks_last_stack *stack, const bks_trace *trace) {
+    bks_fp_use *use = &stack->uses[stack->first_use];
+    for (; use < stack->uses + END; use++) {
+        uint64_t fp;
+        if (BKS_UNLIKELY(use->address < trace->sp)) {
+            if (!bks_trace_load_fp(trace, trace->fp_address, &fp))
+                return false;
+            use->address = bks_fp_place(trace, trace->fp_address);
+        } else {
+            fp = bks_window_load(use->address);
+        }
+        if (fp != use->value)
+            return false;
+    }
+    return true;
+}
+
+/* Innermost first, so that an image is only looked at once a real frame keeps it loaded. */
+static bool stamps_hold(const bks_last_stack *stack, bks_stamps *stamps) {
+    for (size_t i = stack->first; i < LAST; i++) {
+        const uint64_t *at = &stack->stamp[i];
+        for (; i + AT_ONCE < LAST && bks_stamp_holds(stamps, at[0]) &&
+               bks_stamp_holds(stamps, at[1]) && bks_stamp_holds(stamps, at[2]) &&
+               bks_stamp_holds(stamps, at[3]);
+             at += AT_ONCE)
+            i += AT_ONCE;
+        if (!bks_stamp_holds(stamps, *at) && !bks_stamp_confirm(stamps, *at, stack->pc[i]))
+            return false;
+    }
+    return true;
+}
+
+bool bks_last_stack_meet(bks_last_stack *stack, bks_trace *trace) {
+    if (!bks_last_stack_has(stack, trace->pc, trace->sp)) {
+        drop_before(stack, END - bks_last_stack_ahead(stack, trace->sp));
+        return false;
+    }
+    size_t met = stack->places[bks_stack_place(trace->sp)];
+    size_t changed = first_changed(stack, met + 1);
+    drop_before(stack, changed < END ? changed + 1 : met);
+    if (changed < END)
+        return false;
+    if (frame_pointers_hold(stack, trace) &&
+        (!stack->has_stamps || stamps_hold(stack, &trace->stamps)))
+        return true;
+    bks_last_stack_clear(stack);
+    return false;
+}
+
+/* Puts fresh frames 1 to count - 1 before the kept ones, as far as there is room. The kept ones
+ * at most double, so that stacks that never repeat cost little copying. */
+static void keep_fresh(bks_last_stack *stack, const bks_trace *trace, size_t count) {
+    enum { FEWEST = 8 };
+    size_t kept = END - stack->first;
+    size_t moved = bks_min(bks_min(count - 1, bks_max(kept, FEWEST)), BKS_STACK_MOST_KEPT - kept);
+    if (!count || !moved)
+        return;
+    size_t from = count - moved;
+    size_t to = stack->first - moved;
+    uint64_t stamps = 0;
+    for (size_t i = moved; i-- > 0;) {
+        uint64_t sp = stack->sp[to + i] = stack->sp[from + i];
+        stack->places[bks_stack_place(sp)] = (uint16_t)(to + i);
+        stamps |= stack->stamp[to + i] = stack->stamp[from + i];
+        if (!BKS_HOST_IS_X86)
+            stack->slot[to + i] = stack->slot[from + i];
+    }
+    memcpy(&stack->pc[to], (const void *)(trace->next - 1 - moved), moved * sizeof *stack->pc);
+    stack->has_stamps |= stamps >> BKS_OWNER_SHIFT != BKS_OWNER_PERMANENT;
+    stack->first = to;
+    for (size_t i = stack->fresh_uses; i && stack->uses[i - 1].sp >= stack->sp[to]; i--)
+        stack->uses[--stack->first_use] = stack->uses[i - 1];
+}
+
+bks_cached_rule bks_last_stack_join(bks_last_stack *stack, bks_trace *trace, size_t count) {
+    size_t first = stack->first;
+    bool ends = first < LAST && !stack->pc[LAST];
+    size_t callers = LAST - first - ends;
+    size_t copied = bks_min(callers, (size_t)(trace->end - trace->next));
+    if (!BKS_HOST_IS_X86 && count) /* the same PC may lie elsewhere in another callee's frame */
+        stack->slot[first] = stack->slot[count];
+    keep_fresh(stack, trace, count);
+    memcpy((void *)trace->next, &stack->pc[first + 1], copied * sizeof *stack->pc);
+    trace->next += copied;
+    trace->fp_address = fp_address_now(trace, stack->last_fp_address);
+    trace->pc = stack->pc[LAST];
+    trace->sp = stack->sp[LAST];
+    stack->last_fp_address = bks_fp_place(trace, trace->fp_address);
+    if (copied < callers)
+        return BKS_TRACE_FULL;
+    return ends ? BKS_TRACE_NULL_RETURN : BKS_TRACE_GO_ON;
+}
+
+void bks_last_stack_replace(bks_last_stack *stack, const bks_trace *trace, size_t count) {
+    bks_last_stack_clear(stack);
+    stack->first = LAST;
+    stack->sp[LAST] = trace->sp;
+    stack->pc[LAST] = trace->pc;
+    if (!BKS_HOST_IS_X86)
+        stack->slot[LAST] = stack->slot[count];
+    stack->last_fp_address = bks_fp_place(trace, trace->fp_address);
+    keep_fresh(stack, trace, count);
+}

@@ -1,0 +1,133 @@
+/* This process as a target. */
+#include "self/self.h"
+
+#include "os/self.h"
+#include "registry/lookup.h"
+#include "registry/record.h"
+
+static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
+    (void)context;
+    return bks_os_guarded_read(address, buffer, length);
+}
+
+static bks_status write_memory(void *context, uint64_t address, const void *buffer, size_t length) {
+    (void)context;
+    return bks_os_guarded_write(address, buffer, length);
+}
+
+static void describe(const bks_registry_region *region, bks_module *module) {
+    *module = (bks_module){0};
+    (void)bks_record_describe(bks_record_span(region), module);
+    module->sections[BKS_SECTION_REGION].address = bks_address(region);
+}
+
+static bks_status find_region(bks_space *space, void *state, uint64_t pc, bks_module *module,
+                              bks_pin *pin) {
+    (void)space, (void)state;
+    const bks_registry_region *region = bks_registry_find_local(pc, pin);
+    if (!region)
+        return BKS_ERROR_NOT_FOUND;
+    describe(region, module);
+    return BKS_OK;
+}
+
+static bks_status visit_record(void *context, uint64_t record) {
+    const bks_listing *listing = context;
+    bks_module module;
+    describe(bks_pointer(record), &module);
+    return listing->visit(listing->context, &module);
+}
+
+static bks_status each_region(bks_space *space, void *state, const bks_listing *listing) {
+    (void)space, (void)state;
+    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r)) {
+        bks_pin pin = bks_registry_pin(r);
+        bks_status status = bks_registry_each(&bks_registry_local_memory, bks_address(r),
+                                              visit_record, (void *)listing);
+        bks_registry_unpin(pin);
+        BKS_TRY(status);
+    }
+    return BKS_OK;
+}
+
+static bks_status find_image(bks_space *space, void *state, uint64_t pc, bks_module *module,
+                             bks_pin *pin) {
+    (void)space, (void)state, (void)pin;
+    *module = (bks_module){0};
+    return bks_os_find_module(pc, module);
+}
+
+static bks_status each_image(bks_space *space, void *state, const bks_listing *listing) {
+    (void)space, (void)state;
+    for (size_t index = 0;; index++) {
+        bks_module module = {0};
+        if (bks_os_module_at(index, &module) != BKS_OK)
+            return BKS_OK;
+        BKS_TRY(listing->visit(listing->context, &module));
+    }
+}
+
+/* Both lend their bytes where they lie, since a walk here cannot allocate copies. */
+static const bks_code_source regions = {.is_signal_safe = true,
+                                        .lifetime = BKS_UNTIL_RETIRED,
+                                        .find = find_region,
+                                        .each_region = each_region};
+static const bks_code_source images = {.is_signal_safe = true,
+                                       .lifetime = BKS_UNTIL_UNLOADED,
+                                       .find = find_image,
+                                       .each_module = each_image};
+
+static bks_target self = {
+    .accessors = {.size = sizeof(bks_accessors),
+                  .kind = "process",
+                  .arch = BKS_HOST_ARCH,
+                  .windows = BKS_HOST_IS_WINDOWS,
+                  .read = read_memory,
+                  .write = write_memory},
+    .cpu = &BKS_HOST_CPU,
+    .memory = {.read = read_memory},
+    .is_self = true,
+    .space = {.target = &self, .sources = {{&regions, NULL}, {&images, NULL}}},
+};
+
+bks_target *bks_target_self(void) { return &self; }
+
+uint64_t bks_registry_anchor_address(void) { return bks_address(&bks_anchor); }
+
+static void allow_direct_loads(bks_walker *walker) {
+    walker->window = bks_window_at(bks_os_stack_pointer());
+}
+
+bks_status bks_cursor_init_captured(bks_cursor *cursor, uint32_t flags,
+                                    const bks_registers *registers) {
+    bks_status status = bks_cursor_init(cursor, &self, registers, flags | BKS_WALK_RETURN_ADDRESS);
+    allow_direct_loads(bks_walker_of(cursor));
+    return status;
+}
+
+/* On AArch64, glibc's swapcontext() records a PC of its own, and its return address as x1. */
+static void leave_swapcontext(bks_walker *walker, const void *context) {
+    /* After a landing pad: mov x30, x1; ret */
+    static const uint32_t resume[] = {0xaa0103feU, 0xd65f03c0U};
+    uint32_t code[BKS_COUNT(resume)];
+    if (bks_os_guarded_read(walker->frame.pc + sizeof *code, code, sizeof code) != BKS_OK ||
+        memcmp(code, resume, sizeof code) != 0)
+        return;
+    bks_frame_set_address(&walker->frame, BKS_ARM_PC, bks_os_context_slot(context, 1));
+    bks_walker_start(walker);
+}
+
+bks_status bks_cursor_init_context(bks_cursor *cursor, const void *context, uint32_t flags) {
+    bks_walker *walker = bks_walker_of(cursor);
+    bks_walker_init(walker, &self, flags);
+    allow_direct_loads(walker);
+    for (unsigned slot = 0; slot < BKS_SLOT_COUNT; slot++) {
+        uint64_t address = bks_os_context_slot(context, slot);
+        if (address)
+            bks_frame_set_address(&walker->frame, slot, address);
+    }
+    BKS_TRY(bks_walker_start(walker));
+    if (BKS_HOST_ARCH == BKS_ARCH_AARCH64 && (flags & BKS_WALK_RETURN_ADDRESS))
+        leave_swapcontext(walker, context);
+    return BKS_OK;
+}

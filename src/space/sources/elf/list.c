@@ -1,0 +1,40 @@
+/* The list of images, by address. */
+#include "space/sources/elf/image.h"
+
+/* The kernel leaves the gaps between an image's segments free, so images can lie within others. */
+enum { DEEPEST_NESTING = 16 };
+
+static uint64_t start_at(const void *images, size_t index) {
+    return bks_image_at(images, index)->module.start;
+}
+
+bks_image *bks_image_holding(const bks_images *images, uint64_t address) {
+    size_t below = bks_bisect(images, bks_image_count(images), address, start_at);
+    for (size_t i = below; i > 0 && below - i < DEEPEST_NESTING; i--)
+        if (bks_image_covers(bks_image_at(images, i - 1), address))
+            return bks_image_at(images, i - 1);
+    return NULL;
+}
+
+bks_status bks_images_add(bks_images *images, bks_image *image) {
+    size_t count = bks_image_count(images);
+    if (count == BKS_MAX_IMAGES)
+        bks_warn(&images->space->warnings, "modules past the limit of %d are left out",
+                 BKS_MAX_IMAGES);
+    size_t place = bks_bisect(images, count, image->module.start, start_at);
+    if (count == BKS_MAX_IMAGES || image->module.start >= image->module.end ||
+        !bks_write_zeros(&images->list, sizeof(bks_image *))) {
+        bks_image_destroy(image);
+        return images->list.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
+    }
+    bks_image **list = BKS_ITEMS(images->list, bks_image *);
+    memmove(list + place + 1, list + place, (count - place) * sizeof(bks_image *));
+    list[place] = image;
+    return BKS_OK;
+}
+
+void bks_images_deinit(bks_writer *list) {
+    for (size_t i = 0; i < BKS_ITEM_COUNT(*list, bks_image *); i++)
+        bks_image_destroy(BKS_ITEMS(*list, bks_image *)[i]);
+    bks_writer_deinit(list);
+}

@@ -1,0 +1,255 @@
+/* Perf maps and jitdump files. An entry that a walk meets is turned into a region's record, so that
+ * it reads like our own JIT code without unwind tables. */
+#include <stdlib.h>
+
+#include "base/ranges.h"
+#include "format/perf/perf.h"
+#include "jit/describe.h"
+#include "os/file.h"
+#include "os/search.h"
+#include "registry/record.h"
+#include "space/sources/file_owner.h"
+#include "space/target.h"
+
+enum { MAX_FILES = 16, MAX_GIBIBYTES = 4 };
+
+/* Each move of some code gets a copy of its lines, so a small file could take any amount of memory.
+ * This much may be copied beyond the file's own size. */
+enum { MAX_REPEATED_LINES = 64 << 20 };
+
+typedef struct perf_file {
+    char *path;
+    bks_span bytes;
+} perf_file;
+
+typedef struct entry {
+    bks_perf_code code;
+    size_t file;
+} entry;
+
+typedef struct perf_files {
+    bool is_read;
+    uint64_t bytes_read;
+    bks_writer files, entries;
+    bks_ranges ranges;
+    bks_map records;     /* by entry, once it has been asked for */
+    uint64_t line_bytes; /* of the files, that were read to make those */
+} perf_files;
+
+typedef struct file_kind {
+    bks_status (*read)(bks_span file, bks_perf_visitor visit, void *context, bks_error *error);
+    bool needs_vetting; /* only its name ties it to the process */
+} file_kind;
+
+static const file_kind perf_map = {bks_perf_map_read, true};
+static const file_kind jitdump = {bks_jitdump_read, false};
+static const file_kind unmapped_jitdump = {bks_jitdump_read, true};
+
+static bks_status add_entry(void *context, const bks_perf_code *code) {
+    perf_files *perf = context;
+    if (code->size > UINT32_MAX)
+        return BKS_OK;
+    entry fresh = {*code, BKS_ITEM_COUNT(perf->files, perf_file) - 1};
+    bks_ranges_add(&perf->ranges, code->start, code->size, BKS_ITEM_COUNT(perf->entries, entry));
+    bks_write_bytes(&perf->entries, &fresh, sizeof fresh);
+    return perf->entries.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
+}
+
+static bool vet(bks_space *space, const char *path) {
+    const char *reason =
+        bks_locator_is_live(&space->locator) ? bks_live_disowns(space->locator.proc, path) : NULL;
+    if (reason)
+        bks_warn(&space->warnings, "%s is not used: %s", path, reason);
+    else if (!bks_locator_is_live(&space->locator))
+        bks_warn(&space->warnings, "JIT names come from %s, which only its name ties to this core",
+                 path);
+    return !reason;
+}
+
+/* A JIT may truncate its file at any moment. Gives BKS_ERROR_NOT_FOUND for any failure. */
+static bks_status copy_file(perf_files *perf, bks_space *space, const char *path, bks_span *bytes) {
+    bks_error error;
+    bool has_room = BKS_ITEM_COUNT(perf->files, perf_file) < MAX_FILES;
+    uint64_t room = has_room ? ((uint64_t)MAX_GIBIBYTES << 30) - perf->bytes_read : 0;
+    bks_status status = bks_os_copy_file(path, room, bytes, &error);
+    if (status == BKS_OK && has_room) {
+        perf->bytes_read += bytes->size;
+        return BKS_OK;
+    }
+    if (status == BKS_ERROR_LIMIT)
+        bks_warn(&space->warnings,
+                 "%s is not used: the limit on perf maps and jitdumps is %d files and %d GiB", path,
+                 MAX_FILES, MAX_GIBIBYTES);
+    else if (status != BKS_OK && status != BKS_ERROR_NOT_FOUND)
+        bks_warn(&space->warnings, "%s", error.message);
+    return BKS_ERROR_NOT_FOUND;
+}
+
+/* Gives BKS_ERROR_NOT_FOUND if there is no such file. `is_chosen` says that the user named its
+ * folder. */
+static bks_status try_file(perf_files *perf, bks_space *space, const file_kind *kind,
+                           const char *folder, const char *rest, bool is_chosen) {
+    char path[BKS_LONGEST_PATH];
+    perf_file file = {0};
+    bks_error error;
+    if ((!*folder && bks_is_network_path(rest)) ||
+        snprintf(path, sizeof path, "%s%s", folder, rest) >= (int)sizeof path)
+        return BKS_ERROR_NOT_FOUND;
+    BKS_TRY(copy_file(perf, space, path, &file.bytes));
+    bool is_fit = is_chosen || !kind->needs_vetting || vet(space, path);
+    if (is_fit && (file.path = bks_copy_text(path, strlen(path))))
+        bks_write_bytes(&perf->files, &file, sizeof file);
+    if (!file.path || perf->files.failed) {
+        free(file.path);
+        bks_os_unmap_file(file.bytes);
+        return is_fit ? BKS_ERROR_NO_MEMORY : BKS_OK;
+    }
+    bks_status status = kind->read(file.bytes, add_entry, perf, &error);
+    if (status != BKS_OK && status != BKS_ERROR_NO_MEMORY)
+        bks_warn(&space->warnings, "%s: %s", path, error.message);
+    return status == BKS_ERROR_NO_MEMORY ? status : BKS_OK;
+}
+
+/* `path` is the process's own name for the file. Fails only for lack of memory. */
+static bks_status read_file(perf_files *perf, bks_space *space, const file_kind *kind,
+                            const char *path) {
+    bks_status status = BKS_ERROR_NOT_FOUND;
+    for (size_t i = 0; status == BKS_ERROR_NOT_FOUND && i < space->locator.search_count; i++)
+        status = try_file(perf, space, kind, space->locator.search[i], strrchr(path, '/'), true);
+    if (status == BKS_ERROR_NOT_FOUND && space->locator.sysroot)
+        status = try_file(perf, space, kind, space->locator.sysroot, path, true);
+    char root[sizeof space->locator.proc + sizeof "/root"] = "";
+    if (bks_locator_is_live(&space->locator))
+        (void)snprintf(root, sizeof root, "%s/root", space->locator.proc);
+    if (status == BKS_ERROR_NOT_FOUND)
+        status = try_file(perf, space, kind, root, path, false);
+    return status == BKS_ERROR_NOT_FOUND ? BKS_OK : status;
+}
+
+/* A JIT maps its jitdump file, so that perf hears of it. */
+static bool is_jitdump(const char *path) {
+    const char *name = strrchr(path, '/');
+    if (!name || strncmp(name, "/jit-", strlen("/jit-")) != 0)
+        return false;
+    name += strlen("/jit-");
+    return strcmp(name + strspn(name, "0123456789"), ".dump") == 0;
+}
+
+/* The jitdump files come last and so win, since they follow moves and have lines. */
+static bks_status read_files(perf_files *perf, bks_space *space) {
+    char path[64];
+    uint64_t pid = space->pid;
+    (void)snprintf(path, sizeof path, "/tmp/perf-%" PRIu64 ".map", pid);
+    if (pid)
+        BKS_TRY(read_file(perf, space, &perf_map, path));
+    size_t size_before = perf->files.size;
+    for (size_t i = 0; i < BKS_ITEM_COUNT(space->mappings, bks_mapping); i++) {
+        const bks_mapping *mapping = &BKS_ITEMS(space->mappings, bks_mapping)[i];
+        if (!mapping->offset && is_jitdump(mapping->path))
+            BKS_TRY(read_file(perf, space, &jitdump, mapping->path));
+    }
+    (void)snprintf(path, sizeof path, "/tmp/jit-%" PRIu64 ".dump", pid);
+    if (pid && perf->files.size == size_before)
+        BKS_TRY(read_file(perf, space, &unmapped_jitdump, path));
+    return bks_ranges_sort(&perf->ranges) ? BKS_OK : BKS_ERROR_NO_MEMORY;
+}
+
+static void write_lines(const bks_perf_code *code, bks_writer *strings, bks_writer *out) {
+    bks_jitdump_line_reader lines = bks_jitdump_lines(code);
+    bks_registry_line row = {0};
+    const char *file = NULL;
+    for (bks_jitdump_line line; bks_jitdump_next_line(&lines, &line);) {
+        if (line.offset < row.offset || line.offset >= code->size)
+            continue;
+        if (line.file != file) {
+            row.file = (uint32_t)strings->size;
+            bks_write_string(strings, file = line.file);
+        }
+        row.offset = (uint32_t)line.offset;
+        row.line = line.line;
+        bks_write_bytes(out, &row, sizeof row);
+    }
+}
+
+/* NULL if memory runs out. */
+static bks_registry_region *make_record(const bks_perf_code *code, const char *source) {
+    bks_writer record = {0}, strings = {0}, lines = {0};
+    bks_registry_region header = {.start = code->start, .code_size = (uint32_t)code->size};
+    bks_registry_function function = {.size = header.code_size};
+    bks_write_bytes(&strings, code->name.data, bks_min(code->name.size, BKS_LONGEST_NAME + 1));
+    bks_write_u8(&strings, 0);
+    write_lines(code, &strings, &lines);
+
+    bks_write_bytes(&record, &header, sizeof header);
+    bks_write_item(&record, BKS_ITEM_NAME, (bks_span){(const uint8_t *)source, strlen(source) + 1});
+    bks_write_item(&record, BKS_ITEM_FUNCTIONS, (bks_span){(uint8_t *)&function, sizeof function});
+    bks_write_item(&record, BKS_ITEM_LINES, bks_writer_span(&lines));
+    bks_write_item(&record, BKS_ITEM_STRINGS, bks_writer_span(&strings));
+    if (record.failed || strings.failed || lines.failed || record.size > UINT32_MAX)
+        bks_writer_deinit(&record);
+    else
+        ((bks_registry_region *)record.data)->record_size = (uint32_t)record.size;
+    bks_writer_deinit(&strings);
+    bks_writer_deinit(&lines);
+    return (bks_registry_region *)record.data;
+}
+
+static bks_registry_region *record_of(perf_files *perf, bks_space *space, const entry *of) {
+    const perf_file *file = &BKS_ITEMS(perf->files, perf_file)[of->file];
+    bks_perf_code code = of->code;
+    if (code.is_unfinished)
+        bks_warn(&space->warnings, "%s: the last line has no end, so its name may be cut short",
+                 file->path);
+    if (code.lines.size && perf->line_bytes > file->bytes.size + MAX_REPEATED_LINES) {
+        bks_warn(&space->warnings,
+                 "%s: moved code repeats over 64 MiB of lines, so some are left out", file->path);
+        code.lines.size = 0;
+    }
+    perf->line_bytes += code.lines.size;
+    return make_record(&code, strrchr(file->path, '/') + 1);
+}
+
+static void forget(bks_space *space, void *state) {
+    perf_files *perf = state;
+    (void)space;
+    for (size_t i = 0; i < BKS_ITEM_COUNT(perf->files, perf_file); i++) {
+        free(BKS_ITEMS(perf->files, perf_file)[i].path);
+        bks_os_unmap_file(BKS_ITEMS(perf->files, perf_file)[i].bytes);
+    }
+    bks_writer_deinit(&perf->files);
+    bks_writer_deinit(&perf->entries);
+    bks_ranges_deinit(&perf->ranges);
+    bks_map_deinit(&perf->records, free);
+    *perf = (perf_files){0};
+}
+
+static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *module,
+                       bks_pin *pin) {
+    perf_files *perf = state;
+    (void)pin;
+    if (bks_space_is_unmapped(space, pc))
+        return BKS_ERROR_NOT_FOUND;
+    if (!perf->is_read && read_files(perf, space) != BKS_OK) {
+        forget(space, perf);
+        return BKS_ERROR_NO_MEMORY;
+    }
+    perf->is_read = true;
+    const bks_range *range = bks_ranges_find(&perf->ranges, pc);
+    if (!range)
+        return BKS_ERROR_NOT_FOUND;
+    bks_registry_region *record = bks_map_get(&perf->records, range->value);
+    if (!record) {
+        record = record_of(perf, space, &BKS_ITEMS(perf->entries, entry)[range->value]);
+        if (!record || !bks_map_put(&perf->records, range->value, record)) {
+            free(record);
+            return BKS_ERROR_NO_MEMORY;
+        }
+    }
+    *module = (bks_module){0};
+    return bks_record_describe(bks_record_span(record), module) ? BKS_OK : BKS_ERROR_NOT_FOUND;
+}
+
+const bks_code_source bks_perf_files_source = {.state_size = sizeof(perf_files),
+                                               .serves = BKS_SERVES_LINUX_PROCESSES,
+                                               .find = find,
+                                               .forget = forget};

@@ -1,0 +1,173 @@
+#include "unwind/resolve.h"
+
+#include "unwind/rows/known_code.h"
+
+typedef enum certainty {
+    LASTING, /* right, and true of the PC for as long as its code is there: it may be cached */
+    CERTAIN, /* right for this frame */
+    GUESS    /* tried only on request, and only where no file with tables is missing */
+} certainty;
+
+enum {
+    NEEDS_FRAME = 1, /* it reads the walker's registers */
+    NEEDS_STACK = 2  /* more of it than a signal handler may have: not for this process */
+};
+
+/* In place of a method: the shape of the row tells it. */
+#define BY_SHAPE BKS_METHOD_CONTEXT
+
+typedef struct row_source {
+    bks_row_finder *find;
+    bks_method method;
+    certainty certainty;
+    unsigned needs;
+} row_source;
+
+/* In the order of asking. A stub is not LASTING, since code without a table may gain one. */
+static const row_source sources[] = {
+    {bks_row_from_orc, BKS_METHOD_ORC, LASTING, 0},
+    {bks_row_from_win64, BKS_METHOD_WIN64, LASTING, 0},
+    {bks_row_from_dwarf, BKS_METHOD_DWARF, LASTING, 0},
+    {bks_described_row, BY_SHAPE, CERTAIN, NEEDS_FRAME},
+    {bks_promised_chain_row, BKS_METHOD_FRAME_POINTER, LASTING, NEEDS_FRAME},
+    {bks_stub_row, BKS_METHOD_STUB, CERTAIN, NEEDS_FRAME},
+    {bks_followed_row, BY_SHAPE, GUESS, NEEDS_FRAME | NEEDS_STACK},
+    {bks_guessed_chain_row, BKS_METHOD_FRAME_POINTER, GUESS, NEEDS_FRAME},
+    {bks_wild_call_row, BKS_METHOD_LEAF, GUESS, NEEDS_FRAME},
+};
+
+static bks_method method_by_shape(const bks_cpu *cpu, const bks_resolved *resolved) {
+    const bks_row *row = &resolved->row;
+    if (row->cfa.source != cpu->sp || (row->flags & BKS_ROW_SIGNAL))
+        return BKS_METHOD_FRAME_POINTER;
+    /* Only a look at the code can tell that a frame without a frame pointer has a size. */
+    if (resolved->is_guess && row->cfa.offset > cpu->call_push)
+        return BKS_METHOD_EPILOGUE;
+    return BKS_METHOD_LEAF;
+}
+
+/* Sets *taken to the source that gave the row. */
+static bks_status ask_sources(const bks_query *query, bks_row *row, const row_source **taken) {
+    bks_status file_status = query->module ? query->module->file_status : BKS_OK;
+    for (const row_source *source = sources; source < sources + BKS_COUNT(sources); source++) {
+        if ((source->needs & NEEDS_FRAME) && !query->walker)
+            break;
+        /* A module whose file is missing has tables, and probably no frame pointers: a guess
+         * would skip frames. */
+        if (source->certainty == GUESS &&
+            (file_status != BKS_OK || !query->walker || !(query->walker->flags & BKS_WALK_GUESS)))
+            break;
+        if ((source->needs & NEEDS_STACK) && query->target->is_self)
+            continue;
+        bks_status status = source->find(query, row);
+        bool is_unreadable = status == BKS_ERROR_NOT_IN_DUMP || status == BKS_ERROR_UNMAPPED;
+        *taken = source;
+        if (status != BKS_ERROR_NOT_FOUND && !(is_unreadable && file_status != BKS_OK))
+            return status;
+    }
+    if (file_status != BKS_OK)
+        return bks_fault_set(query->fault, file_status, "the module's own file is needed",
+                             query->pc);
+    return bks_fault_set(query->fault, BKS_ERROR_NOT_FOUND,
+                         query->module ? "no unwind table covers the PC"
+                                       : "the PC lies in no module or registered JIT region",
+                         query->pc);
+}
+
+static bool find_stamp(const bks_query *query, bks_stamps *stamps, bks_code *code) {
+    if (code->has_stamp || !code->origin.source)
+        return code->has_stamp;
+    switch (code->origin.source->calls->lifetime) {
+    case BKS_UNTIL_RETIRED:
+        code->stamp = stamps->of[BKS_OWNER_JIT];
+        code->has_stamp = true;
+        break;
+    case BKS_UNTIL_UNLOADED:
+        code->has_stamp = bks_stamp_of_image(stamps, bks_query_address(query), &code->stamp);
+        break;
+    case BKS_LIFETIME_UNKNOWN:
+        break;
+    }
+    return code->has_stamp;
+}
+
+static void remember(const bks_query *query, bool is_sigreturn, bks_stamps *stamps, bks_code *code,
+                     bks_resolved *resolved) {
+    resolved->rule = is_sigreturn ? BKS_CACHED_SIGRETURN | BKS_CACHED_SPECIAL
+                                  : bks_compress_row(&resolved->row, resolved->method);
+    if (resolved->rule && !(query->pc & BKS_BIT(63)) && find_stamp(query, stamps, code))
+        resolved->was_cached =
+            !bks_cache_store(stamps, bks_cache_key(query->pc, query->is_return_address),
+                             (bks_cache_entry){code->stamp, resolved->rule});
+}
+
+static bks_status find_code(bks_query *query, bks_code *code) {
+    const bks_open_source *earlier_source = code->origin.source;
+    uint64_t earlier_start = earlier_source ? code->module.start : 0;
+    bks_status status =
+        bks_space_find(query->target, bks_query_address(query), &code->module, &code->origin);
+    if (status != BKS_OK || code->origin.source != earlier_source ||
+        code->module.start != earlier_start)
+        code->has_stamp = false;
+    query->module = status == BKS_OK ? &code->module : NULL;
+    if (status == BKS_OK || status == BKS_ERROR_NOT_FOUND)
+        return BKS_OK;
+    return bks_fault_set(query->fault, status, "the list of modules cannot be read", query->pc);
+}
+
+static bks_status resolve(bks_query *query, bks_stamps *stamps, bks_code *code,
+                          bks_resolved *resolved) {
+    const bks_cpu *cpu = query->target->cpu;
+    bks_row *row = &resolved->row;
+    const row_source *source = NULL;
+    BKS_TRY(find_code(query, code));
+    BKS_TRY(ask_sources(query, row, &source));
+    resolved->is_guess = source->certainty == GUESS || (row->flags & BKS_ROW_DOUBTED);
+    resolved->method = source->method == BY_SHAPE ? method_by_shape(cpu, resolved) : source->method;
+    resolved->rule = 0;
+    resolved->was_cached = false;
+
+    /* Older AArch64 vDSOs describe only the signal's frame record, which lacks the PC. */
+    bool lacks_pc = source->certainty == LASTING && row->return_slot != cpu->pc;
+    bool is_sigreturn =
+        (row->flags & BKS_ROW_SIGNAL) && (stamps || lacks_pc) && bks_at_sigreturn(query);
+    if (is_sigreturn && lacks_pc) {
+        bks_sigreturn_row(query, row);
+        resolved->method = BKS_METHOD_STUB;
+    }
+    if (stamps && (source->certainty == LASTING || is_sigreturn))
+        remember(query, is_sigreturn, stamps, code, resolved);
+    return BKS_OK;
+}
+
+/* Out of line, so that the module is off the stack while the row is evaluated. */
+BKS_NOINLINE bks_status bks_resolve_frame(bks_walker *walker, bks_resolved *resolved,
+                                          bool *in_module, bks_pin *pin) {
+    bks_query query = {walker->target, walker->frame.pc, walker->at_return_address,
+                       NULL,           walker,           &walker->fault};
+    bks_code code;
+    bks_code_init(&code);
+    bks_status status =
+        resolve(&query, walker->target->is_self ? &walker->stamps : NULL, &code, resolved);
+    *in_module = query.module != NULL;
+    *pin = code.origin.pin;
+    return status;
+}
+
+bks_status bks_resolve_pc(bks_target *target, uint64_t pc, bool is_return_address,
+                          bks_stamps *stamps, bks_code *code, bks_resolved *resolved) {
+    bks_fault ignored;
+    bks_query query = {target, pc, is_return_address, NULL, NULL, &ignored};
+    return resolve(&query, stamps, code, resolved);
+}
+
+bool bks_peek_row(bks_target *target, uint64_t pc, bks_row *row) {
+    bks_code code;
+    bks_resolved resolved;
+    bks_code_init(&code);
+    bool is_found = bks_resolve_pc(target, pc, false, NULL, &code, &resolved) == BKS_OK;
+    bks_registry_unpin(code.origin.pin);
+    if (is_found)
+        *row = resolved.row;
+    return is_found;
+}

@@ -1,0 +1,71 @@
+#include "unwind/rows/tables.h"
+
+#include "format/orc/orc.h"
+#include "format/win64/win64.h"
+#include "unwind/effort.h"
+#include "unwind/rows/landing.h"
+#include "unwind/rows/sources.h"
+
+static bks_status search(bks_target *target, const bks_cfi *cfi, const bks_section *header,
+                         uint64_t pc, bks_fde *fde, bks_fault *fault) {
+    if (!cfi->section.size)
+        return BKS_ERROR_NOT_FOUND;
+    if ((!header || !header->size) && target->space.index_of)
+        header = target->space.index_of(&target->space, cfi);
+    return bks_cfi_find_fde(cfi, header, pc, fde, fault);
+}
+
+bks_status bks_module_find_fde(bks_target *target, const bks_module *module, uint64_t pc,
+                               bks_cfi *cfi, bks_fde *fde, bks_fault *fault) {
+    const bks_section *header = &module->sections[BKS_SECTION_EH_FRAME_HDR];
+    *cfi = (bks_cfi){.cpu = target->cpu,
+                     .memory = &target->memory,
+                     .section = module->sections[BKS_SECTION_EH_FRAME]};
+    if (header->size && !cfi->section.size) {
+        BKS_TRY(bks_cfi_header_target(header, cfi->memory, &cfi->section.address, fault));
+        cfi->section.size = UINT64_MAX - cfi->section.address;
+        cfi->section.data = NULL;
+    }
+    bks_status status = search(target, cfi, header, pc, fde, fault);
+    if (status != BKS_ERROR_NOT_FOUND)
+        return status;
+    cfi->section = module->sections[BKS_SECTION_DEBUG_FRAME];
+    cfi->is_debug_frame = true;
+    cfi->bias = module->base;
+    return search(target, cfi, NULL, pc, fde, fault);
+}
+
+bks_status bks_row_from_dwarf(const bks_query *query, bks_row *row) {
+    if (!query->module)
+        return BKS_ERROR_NOT_FOUND;
+    bks_target *target = query->target;
+    bks_fault *fault = query->fault;
+    uint64_t address = bks_query_address(query);
+    bks_cfi cfi;
+    bks_fde fde;
+    BKS_TRY(bks_module_find_fde(target, query->module, address, &cfi, &fde, fault));
+    BKS_TRY(bks_effort_spend(target, fde.cie.program.size + fde.program.size, query->pc, fault));
+    BKS_TRY(bks_cfi_row(&cfi, &fde, address, row, fault));
+    if (bks_row_may_land(target->cpu, row))
+        return bks_check_landing(target, &fde, query->pc, fault);
+    return BKS_OK;
+}
+
+bks_status bks_row_from_orc(const bks_query *query, bks_row *row) {
+    const bks_module *module = query->module;
+    if (!module || !module->sections[BKS_SECTION_ORC].size ||
+        query->target->cpu->arch != BKS_ARCH_X86_64)
+        return BKS_ERROR_NOT_FOUND;
+    return bks_orc_find_row(module, &query->target->memory, bks_query_address(query), row,
+                            query->fault);
+}
+
+bks_status bks_row_from_win64(const bks_query *query, bks_row *row) {
+    const bks_module *module = query->module;
+    if (!module ||
+        !((module->flags & BKS_MODULE_WIN64) || module->sections[BKS_SECTION_PDATA].size) ||
+        query->target->cpu->arch != BKS_ARCH_X86_64)
+        return BKS_ERROR_NOT_FOUND;
+    return bks_win64_find_row(module, &query->target->memory, query->pc, query->is_return_address,
+                              row, query->fault);
+}
