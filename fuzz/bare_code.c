@@ -1,5 +1,6 @@
 /* Machine code that has no table: stubs, frame-pointer edges, and x86-64 followed to its return.
  * Covers: src/arch/x86_64_decode.c src/arch/x86_64_epilogue.c src/unwind/fallback.c */
+#include "arch/stubs.h"
 #include "arch/x86_64_decode.h"
 #include "arch/x86_64_epilogue.h"
 #include "support/scene.h"
@@ -17,8 +18,8 @@ static void check_instruction(bks_span code) {
 
 static void check_epilogue(const fuzz_scene *scene, uint64_t pc) {
     uint64_t sp = fuzz_scene_address(scene, FUZZ_STACK);
-    const bks_x86_place place = {pc, sp, scene->setup.variant ? sp + scene->setup.variant : 0,
-                                 scene->setup.flags & FUZZ_RETURN_ADDRESS};
+    const bks_code_place place = {pc, sp, scene->setup.variant ? sp + scene->setup.variant : 0,
+                                  scene->setup.flags & FUZZ_RETURN_ADDRESS};
     bks_frame_layout layout = {0};
     if (!bks_x86_follow_to_return(&scene->memory, &place, &layout))
         return;
@@ -55,8 +56,9 @@ static void add_stub_seeds(const bks_cpu *cpu, const bks_stub *stubs, size_t cou
 
 void fuzz_make_seeds(void) {
     const bks_cpu *cpus[] = {&bks_cpu_x86_64, &bks_cpu_aarch64};
-    for (size_t i = 0; i < BKS_COUNT(cpus); i++) {
-        add_stub_seeds(cpus[i], cpus[i]->stubs, cpus[i]->stub_count);
-        add_stub_seeds(cpus[i], cpus[i]->frame_edges, cpus[i]->frame_edge_count);
-    }
+    for (size_t i = 0; i < BKS_COUNT(cpus); i++)
+        add_stub_seeds(cpus[i], cpus[i]->known_code->stubs, cpus[i]->known_code->stub_count);
+    /* Each within the usual prologue, which a return follows. */
+    add_stub_seeds(cpus[0], &(bks_stub){.pattern = "554889e5c3", .stops = 1 << 1}, 1);
+    add_stub_seeds(cpus[1], &(bks_stub){.pattern = "fd7bbfa9fd030091c0035fd6", .stops = 1 << 4}, 1);
 }

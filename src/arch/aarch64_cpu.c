@@ -52,9 +52,9 @@ const bks_cpu bks_cpu_aarch64 = {
     /* general_count */ 33, /* vectors */ BKS_ARM_V0, 32, /* slotted */ BKS_ARM_V0 + 8, 8, 8,
     /* preserved */ X19_TO_X29 | D8_TO_D15, general_names, vector_names,
     /* code_unit */ BKS_A64_SIZE, /* formats */ 0,
-    /* signs_returns */ true, /* record_ends_frame */ false, /* distrusts_sigreturn */ true,
+    /* signs_returns */ true, /* record_ends_frame */ false,
     /* signal_context, after a siginfo_t */ 128, /* context_vectors */ 8, context_offsets,
     &thread, relocations,
-    &bks_aarch64_known_code, bks_aarch64_classify, &bks_aarch64_landing_code,
-    &bks_aarch64_site_code};
+    &bks_aarch64_known_code, bks_aarch64_classify, /* follow_to_return */ NULL,
+    &bks_aarch64_landing_code, &bks_aarch64_site_code};
 /* clang-format on */

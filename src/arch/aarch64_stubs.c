@@ -1,7 +1,7 @@
 /* Code that is known by its instructions. */
 #include <string.h>
 
-#include "arch/stubs.h"
+#include "arch/table.h"
 
 #define AT(instruction) (1U << (4 * (instruction)))
 
@@ -31,14 +31,6 @@ static const bks_stub stubs[] = {
     {"5000005800021fd6", AT(0) | AT(1), BKS_STUB_FRAMELESS, 0},
 };
 
-static const bks_stub frame_edges[] = {
-    /* stp x29, x30, [sp, #-16]!; mov x29, sp */
-    {"fd7bbfa9fd030091", AT(0), BKS_STUB_FRAMELESS, 0},
-    {"fd7bbfa9fd030091", AT(1), BKS_STUB_FRAMELESS, 16},
-    /* ret */
-    {"c0035fd6", AT(0), BKS_STUB_FRAMELESS, 0},
-};
-
 static bool ends_in_call(const uint8_t code[8]) {
     uint32_t instruction;
     memcpy(&instruction, code + 4, sizeof instruction);
@@ -47,5 +39,4 @@ static bool ends_in_call(const uint8_t code[8]) {
     return is_bl || is_blr;
 }
 
-const bks_known_code bks_aarch64_known_code = {stubs, BKS_COUNT(stubs), frame_edges,
-                                               BKS_COUNT(frame_edges), ends_in_call};
+const bks_known_code bks_aarch64_known_code = {stubs, BKS_COUNT(stubs), ends_in_call};

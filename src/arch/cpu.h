@@ -73,6 +73,12 @@ typedef struct bks_thread_layout {
     int (*interrupted_wait)(const uint64_t *words);
 } bks_thread_layout;
 
+typedef struct bks_code_place {
+    uint64_t pc, sp;
+    uint64_t fp; /* or 0 if it is not known */
+    bool is_return_address;
+} bks_code_place;
+
 struct bks_effect;
 
 typedef struct bks_cpu {
@@ -104,8 +110,10 @@ typedef struct bks_cpu {
 
     const struct bks_known_code *known_code;                    /* see stubs.h */
     bool (*classify)(bks_span code, struct bks_effect *effect); /* see effect.h */
-    const struct bks_landing_code *landing;                     /* see landing.h */
-    const struct bks_site_code *sites; /* see sites.h; NULL if the CPU has no stack maps */
+    /* As in x86_64_epilogue.h, or NULL. */
+    bool (*follow_to_return)(const bks_memory *, const bks_code_place *, bks_frame_layout *);
+    const struct bks_landing_code *landing; /* see landing.h; or NULL */
+    const struct bks_site_code *sites;      /* see sites.h; NULL if the CPU has no stack maps */
 } bks_cpu;
 
 /* The name of each, for a command's help. */

@@ -26,3 +26,21 @@ bks_prologue bks_match_prologue(const bks_cpu *cpu, bks_span code) {
         found.linked = (unsigned)reader.position;
     return found;
 }
+
+bool bks_at_frame_edge(const bks_cpu *cpu, bks_span code, size_t at, unsigned *pushed) {
+    *pushed = 0;
+    if (at >= code.size)
+        return false;
+    bks_reader here = bks_reader_over((bks_span){code.data + at, code.size - at});
+    /* A bare push may be of an ordinary register, but not one that follows a landing. */
+    bks_prologue ahead = bks_match_prologue(cpu, here.span);
+    bks_effect_kind next = take(cpu, &here).kind;
+    if (ahead.linked || (ahead.saved && next == BKS_EFFECT_LANDING) || next == BKS_EFFECT_RETURN)
+        return true;
+    if (at < cpu->code_unit)
+        return false;
+    at -= cpu->code_unit;
+    bks_prologue begun = bks_match_prologue(cpu, (bks_span){code.data + at, code.size - at});
+    *pushed = FRAME_RECORD_SIZE - cpu->call_push;
+    return begun.linked && begun.saved == cpu->code_unit;
+}

@@ -48,4 +48,8 @@ typedef struct bks_prologue {
 
 bks_prologue bks_match_prologue(const bks_cpu *cpu, bks_span code);
 
+/* Whether a function that keeps a frame pointer has not yet set it, or no longer has it, at byte
+ * `at` of `code`. If so, *pushed is how many bytes lie on top of what its call left. */
+bool bks_at_frame_edge(const bks_cpu *cpu, bks_span code, size_t at, unsigned *pushed);
+
 #endif

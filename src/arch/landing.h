@@ -1,4 +1,5 @@
-/* _Unwind_RaiseException() and its kin all end in the same way:
+/* The end of a C++ throw in libgcc, where its tables no longer tell the truth.
+ * _Unwind_RaiseException() and its kin all end in the same way:
  *
  *     call uw_install_context_1    overwrites this frame's saved registers and return address
  *     call _Unwind_DebugHook

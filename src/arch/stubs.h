@@ -22,9 +22,6 @@ typedef struct bks_stub {
 typedef struct bks_known_code {
     const bks_stub *stubs;
     size_t stub_count;
-    /* Where a function that keeps a frame pointer has not yet, or no longer, set it. */
-    const bks_stub *frame_edges;
-    size_t frame_edge_count;
     /* Whether the 8 bytes before a return address can end in a call. */
     bool (*ends_in_call)(const uint8_t code[8]);
 } bks_known_code;

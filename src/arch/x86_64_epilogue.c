@@ -171,12 +171,12 @@ static path take_safest(search *s) {
 }
 
 /* Past a call that never returns lies the next function, whose return is at the SP of that call. */
-static bool is_plausible(const path *p, const bks_x86_place *place) {
+static bool is_plausible(const path *p, const bks_code_place *place) {
     return p->sp > p->floor && p->sp - place->sp < LARGEST_FRAME &&
            (!p->calls || p->sp % CALL_ALIGNMENT == WORD);
 }
 
-static void describe(const path *p, const bks_x86_place *place, bks_frame_layout *layout) {
+static void describe(const path *p, const bks_code_place *place, bks_frame_layout *layout) {
     layout->base = BKS_X86_RSP;
     layout->guessed = true;
     layout->saved = BKS_BIT(BKS_X86_RIP);
@@ -193,7 +193,7 @@ static void describe(const path *p, const bks_x86_place *place, bks_frame_layout
     }
 }
 
-bool bks_x86_follow_to_return(const bks_memory *memory, const bks_x86_place *place,
+bool bks_x86_follow_to_return(const bks_memory *memory, const bks_code_place *place,
                               bks_frame_layout *layout) {
     search s;
     s.memory = memory;

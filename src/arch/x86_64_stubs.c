@@ -1,5 +1,5 @@
 /* Code that is known by its instructions. */
-#include "arch/stubs.h"
+#include "arch/table.h"
 
 #define AT(byte) (1U << (byte))
 
@@ -30,18 +30,6 @@ static const bks_stub stubs[] = {
     {"ff25", AT(0), BKS_STUB_FRAMELESS, 0},
 };
 
-static const bks_stub frame_edges[] = {
-    /* [endbr64;] push %rbp; mov %rsp, %rbp, in either encoding */
-    {"f30f1efa55", AT(0), BKS_STUB_FRAMELESS, 0},
-    {"554889e5", AT(0), BKS_STUB_FRAMELESS, 0},
-    {"554889e5", AT(1), BKS_STUB_FRAMELESS, 8},
-    {"55488bec", AT(0), BKS_STUB_FRAMELESS, 0},
-    {"55488bec", AT(1), BKS_STUB_FRAMELESS, 8},
-    /* ret; ret $n */
-    {"c3", AT(0), BKS_STUB_FRAMELESS, 0},
-    {"c2", AT(0), BKS_STUB_FRAMELESS, 0},
-};
-
 static bool ends_in_call(const uint8_t code[8]) {
     enum { CALL_RELATIVE = 0xe8, GROUP_5 = 0xff, CALL_INDIRECT = 2 };
     if (code[3] == CALL_RELATIVE)
@@ -62,5 +50,4 @@ static bool ends_in_call(const uint8_t code[8]) {
     return false;
 }
 
-const bks_known_code bks_x86_64_known_code = {stubs, BKS_COUNT(stubs), frame_edges,
-                                              BKS_COUNT(frame_edges), ends_in_call};
+const bks_known_code bks_x86_64_known_code = {stubs, BKS_COUNT(stubs), ends_in_call};

@@ -57,7 +57,7 @@ BKS_NOINLINE static bks_stop step_slowly(bks_trace *trace) {
     else if (trace->fp_address)
         bks_frame_set_address(frame, cpu->fp, trace->fp_address);
     /* An interrupted leaf may have its return address in the link register. */
-    if (!BKS_HOST_IS_X86 && !trace->at_return_address && trace->context)
+    if (!BKS_HOST_CALL_PUSHES && !trace->at_return_address && trace->context)
         bks_frame_set_address(frame, cpu->return_slot,
                               bks_os_context_slot(trace->context, cpu->return_slot));
 

@@ -7,7 +7,7 @@ enum { STACK_BITS = 6, END = BKS_STACK_END, LAST = END - 1, AT_ONCE = 4 };
 static bks_last_stack stacks[1 << STACK_BITS];
 
 static inline uint64_t slot_of(const bks_last_stack *stack, size_t index) {
-    return BKS_HOST_IS_X86 ? stack->sp[index] - sizeof(uint64_t) : stack->slot[index];
+    return BKS_HOST_CALL_PUSHES ? stack->sp[index] - sizeof(uint64_t) : stack->slot[index];
 }
 
 static inline bool is_there(const bks_last_stack *stack, size_t index) {
@@ -122,7 +122,7 @@ static void keep_fresh(bks_last_stack *stack, const bks_trace *trace, size_t cou
         uint64_t sp = stack->sp[to + i] = stack->sp[from + i];
         stack->places[bks_stack_place(sp)] = (uint16_t)(to + i);
         stamps |= stack->stamp[to + i] = stack->stamp[from + i];
-        if (!BKS_HOST_IS_X86)
+        if (!BKS_HOST_CALL_PUSHES)
             stack->slot[to + i] = stack->slot[from + i];
     }
     memcpy(&stack->pc[to], (const void *)(trace->next - 1 - moved), moved * sizeof *stack->pc);
@@ -137,7 +137,8 @@ bks_cached_rule bks_last_stack_join(bks_last_stack *stack, bks_trace *trace, siz
     bool ends = first < LAST && !stack->pc[LAST];
     size_t callers = LAST - first - ends;
     size_t copied = bks_min(callers, (size_t)(trace->end - trace->next));
-    if (!BKS_HOST_IS_X86 && count) /* the same PC may lie elsewhere in another callee's frame */
+    if (!BKS_HOST_CALL_PUSHES &&
+        count) /* the same PC may lie elsewhere in another callee's frame */
         stack->slot[first] = stack->slot[count];
     keep_fresh(stack, trace, count);
     memcpy((void *)trace->next, &stack->pc[first + 1], copied * sizeof *stack->pc);
@@ -156,7 +157,7 @@ void bks_last_stack_replace(bks_last_stack *stack, const bks_trace *trace, size_
     stack->first = LAST;
     stack->sp[LAST] = trace->sp;
     stack->pc[LAST] = trace->pc;
-    if (!BKS_HOST_IS_X86)
+    if (!BKS_HOST_CALL_PUSHES)
         stack->slot[LAST] = stack->slot[count];
     stack->last_fp_address = bks_fp_place(trace, trace->fp_address);
     keep_fresh(stack, trace, count);

@@ -35,9 +35,9 @@ typedef struct bks_last_stack {
     uint64_t last_fp_address;
     uint16_t places[BKS_STACK_PLACES]; /* by SP, the index of the frame that was last kept there */
     uint64_t sp[BKS_STACK_END], pc[BKS_STACK_END];
-    uint64_t stamp[BKS_STACK_END];                      /* of the step from the frame */
-    uint64_t slot[BKS_HOST_IS_X86 ? 1 : BKS_STACK_END]; /* of the PC; on x86-64, below the SP */
-    bks_fp_use uses[BKS_STACK_END];                     /* fresh and kept, like the frames */
+    uint64_t stamp[BKS_STACK_END];                           /* of the step from the frame */
+    uint64_t slot[BKS_HOST_CALL_PUSHES ? 1 : BKS_STACK_END]; /* of the PC; unless calls push it */
+    bks_fp_use uses[BKS_STACK_END];                          /* fresh and kept, like the frames */
 } bks_last_stack;
 
 /* Takes the record for the trace's stack. Returns NULL if another trace has it. */

@@ -34,7 +34,8 @@ static inline bool bks_trace_load_fp(const bks_trace *trace, uint64_t address, u
 
 static inline uint64_t bks_return_address_at(uint64_t slot, bks_cached_rule rule) {
     uint64_t word = bks_window_load(slot);
-    return !BKS_HOST_IS_X86 && (rule & BKS_CACHED_SIGNED) ? bks_os_strip_signature(word) : word;
+    return BKS_HOST_SIGNS_RETURNS && (rule & BKS_CACHED_SIGNED) ? bks_os_strip_signature(word)
+                                                                : word;
 }
 
 enum { BKS_CACHED_NOT_FROM_SP = BKS_CACHED_FROM_FP | BKS_CACHED_SPECIAL };

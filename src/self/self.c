@@ -105,18 +105,6 @@ bks_status bks_cursor_init_captured(bks_cursor *cursor, uint32_t flags,
     return status;
 }
 
-/* On AArch64, glibc's swapcontext() records a PC of its own, and its return address as x1. */
-static void leave_swapcontext(bks_walker *walker, const void *context) {
-    /* After a landing pad: mov x30, x1; ret */
-    static const uint32_t resume[] = {0xaa0103feU, 0xd65f03c0U};
-    uint32_t code[BKS_COUNT(resume)];
-    if (bks_os_guarded_read(walker->frame.pc + sizeof *code, code, sizeof code) != BKS_OK ||
-        memcmp(code, resume, sizeof code) != 0)
-        return;
-    bks_frame_set_address(&walker->frame, BKS_ARM_PC, bks_os_context_slot(context, 1));
-    bks_walker_start(walker);
-}
-
 bks_status bks_cursor_init_context(bks_cursor *cursor, const void *context, uint32_t flags) {
     bks_walker *walker = bks_walker_of(cursor);
     bks_walker_init(walker, &self, flags);
@@ -127,7 +115,11 @@ bks_status bks_cursor_init_context(bks_cursor *cursor, const void *context, uint
             bks_frame_set_address(&walker->frame, slot, address);
     }
     BKS_TRY(bks_walker_start(walker));
-    if (BKS_HOST_ARCH == BKS_ARCH_AARCH64 && (flags & BKS_WALK_RETURN_ADDRESS))
-        leave_swapcontext(walker, context);
+    unsigned slot = flags & BKS_WALK_RETURN_ADDRESS ? bks_os_swapped_return_slot(walker->frame.pc)
+                                                    : BKS_NO_SLOT;
+    if (slot != BKS_NO_SLOT) {
+        bks_frame_set_address(&walker->frame, BKS_HOST_PC, bks_os_context_slot(context, slot));
+        bks_walker_start(walker);
+    }
     return BKS_OK;
 }

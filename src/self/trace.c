@@ -1,13 +1,17 @@
 /* The fast path: steps through the cache until they join the thread's last stack. */
 #include "self/last_stack.h"
 
-enum { LOOKAHEAD = BKS_HOST_IS_X86 ? BKS_STACK_LOOKAHEAD : 0, SHORTEST_KEPT = 4, MOST_UNKEPT = 8 };
+enum {
+    LOOKAHEAD = BKS_HOST_CALL_PUSHES ? BKS_STACK_LOOKAHEAD : 0,
+    SHORTEST_KEPT = 4,
+    MOST_UNKEPT = 8
+};
 enum { NEAR_HINTS = 256, LINE_SIZE = 64 };
 
 /* Runs ahead of the trace on hints alone, so that each entry is on its way from memory long before
  * it is needed. A wrong hint sends it astray, and a frame may hold a guard page, so it keeps to the
  * page that the trace has reached. It needs the return address to lie just below the CFA, so it
- * serves only x86-64. */
+ * serves only where calls push it. */
 typedef struct scout {
     uint64_t pc, sp, high;
 } scout;

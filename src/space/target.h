@@ -45,7 +45,7 @@ bks_status bks_target_fix_return(const bks_target *target, bks_return *frame,
 /* Removes an AArch64 pointer-authentication code, which fills the bits above the address. Bit 55
  * says what they held. Without a mask from the target, addresses are taken to have 48 bits. */
 static inline uint64_t bks_strip_signature(const bks_target *target, uint64_t address) {
-    if (target->cpu->arch != BKS_ARCH_AARCH64)
+    if (!target->cpu->signs_returns)
         return address;
     while (!target->accessors.pointer_auth_mask && target->accessors.base)
         target = target->accessors.base;

@@ -38,7 +38,7 @@ bks_cached_rule bks_compress_row(const bks_row *row, bks_method method) {
     /* The return address must lie within the frame, so that a walk checks only the frame's top. */
     uint64_t return_depth = depth_of(row, row->return_slot, 0);
     if (!return_depth || return_depth > (uint64_t)offset / 8 ||
-        (BKS_HOST_IS_X86 && return_depth != 1))
+        (BKS_HOST_CALL_PUSHES && return_depth != 1))
         return 0;
     int64_t return_offset = row->rules[row->return_slot].offset;
     uint64_t fp_depth = depth_of(row, cpu->fp, return_offset);
@@ -47,7 +47,7 @@ bks_cached_rule bks_compress_row(const bks_row *row, bks_method method) {
 
     bks_cached_rule rule = (uint64_t)offset << BKS_CACHED_OFFSET_SHIFT;
     rule |= fp_depth << BKS_CACHED_FP_SHIFT;
-    rule |= BKS_HOST_IS_X86 ? 0 : return_depth << BKS_CACHED_DETAIL_SHIFT;
+    rule |= BKS_HOST_CALL_PUSHES ? 0 : return_depth << BKS_CACHED_DETAIL_SHIFT;
     rule |= row->cfa.source == cpu->fp ? BKS_CACHED_FROM_FP : 0;
     rule |= row->flags & BKS_ROW_SIGNED ? BKS_CACHED_SIGNED : 0;
     return method != BKS_HOST_METHOD ? rule : rule | compress_others(row, return_offset);

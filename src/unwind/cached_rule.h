@@ -5,9 +5,9 @@
  *   | CFA offset |  detail   |   FP   | flags |
  *
  * FP is how many words below the return address the frame pointer is saved, or 0 if it is not.
- * On x86-64 the return address is the word below the CFA, and `detail` has four bits like FP for
- * each register of bks_cached_slots. On AArch64 `detail` is how many words below the CFA the return
- * address is. */
+ * Where calls push it, the return address is the word below the CFA, and `detail` has four bits
+ * like FP for each register of bks_cached_slots. Elsewhere `detail` is how many words below the CFA
+ * the return address is. */
 #ifndef BKS_UNWIND_CACHED_RULE_H
 #define BKS_UNWIND_CACHED_RULE_H
 
@@ -31,8 +31,6 @@ enum {
     BKS_CACHED_OFFSET_SHIFT = 44
 };
 
-#define BKS_HOST_IS_X86 (BKS_HOST_ARCH == BKS_ARCH_X86_64)
-
 static inline uint64_t bks_cached_offset(bks_cached_rule rule) {
     return rule >> BKS_CACHED_OFFSET_SHIFT;
 }
@@ -43,7 +41,7 @@ static inline uint64_t bks_cached_detail(bks_cached_rule rule) {
 
 /* In bytes below the CFA. */
 static inline uint64_t bks_cached_return_depth(bks_cached_rule rule) {
-    return 8 * (BKS_HOST_IS_X86 ? 1 : bks_cached_detail(rule));
+    return 8 * (BKS_HOST_CALL_PUSHES ? 1 : bks_cached_detail(rule));
 }
 
 /* In bytes below the return address, or 0. */

@@ -28,25 +28,22 @@ bool bks_walker_step_cached(bks_walker *walker) {
                              !bks_window_reach(&walker->window, return_slot)))
         return false;
     uint64_t pc = bks_window_load(return_slot);
-    if (!BKS_HOST_IS_X86 && (rule & BKS_CACHED_SIGNED))
+    if (BKS_HOST_SIGNS_RETURNS && (rule & BKS_CACHED_SIGNED))
         pc = bks_strip_signature(walker->target, pc);
     if (!pc)
         return false;
 
-    unsigned fp_slot = BKS_HOST_IS_X86 ? BKS_X86_RBP : BKS_ARM_FP;
-    uint64_t saved = move_slot(frame, fp_slot, return_slot, bks_cached_fp_depth(rule));
+    uint64_t saved = move_slot(frame, BKS_HOST_FP, return_slot, bks_cached_fp_depth(rule));
     BKS_UNROLL
     for (int i = 0; i < BKS_CACHED_SLOT_COUNT; i++)
         saved |= move_slot(frame, bks_cached_slots[i], return_slot,
                            8 * (bks_cached_detail(rule) >> (4 * i) & 15));
-    unsigned pc_slot = BKS_HOST_IS_X86 ? BKS_X86_RIP : BKS_ARM_PC;
-    unsigned sp_slot = BKS_HOST_IS_X86 ? BKS_X86_RSP : BKS_ARM_SP;
-    saved |= BKS_BIT(pc_slot);
-    frame->known = (frame->known & cpu->preserved) | saved | BKS_BIT(sp_slot);
+    saved |= BKS_BIT(BKS_HOST_PC);
+    frame->known = (frame->known & cpu->preserved) | saved | BKS_BIT(BKS_HOST_SP);
     frame->saved = (frame->saved & cpu->preserved) | saved;
-    frame->words[pc_slot] = return_slot;
-    frame->words[sp_slot] = frame->sp = cfa;
-    if (!BKS_HOST_IS_X86)
+    frame->words[BKS_HOST_PC] = return_slot;
+    frame->words[BKS_HOST_SP] = frame->sp = cfa;
+    if (BKS_HOST_SIGNS_RETURNS)
         walker->callee = frame->pc - walker->at_return_address;
     frame->pc = pc;
     walker->at_return_address = true;

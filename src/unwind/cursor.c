@@ -119,8 +119,7 @@ bks_status bks_cursor_location(const bks_cursor *cursor, int number, uint64_t *a
 
 static bks_status write_saved(const bks_walker *walker, unsigned slot, uint64_t word) {
     bks_target *target = walker->target;
-    if (slot == target->cpu->pc && walker->at_return_address &&
-        target->cpu->arch == BKS_ARCH_AARCH64)
+    if (slot == target->cpu->pc && walker->at_return_address && target->cpu->signs_returns)
         BKS_TRY(bks_walker_sign_return(walker, &word));
     return bks_target_write(target, walker->frame.words[slot], &word, sizeof word);
 }

@@ -1,4 +1,4 @@
-/* Signing a return address that takes the place of a signed one on AArch64. Signal-safe.
+/* Signing a return address that takes the place of a signed one. Signal-safe.
  *
  * A signature may have as few as 3 bits. So the saved word alone cannot tell which key made it, or
  * whether it has one: the callee's table decides, and the word must bear it out. */
@@ -28,7 +28,7 @@ static uint64_t signed_with(signing key, uint64_t address, uint64_t sp) {
 bks_status bks_walker_sign_return(const bks_walker *walker, uint64_t *address) {
     const bks_frame_state *frame = &walker->frame;
     uint64_t old;
-    BKS_TRY(bks_walker_load(walker, frame->words[BKS_ARM_PC], &old));
+    BKS_TRY(bks_walker_load(walker, frame->words[walker->target->cpu->pc], &old));
     signing key = signing_of_callee(walker);
     /* Another process has keys of its own. */
     if (key == UNKNOWN || (key != UNSIGNED && !walker->target->is_self) ||

@@ -102,8 +102,8 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const bks_resolved *ch
         return stop_at_fault(walker, status);
     if (row->flags & BKS_ROW_SIGNED)
         caller.pc = bks_strip_signature(walker->target, caller.pc);
-    if (chosen->is_guess && walker->target->cpu->arch == BKS_ARCH_AARCH64 &&
-        chosen->method == BKS_METHOD_FRAME_POINTER && row->cfa.source == BKS_ARM_FP)
+    if (chosen->is_guess && !walker->target->cpu->record_ends_frame &&
+        chosen->method == BKS_METHOD_FRAME_POINTER && row->cfa.source == walker->target->cpu->fp)
         bks_correct_guessed_sp(walker, &caller);
 
     bool interrupted = row->flags & BKS_ROW_SIGNAL;

@@ -48,7 +48,7 @@ static void judge(const bks_cfi *cfi, const bks_fde *fde, uint64_t pc, bool is_r
     if (bks_cfi_row(cfi, fde, pc - is_return, &row, &fault) != BKS_OK || row.flags ||
         row.cfa.kind != BKS_RULE_REGISTER || row.cfa.source != BKS_X86_RSP)
         return;
-    bks_x86_place place = {pc, CFA - (uint64_t)row.cfa.offset, 0, is_return};
+    bks_code_place place = {pc, CFA - (uint64_t)row.cfa.offset, 0, is_return};
     bks_frame_layout layout = {0};
     if (!bks_x86_follow_to_return(&(bks_memory){.read = read_text}, &place, &layout)) {
         t->unknown++;

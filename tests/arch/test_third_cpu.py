@@ -1,4 +1,4 @@
-"""A CPU that is not complete does not compile, and nothing else may test which CPU it has."""
+"""A CPU that is not complete does not compile."""
 
 import re
 

@@ -66,6 +66,10 @@ def test_a_use_that_needs_no_include_is_caught(tmp_path, host, compiler):
     ("src/os/a.c", '#include "../base/a.h"', "os may not include ../base/a.h"),
     ("src/new/a.c", "", "src/new has no level"),
     ("src/jit/a.c", "#ifdef _WIN32", "host conditions belong in src/os"),
+    ("src/jit/a.c", "BKS_X86_RSP", "ask the CPU's table in place of `BKS_X86_RSP`"),
+    ("src/os/a.c", "#ifdef __aarch64__", "ask the CPU's table in place of `__aarch64__`"),
+    ("src/format/orc/a.c", "BKS_X86_RSP; arch != BKS_ARCH_X86_64",
+     "ask the CPU's table in place of `!= BKS_ARCH_X86_64`"),
     ("tools/a.c", '#include "unwind/walker.h"', "unwind/walker.h is not a public header"),
     ("examples/a.c", '#include "base/a.h"', "base/a.h is not a public header")])
 def test_a_wrong_source_is_caught(tmp_path, name, text, problem):

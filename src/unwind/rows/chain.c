@@ -7,13 +7,8 @@ enum { FRAME_RECORD_SIZE = 16, LARGEST_GUESSED_FRAME = 1 << 24 };
 /* Returns false at the edge of a function, where the frame pointer is the caller's. */
 static bool make_row(const bks_query *query, bks_row *row) {
     const bks_cpu *cpu = query->target->cpu;
-    const bks_stub *edge = NULL;
-    if (!query->is_return_address)
-        edge = bks_match_code(query->target, query->pc, false, cpu->known_code->frame_edges,
-                              cpu->known_code->frame_edge_count, NULL);
-    if (edge) {
-        bks_frameless_row(query, edge->pushed, row);
-    } else {
+    bool edge = !query->is_return_address && bks_frame_edge_row(query, row);
+    if (!edge) {
         bks_row_init(row, cpu, query->pc);
         row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->fp, FRAME_RECORD_SIZE);
         /* The chain does not say where the other registers went. */

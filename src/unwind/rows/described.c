@@ -1,5 +1,4 @@
 /* Rows from a bks_frame_layout-> */
-#include "arch/x86_64_epilogue.h"
 #include "unwind/rows/known_code.h"
 
 static void make_row(const bks_query *query, const bks_frame_layout *layout, bks_row *row) {
@@ -36,7 +35,7 @@ bks_status bks_described_row(const bks_query *query, bks_row *row) {
 }
 
 /* So that a frame that does keep a frame pointer is reported as such. */
-static void count_from_frame_pointer(const bks_cpu *cpu, const bks_x86_place *place,
+static void count_from_frame_pointer(const bks_cpu *cpu, const bks_code_place *place,
                                      bks_frame_layout *layout) {
     int32_t distance = layout->offsets[cpu->return_slot] - (int32_t)sizeof(uint64_t);
     if (!(layout->saved & BKS_BIT(cpu->fp)) || place->fp != place->sp + (uint64_t)distance)
@@ -51,14 +50,14 @@ bks_status bks_followed_row(const bks_query *query, bks_row *row) {
     bks_target *target = query->target;
     const bks_walker *walker = query->walker;
     /* A JIT's code need not keep to the ABI, and holds data among its instructions. */
-    if (target->cpu != &bks_cpu_x86_64 || !query->module ||
+    if (!target->cpu->follow_to_return || !query->module ||
         (query->module->flags & BKS_MODULE_JIT) || bks_at_wild_call(query))
         return BKS_ERROR_NOT_FOUND;
-    bks_x86_place place = {query->pc, walker->frame.sp, 0, query->is_return_address};
+    bks_code_place place = {query->pc, walker->frame.sp, 0, query->is_return_address};
     if (bks_cursor_get((const bks_cursor *)walker, BKS_REGISTER_FP, &place.fp) != BKS_OK)
         place.fp = 0;
     bks_frame_layout layout = {0};
-    if (!bks_x86_follow_to_return(&target->memory, &place, &layout))
+    if (!target->cpu->follow_to_return(&target->memory, &place, &layout))
         return BKS_ERROR_NOT_FOUND;
     count_from_frame_pointer(target->cpu, &place, &layout);
     make_row(query, &layout, row);

@@ -1,4 +1,5 @@
 #include "unwind/rows/known_code.h"
+#include "arch/effect.h"
 
 enum { LONGEST_PATTERN = 16 };
 
@@ -53,6 +54,17 @@ const bks_stub *bks_match_code(bks_target *target, uint64_t pc, bool is_return_a
         }
     }
     return NULL;
+}
+
+bool bks_frame_edge_row(const bks_query *query, bks_row *row) {
+    code_window window;
+    read_window(query->target, query->pc, &window);
+    const bks_span code = {window.bytes + window.first, window.end - window.first};
+    unsigned pushed;
+    if (!bks_at_frame_edge(query->target->cpu, code, LONGEST_PATTERN - window.first, &pushed))
+        return false;
+    bks_frameless_row(query, pushed, row);
+    return true;
 }
 
 void bks_frameless_row(const bks_query *query, unsigned pushed, bks_row *row) {

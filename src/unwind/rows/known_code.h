@@ -16,6 +16,9 @@ void bks_sigreturn_row(const bks_query *query, bks_row *row);
 /* The row of code that has pushed this many bytes since it was called, and saved nothing. */
 void bks_frameless_row(const bks_query *query, unsigned pushed, bks_row *row);
 
+/* That row, if a function that keeps a frame pointer has not yet set it, or no longer has it. */
+bool bks_frame_edge_row(const bks_query *query, bks_row *row);
+
 /* The caller's PC by `row`, or 0. */
 uint64_t bks_peek_caller(const bks_walker *walker, const bks_row *row);
 

@@ -1,9 +1,9 @@
 #include "unwind/rows/tables.h"
 
+#include "arch/landing.h"
 #include "format/orc/orc.h"
 #include "format/win64/win64.h"
 #include "unwind/effort.h"
-#include "unwind/rows/landing.h"
 #include "unwind/rows/sources.h"
 
 static bks_status search(bks_target *target, const bks_cfi *cfi, const bks_section *header,
@@ -35,6 +35,16 @@ bks_status bks_module_find_fde(bks_target *target, const bks_module *module, uin
     return search(target, cfi, NULL, pc, fde, fault);
 }
 
+/* A function that jumps to landing pads saves the registers that carry the exception. Hardly any
+ * other does. */
+static bool may_land(const bks_landing_code *landing, const bks_row *row) {
+    if (!landing)
+        return false;
+    if (!row->ruled && row->end - row->start == landing->bare_tail)
+        return true;
+    return (row->ruled & landing->carriers) == landing->carriers && !(row->flags & BKS_ROW_SIGNAL);
+}
+
 bks_status bks_row_from_dwarf(const bks_query *query, bks_row *row) {
     if (!query->module)
         return BKS_ERROR_NOT_FOUND;
@@ -46,15 +56,17 @@ bks_status bks_row_from_dwarf(const bks_query *query, bks_row *row) {
     BKS_TRY(bks_module_find_fde(target, query->module, address, &cfi, &fde, fault));
     BKS_TRY(bks_effort_spend(target, fde.cie.program.size + fde.program.size, query->pc, fault));
     BKS_TRY(bks_cfi_row(&cfi, &fde, address, row, fault));
-    if (bks_row_may_land(target->cpu, row))
-        return bks_check_landing(target, &fde, query->pc, fault);
+    const bks_landing_code *landing = target->cpu->landing;
+    if (may_land(landing, row) && landing->lands(&target->memory, fde.start, fde.end, query->pc))
+        return bks_fault_set(fault, BKS_ERROR_UNAVAILABLE,
+                             "a throw is replacing this frame's saved registers", query->pc);
     return BKS_OK;
 }
 
 bks_status bks_row_from_orc(const bks_query *query, bks_row *row) {
     const bks_module *module = query->module;
     if (!module || !module->sections[BKS_SECTION_ORC].size ||
-        query->target->cpu->arch != BKS_ARCH_X86_64)
+        !(query->target->cpu->formats & BKS_CPU_HAS_ORC))
         return BKS_ERROR_NOT_FOUND;
     return bks_orc_find_row(module, &query->target->memory, bks_query_address(query), row,
                             query->fault);
@@ -64,7 +76,7 @@ bks_status bks_row_from_win64(const bks_query *query, bks_row *row) {
     const bks_module *module = query->module;
     if (!module ||
         !((module->flags & BKS_MODULE_WIN64) || module->sections[BKS_SECTION_PDATA].size) ||
-        query->target->cpu->arch != BKS_ARCH_X86_64)
+        !(query->target->cpu->formats & BKS_CPU_HAS_WIN64))
         return BKS_ERROR_NOT_FOUND;
     return bks_win64_find_row(module, &query->target->memory, query->pc, query->is_return_address,
                               row, query->fault);
