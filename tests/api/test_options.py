@@ -28,3 +28,16 @@ def test_a_filter_of_tasks_is_refused_on_a_process_core(child, tmp_path):
     core = harness.gcore(child, tmp_path)
     done = harness.backstair("stack", core, "--pid", child, status=2)
     assert not done.stdout and f"{core} is a core" in done.stderr
+
+
+def test_no_library_names_a_flag_of_the_command():
+    flags = {flag for command in ("stack", "regions", "stackmap", "tables")
+             for flag in re.findall(r"^  (--[a-z-]+)", backstair(command, "--help").stdout, re.M)}
+
+    def named_in(path):
+        words = re.findall(rb"--[a-z-]+", path.read_bytes())
+        return flags & {word.decode() for word in words}
+
+    assert {"--exe", "--search"} <= named_in(built("backstair"))
+    for library in built("libbackstair.so").parent.glob("libbackstair*.so"):
+        assert not named_in(library), library.name
