@@ -2,6 +2,8 @@
 #ifndef BKS_BASE_ARRAY_H
 #define BKS_BASE_ARRAY_H
 
+#include <stdlib.h>
+
 #include "base/bisect.h"
 #include "base/writer.h"
 
@@ -18,7 +20,16 @@
 /* Appends a copy of the variable `item`. Yields false if memory has run out, now or before. */
 #define BKS_APPEND(array, item) (bks_write_bytes(&(array), &(item), sizeof(item)), !(array).failed)
 
-void bks_sort(bks_writer *array, size_t item_size, int (*compare)(const void *, const void *));
+/* Inline, so that an array that is in order already costs little. */
+static inline void bks_sort(bks_writer *array, size_t item_size,
+                            int (*compare)(const void *, const void *)) {
+    for (size_t at = item_size; at < array->size; at += item_size) {
+        if (compare(array->data + at - item_size, array->data + at) > 0) {
+            qsort(array->data, array->size / item_size, item_size, compare);
+            return;
+        }
+    }
+}
 
 /* The rest is for items that begin with a 64-bit start address. */
 
