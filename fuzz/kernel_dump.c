@@ -1,6 +1,6 @@
 /* A kernel dump in any format, and after it perhaps "vmlinux" and QEMU's "registers".
  *
- * Covers: adapters/kernel/?*/?*.c */
+ * Covers: adapters/kernel/?*[a-z]/?*.c */
 #include <backstair/kernel.h>
 #include <stdlib.h>
 

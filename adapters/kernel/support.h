@@ -5,7 +5,7 @@
  *   symbols  the image's names and struct layouts, and with them the kernel's lists
  *   tasks    every task, and each CPU's registers
  *   code     the image, modules and generated code
- *   cpu      one table for each CPU, which hands each folder above its rules
+ *   cpu      one table for each CPU, which holds the rules that memory and tasks ask for
  *   target   puts those together, chooses among kernels, and answers a bks_target's calls */
 #ifndef BKS_KERNEL_SUPPORT_H
 #define BKS_KERNEL_SUPPORT_H

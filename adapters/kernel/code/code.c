@@ -27,7 +27,9 @@ static bks_status add_unit(code_map *self, code model, field name_field) {
         memory_text(self->memory, model.address + name_field.offset, name,
                     bks_min(name_field.size, sizeof name));
     code *unit = malloc(sizeof *unit + strlen(name) + 1);
-    if (!unit || !BKS_APPEND(self->loaded, unit)) {
+    if (unit)
+        bks_write_bytes(&self->loaded, &unit, sizeof(code *));
+    if (!unit || self->loaded.failed) {
         free(unit);
         return BKS_ERROR_NO_MEMORY;
     }

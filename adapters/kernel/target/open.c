@@ -101,9 +101,10 @@ static bks_status import_options(const bks_kernel_options *given, bks_kernel_opt
 static bks_status open_kernel(candidates *all, const char *path, bks_target **target,
                               bks_error *error) {
     bks_status status = dump_open(path, &all->dump, error);
+    if (!all->dump)
+        return status;
     /* Another CPU explains whatever else is wrong with the header. */
-    if (all->dump)
-        BKS_TRY(arch_check_dump(all->dump, error));
+    BKS_TRY(arch_check_dump(all->dump, error));
     BKS_TRY(status);
     if (consider_all(all) != BKS_OK)
         return bks_fail_no_memory(error);

@@ -46,9 +46,10 @@ bks_status threads_list(kernel *self) {
             if (!self->options.keep(self->options.keep_context, &thread))
                 continue;
         }
-        if (!BKS_APPEND(self->listed, each))
-            return BKS_ERROR_NO_MEMORY;
+        bks_write_bytes(&self->listed, &each, sizeof(task *));
     }
+    if (self->listed.failed)
+        return BKS_ERROR_NO_MEMORY;
     if (count && !self->listed.size)
         bks_warn(&self->warnings, "none of the %zu tasks passes the filters", count);
     bks_sort(&self->listed, sizeof(task *), compare_for_listing);
