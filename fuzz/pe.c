@@ -2,7 +2,7 @@
  * function table and the stack map.
  *
  * Covers: src/image/pe/pe.c src/image/pe/coff.c src/symbol/pe_names.c src/roots/file_coff.c
- * src/tables/pe_tables.c */
+ * src/tables/win64_tables.c */
 #include "base/memory.h"
 #include "containers/checks.h"
 #include "symbol/pe_names.h"

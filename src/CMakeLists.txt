@@ -42,7 +42,7 @@ endif()
 # installed: their static forms take the same objects from the static core.
 set(private "/(base|arch|format|image|locate)/|/registry/(record|lookup)|\
 /os/(search|[a-z]+/(file|spelling|win32))\\.c")
-set(objects $<FILTER:$<TARGET_OBJECTS:backstair_objects>,EXCLUDE,/base/status|/arch/names|/stackmap/decode>)
+set(objects $<FILTER:$<TARGET_OBJECTS:backstair_objects>,EXCLUDE,/base/status|/own_file|/arch/names|/stackmap/decode>)
 add_library(backstair_private STATIC "$<FILTER:${objects},INCLUDE,objects\\.dir.*(${private})>")
 set_target_properties(backstair_private PROPERTIES LINKER_LANGUAGE C)
 target_include_directories(backstair_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -13,7 +13,17 @@ def default_publishers(monkeypatch):
         monkeypatch.delenv(name)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests marked long")
+
+
 def pytest_collection_modifyitems(config, items):
-    other_build = "unsanitized" if SANITIZERS else "sanitized"
-    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(other_build)])
-    items[:] = [i for i in items if not i.get_closest_marker(other_build)]
+    left_out = {"unsanitized" if SANITIZERS else "sanitized"}
+    if not config.getoption("long"):
+        left_out.add("long")
+
+    def is_run(item):
+        return left_out.isdisjoint(marker.name for marker in item.iter_markers())
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_run(item)])
+    items[:] = filter(is_run, items)

@@ -71,11 +71,14 @@ static int report(symbol found, uint64_t ip, char *name, size_t capacity, uint64
     return length < capacity ? 0 : -UNW_ENOMEM;
 }
 
-static int name_from_files(const bks_module *module, uint64_t ip, char *name, size_t capacity,
-                           uint64_t *offset) {
+static int name_from_files(const bks_module *module, bool is_own, uint64_t ip, char *name,
+                           size_t capacity, uint64_t *offset) {
     symbol best = {0};
     bks_elf own = standin_map_module(module), extra = {0};
-    if (!search_elf(&own, module, ip, &best)) {
+    bks_symtab loaded;
+    if (!own.file.size && is_own && bks_symtab_open_loaded(module->start, module->base, &loaded)) {
+        search_table(&loaded, module, ip, &best);
+    } else if (!search_elf(&own, module, ip, &best)) {
         extra = standin_map_debug_file(&own, module);
         if (!extra.file.size)
             extra = standin_map_mini_debug_info(&own);
@@ -94,10 +97,11 @@ int standin_name(bks_target *target, uint64_t ip, char *name, size_t capacity, u
         name[0] = 0;
     if (bks_target_find_module(target, ip, &module) != BKS_OK)
         return -UNW_ENOINFO;
-    if (!module.path)
+    bool is_own = target == bks_target_self() && !(module.flags & BKS_MODULE_JIT);
+    if (!module.path && !is_own)
         return report(in_memory(&module, ip), ip, name, capacity, offset);
     int saved_errno = errno;
-    int result = name_from_files(&module, ip, name, capacity, offset);
+    int result = name_from_files(&module, is_own, ip, name, capacity, offset);
     errno = saved_errno;
     return result;
 }

@@ -193,7 +193,7 @@ BKS_API const char *bks_target_kind(const bks_target *target);
 BKS_API bks_status bks_target_read(bks_target *target, uint64_t address, void *buffer, size_t size);
 
 /* Finds the JIT region or, failing that, the module that holds `address`, or gives
- * BKS_ERROR_NOT_FOUND. As its target. */
+ * BKS_ERROR_NOT_FOUND. In this process, checking the path takes system calls. As its target. */
 BKS_API bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_module *module);
 
 /* What DWARF unwind tables say of a function as a whole. */

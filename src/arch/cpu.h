@@ -100,8 +100,6 @@ typedef struct bks_cpu {
     bool signs_returns;     /* a return address may carry a pointer-authentication code */
     bool record_ends_frame; /* the caller's SP lies right above the frame record */
 
-    bool
-        distrusts_sigreturn; /* some vDSOs describe the signal's frame record and not its context */
     uint16_t signal_context; /* from a signal frame's SP to Linux's ucontext_t */
     uint8_t context_vectors; /* how many of the vectors with slots lie at fixed places in it */
     const uint16_t *context_offsets; /* in it: of each general register, then of those vectors */

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "base/sized.h"
+#include "locate/own_file.h"
 #include "os/crash.h"
 #include "os/file.h"
 #include "os/self.h"
@@ -106,16 +107,23 @@ static void add_frame(bks_symbol_sink *sink, const char *function, uint64_t star
     p->is_held = true;
 }
 
-static void put_outermost(printer *p, const bks_module *module, uint64_t address) {
-    bks_span bytes = bks_section_span(&module->sections[BKS_SECTION_OBJECT]), file = {0};
+/* The name may point into *file, which the caller unmaps. */
+static bool find_name(bks_module *module, uint64_t address, bks_span *file, bks_elf_name *name) {
+    bks_span bytes = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);
     /* Windows needs the heap to open a file, and its images are not ELF anyway. */
-    if (!BKS_HOST_IS_WINDOWS && !bytes.size && module->path &&
-        bks_os_map_file(module->path, &file, NULL) == BKS_OK)
-        bytes = file;
+    if (!BKS_HOST_IS_WINDOWS && !bytes.size && bks_own_file_prove(module, NULL) == BKS_OK &&
+        module->path && bks_os_map_file(module->path, file, NULL) == BKS_OK)
+        bytes = *file;
     bks_elf elf;
+    if (bks_elf_parse(bytes, &elf, NULL) == BKS_OK && bks_elf_matches(&elf, module))
+        return bks_elf_names_scan(&elf, address - module->base, name);
+    return bks_elf_names_scan_loaded(module, address - module->base, name);
+}
+
+static void put_outermost(printer *p, bks_module *module, uint64_t address) {
+    bks_span file = {0};
     bks_elf_name name = {.length = length_of(p->held.function)};
-    if (!p->held.function && bks_elf_parse(bytes, &elf, NULL) == BKS_OK &&
-        bks_elf_matches(&elf, module) && bks_elf_names_scan(&elf, address - module->base, &name)) {
+    if (!p->held.function && module->end && find_name(module, address, &file, &name)) {
         p->held.function = name.text;
         p->held.start = name.start + module->base;
     }

@@ -1,6 +1,6 @@
 #include "locate/elf_match.h"
 
-enum { PAGE = 4096 };
+enum { PAGE = BKS_MATCH_BUFFER_SIZE };
 
 /* strip moves segments within the file. A debug file keeps their addresses but not their bytes. */
 static bool same_layout(const bks_loaded_elf *image, const bks_elf *file) {
@@ -44,12 +44,11 @@ bks_match bks_elf_match_headers(const bks_loaded_elf *image, bks_span build_id, 
 
 /* strip rewrites the ELF header. */
 static bks_match compare_segment(const bks_loaded_elf *image, const bks_elf *file,
-                                 const bks_elf_segment *segment) {
+                                 const bks_elf_segment *segment, uint8_t page[PAGE]) {
     uint64_t headers = sizeof file->header + file->segment_count * sizeof *segment;
     for (uint64_t at = segment->offset ? 0 : headers; at < segment->file_size;) {
-        uint8_t page[PAGE];
         uint64_t address = image->bias + segment->address + at;
-        size_t size = bks_min(segment->file_size - at, sizeof page - address % sizeof page);
+        size_t size = bks_min(segment->file_size - at, PAGE - address % PAGE);
         if (bks_memory_read(image->memory, address, page, size) != BKS_OK)
             return BKS_MATCH_LIKELY;
         if (memcmp(page, file->file.data + segment->offset + at, size) != 0)
@@ -76,14 +75,20 @@ static bool same_dynamic(const bks_loaded_elf *image, const bks_elf *file,
     return true;
 }
 
-bks_match bks_elf_match_contents(const bks_loaded_elf *image, const bks_elf *file) {
+bks_match bks_elf_match_contents_with(const bks_loaded_elf *image, const bks_elf *file,
+                                      uint8_t buffer[BKS_MATCH_BUFFER_SIZE]) {
     bks_match result = BKS_MATCH_YES;
     bks_elf_segment segment;
     for (size_t i = 0; result != BKS_MATCH_NO && bks_elf_segment_at(file, i, &segment); i++) {
         if (segment.type == BKS_PT_DYNAMIC && !same_dynamic(image, file, &segment))
             return BKS_MATCH_NO;
         if (segment.type == BKS_PT_LOAD && !(segment.flags & BKS_PF_W))
-            result = (bks_match)bks_min(result, compare_segment(image, file, &segment));
+            result = (bks_match)bks_min(result, compare_segment(image, file, &segment, buffer));
     }
     return result;
+}
+
+bks_match bks_elf_match_contents(const bks_loaded_elf *image, const bks_elf *file) {
+    uint8_t buffer[BKS_MATCH_BUFFER_SIZE];
+    return bks_elf_match_contents_with(image, file, buffer);
 }

@@ -35,7 +35,8 @@ uint64_t bks_os_stack_top(uint64_t address);
  * is no image, or nothing to tell it by. */
 bool bks_os_image_identity(uint64_t pc, uint64_t *identity);
 
-/* A loaded image. `module` arrives zeroed, and its sections get local data. */
+/* A loaded image. `module` arrives zeroed, and its sections get local data. Its path is only the
+ * loader's word until bks_own_file_prove() has judged it. */
 bks_status bks_os_find_module(uint64_t pc, bks_module *module);
 bks_status bks_os_module_at(size_t index, bks_module *module);
 

@@ -1,6 +1,7 @@
 /* Making the stack map of ahead-of-time code live. A loaded image has no section table, so the
  * section is found in its file. */
 #include "jit/sites.h"
+#include "locate/own_file.h"
 #include "os/file.h"
 #include "os/lock.h"
 #include "os/self.h"
@@ -77,8 +78,13 @@ static bks_status make_live(bks_stack_map *map, bks_file_map *found, const bks_m
 bks_status bks_stack_map_load(const void *address, bks_stack_map **map, bks_error *error) {
     bks_module module;
     if (bks_target_find_module(bks_target_self(), bks_address(address), &module) != BKS_OK ||
-        (module.flags & BKS_MODULE_JIT) || !module.path)
+        (module.flags & BKS_MODULE_JIT))
         return bks_fail(error, BKS_ERROR_NOT_FOUND, "%p lies in no executable or library", address);
+    if (!module.path && bks_own_file_prove(&module, NULL) == BKS_ERROR_MISMATCH)
+        return bks_fail(error, BKS_ERROR_MISMATCH, "%s: the file is not the one that is loaded",
+                        module.name);
+    if (!module.path)
+        return bks_fail(error, BKS_ERROR_NOT_FOUND, "%p lies in no file that can be read", address);
     bks_span file;
     BKS_TRY(bks_os_map_file(module.path, &file, error));
     bks_stack_map *made = bks_stack_map_create(BKS_HOST_ARCH);

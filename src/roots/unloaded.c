@@ -1,6 +1,7 @@
 #include "roots/unloaded.h"
 
 #include "base/atomic.h"
+#include "locate/own_file.h"
 #include "os/file.h"
 #include "os/self.h"
 #include "roots/file.h"
@@ -43,11 +44,12 @@ static bks_status find_statepoints(bks_span file, bks_error *error) {
     return lacks_section || (status == BKS_OK && !has_any) ? BKS_END : status;
 }
 
-static bks_status check_file(const bks_module *module, bks_error *error) {
+static bks_status check_file(bks_module *module, bks_error *error) {
     uint64_t key = key_of(module);
     uint64_t *place = place_of(key);
     bks_span file;
-    if (bks_atomic_load(place) == key || bks_os_map_file(module->path, &file, NULL) != BKS_OK)
+    if (bks_atomic_load(place) == key || bks_own_file_prove(module, NULL) != BKS_OK ||
+        bks_os_map_file(module->path, &file, NULL) != BKS_OK)
         return BKS_OK;
     bks_status status = find_statepoints(file, error);
     bks_os_unmap_file(file);

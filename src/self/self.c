@@ -1,6 +1,7 @@
 /* This process as a target. */
 #include "self/self.h"
 
+#include "locate/own_file.h"
 #include "os/self.h"
 #include "registry/lookup.h"
 #include "registry/record.h"
@@ -57,12 +58,15 @@ static bks_status find_image(bks_space *space, void *state, uint64_t pc, bks_mod
     return bks_os_find_module(pc, module);
 }
 
+static void prove_path(bks_module *module) { (void)bks_own_file_prove(module, NULL); }
+
 static bks_status each_image(bks_space *space, void *state, const bks_listing *listing) {
     (void)space, (void)state;
     for (size_t index = 0;; index++) {
         bks_module module = {0};
         if (bks_os_module_at(index, &module) != BKS_OK)
             return BKS_OK;
+        prove_path(&module);
         BKS_TRY(listing->visit(listing->context, &module));
     }
 }
@@ -75,6 +79,7 @@ static const bks_code_source regions = {.is_signal_safe = true,
 static const bks_code_source images = {.is_signal_safe = true,
                                        .lifetime = BKS_UNTIL_UNLOADED,
                                        .find = find_image,
+                                       .complete = prove_path,
                                        .each_module = each_image};
 
 static bks_target self = {

@@ -42,6 +42,8 @@ typedef struct bks_code_source {
      * It sets *pin if the module's bytes last only while that is held. */
     bks_status (*find)(bks_space *space, void *state, uint64_t pc, bks_module *module,
                        bks_pin *pin);
+    /* Adds to a module that `find` gave what no walk needs, and so should not pay for. */
+    void (*complete)(bks_module *module);
     bks_status (*each_module)(bks_space *space, void *state, const bks_listing *listing);
     bks_status (*each_region)(bks_space *space, void *state, const bks_listing *listing);
     /* These two give BKS_ERROR_NOT_FOUND for an address in none of its modules. */

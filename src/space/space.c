@@ -41,9 +41,13 @@ bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_modul
 }
 
 bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_module *module) {
-    bks_pin pin;
-    bks_status status = bks_target_pin_module(target, address, module, &pin);
-    bks_registry_unpin(pin);
+    bks_origin origin = {0};
+    bks_status status = bks_space_find(target, address, module, &origin);
+    if (status != BKS_OK)
+        *module = (bks_module){0};
+    else if (origin.source->calls->complete)
+        origin.source->calls->complete(module);
+    bks_registry_unpin(origin.pin);
     return status;
 }
 

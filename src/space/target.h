@@ -24,7 +24,8 @@ struct bks_target {
 #define BKS_EACH_LAYER(layer, target)                                                              \
     for (bks_target * (layer) = (bks_target *)(target); (layer); (layer) = (layer)->accessors.base)
 
-/* Like bks_target_find_module(), but leaves the pin, which may be NULL, to the caller. */
+/* Like bks_target_find_module(), but leaves the pin, which may be NULL, to the caller. It is fit
+ * for walks: in this process it makes no system call, and so has not proved the module's path. */
 bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,
                                  bks_pin *pin);
 

@@ -20,7 +20,7 @@ static bool open_table(const bks_elf *elf, bks_symtab *table, bool *is_whole) {
 
 /* In a table that omits local symbols, what follows an unsized one may be anybody's code. */
 static bool next_candidate(const bks_symtab *table, bool is_whole, size_t *index, candidate *next) {
-    bool is_object = table->elf->header.type == BKS_ET_REL;
+    bool is_object = table->elf && table->elf->header.type == BKS_ET_REL;
     bks_symtab_entry entry;
     while (bks_symtab_at(table, (*index)++, &entry)) {
         bool is_function = entry.type == BKS_STT_FUNC || entry.type == BKS_STT_GNU_IFUNC;
@@ -76,20 +76,29 @@ static bool conclude(const candidate *best, uint64_t nearest, bks_elf_name *name
     return true;
 }
 
-bool bks_elf_names_scan(const bks_elf *elf, uint64_t address, bks_elf_name *name) {
-    bks_symtab table;
-    bool is_whole;
-    if (!open_table(elf, &table, &is_whole))
-        return false;
+static bool scan(const bks_symtab *table, bool is_whole, uint64_t address, bks_elf_name *name) {
     candidate best = {0}, symbol;
     uint64_t nearest = 0;
-    for (size_t i = 0; next_candidate(&table, is_whole, &i, &symbol);) {
+    for (size_t i = 0; next_candidate(table, is_whole, &i, &symbol);) {
         if (symbol.start <= address) {
             nearest = bks_max(nearest, symbol.start);
             consider(&symbol, address, &best);
         }
     }
     return conclude(&best, nearest, name);
+}
+
+bool bks_elf_names_scan(const bks_elf *elf, uint64_t address, bks_elf_name *name) {
+    bks_symtab table;
+    bool is_whole;
+    return open_table(elf, &table, &is_whole) && scan(&table, is_whole, address, name);
+}
+
+bool bks_elf_names_scan_loaded(const bks_module *module, uint64_t address, bks_elf_name *name) {
+    bks_symtab table;
+    return module->end && !(module->flags & (BKS_MODULE_JIT | BKS_MODULE_WIN64)) &&
+           bks_symtab_open_loaded(module->start, module->base, &table) &&
+           scan(&table, false, address, name);
 }
 
 void bks_elf_names_add(bks_elf_names *names, const bks_elf *elf) {

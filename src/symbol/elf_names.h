@@ -36,6 +36,9 @@ void bks_elf_names_deinit(bks_elf_names *names);
 /* The same answer for one file, without an index. Signal-safe. */
 bool bks_elf_names_scan(const bks_elf *elf, uint64_t address, bks_elf_name *name);
 
+/* The same from the dynamic symbols in memory, for a module of this process. Signal-safe. */
+bool bks_elf_names_scan_loaded(const bks_module *module, uint64_t address, bks_elf_name *name);
+
 /* Whether the file is the module's, as far as build IDs tell. Signal-safe. */
 bool bks_elf_matches(const bks_elf *elf, const bks_module *module);
 

@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "locate/own_file.h"
 #include "os/file.h"
+#include "os/self.h"
 #include "space/target.h"
 #include "symbol/region_names.h"
 #include "symbol/symbolizer.h"
@@ -16,7 +18,8 @@ typedef struct answer {
 
 typedef struct query {
     bks_symbolizer *symbolizer;
-    const bks_module *module;
+    bks_module *module;
+    uint64_t module_key;
     uint64_t address;
     bool wants_lines;
     bks_frame_list lines; /* the best frames so far */
@@ -119,9 +122,7 @@ static uint64_t key_of_contents(const bks_module *module) {
     return bks_hash_bytes(parts, sizeof parts);
 }
 
-static bks_module_state *state_of(bks_symbolizer *symbolizer, const bks_module *module) {
-    bks_map *map = lends_bytes(module) ? &symbolizer->objects : &symbolizer->files;
-    uint64_t key = key_of_contents(module);
+static bks_module_state *state_in(bks_map *map, uint64_t key) {
     bks_module_state *state = bks_map_get(map, key);
     if (state)
         return state;
@@ -130,6 +131,38 @@ static bks_module_state *state_of(bks_symbolizer *symbolizer, const bks_module *
         return state;
     free(state);
     return NULL;
+}
+
+static bool is_own_image(const bks_symbolizer *symbolizer, const bks_module *module) {
+    return !BKS_HOST_IS_WINDOWS && symbolizer->target->is_self && module->end &&
+           !(module->flags & BKS_MODULE_JIT);
+}
+
+/* A load keeps the state that it first got, whatever then becomes of its file. */
+static bks_module_state *state_of_own_image(query *q) {
+    bks_symbolizer *symbolizer = q->symbolizer;
+    bks_module_state *state = bks_map_get(&symbolizer->loads, q->module_key);
+    if (state)
+        return state;
+    uint64_t file_key;
+    bks_status status = bks_own_file_prove(q->module, &file_key);
+    if (status == BKS_ERROR_MISMATCH)
+        bks_sink_warn(&symbolizer->sink,
+                      "%s is not the file that was loaded; its names are not used",
+                      q->module->name);
+    else if (status == BKS_ERROR_SYSTEM)
+        bks_sink_warn(&symbolizer->sink, "%s cannot be read, for lack of descriptors or memory",
+                      q->module->name);
+    state = state_in(&symbolizer->files, status == BKS_OK ? file_key : q->module_key);
+    return state && bks_map_put(&symbolizer->loads, q->module_key, state) ? state : NULL;
+}
+
+static bks_module_state *state_of(query *q) {
+    bks_symbolizer *symbolizer = q->symbolizer;
+    if (is_own_image(symbolizer, q->module))
+        return state_of_own_image(q);
+    return state_in(lends_bytes(q->module) ? &symbolizer->objects : &symbolizer->files,
+                    key_of_contents(q->module));
 }
 
 static void open_provider(query *q, bks_module_state *state, bks_provider_state *slot,
@@ -179,6 +212,11 @@ static bks_status ask_symbol_tables(query *q, bks_module_state *state) {
         read_own_symbols(q, state);
     bks_elf_name name;
     bks_status status = bks_elf_names_find(&state->names, q->address - q->module->base, &name);
+    /* These are not indexed, since the state may outlive the image's memory. */
+    if (status == BKS_ERROR_NOT_FOUND && !state->file.size &&
+        is_own_image(q->symbolizer, q->module) &&
+        bks_elf_names_scan_loaded(q->module, q->address - q->module->base, &name))
+        status = BKS_OK;
     if (status != BKS_OK)
         return status == BKS_ERROR_NOT_FOUND ? BKS_OK : status;
     uint64_t start = name.start + q->module->base;
@@ -197,7 +235,7 @@ static bks_status ask_module(query *q) {
     q->wants_lines |= has_file && q->lines.count == 1;
     if (q->function && !(q->wants_lines && has_file))
         return BKS_OK;
-    bks_module_state *state = state_of(symbolizer, q->module);
+    bks_module_state *state = state_of(q);
     if (!state)
         return BKS_ERROR_NO_MEMORY;
     open_provider(q, state, &state->pe, &bks_pe_symbols);
@@ -235,9 +273,9 @@ static const char *demangled(bks_symbolizer *symbolizer, const char *name) {
 }
 
 /* `module` is all zeros if there is none. */
-static const bks_symbol *resolve(bks_symbolizer *symbolizer, const bks_module *module,
+static const bks_symbol *resolve(bks_symbolizer *symbolizer, bks_module *module, uint64_t key,
                                  uint64_t address) {
-    query q = {.symbolizer = symbolizer, .module = module, .address = address};
+    query q = {.symbolizer = symbolizer, .module = module, .module_key = key, .address = address};
     q.wants_lines = !(symbolizer->options.flags & BKS_SYMBOLS_NAMES_ONLY);
     if (module->end && ask_module(&q) != BKS_OK)
         return NULL;
@@ -261,16 +299,20 @@ static const bks_symbol *resolve(bks_symbolizer *symbolizer, const bks_module *m
     return q.lines.inner;
 }
 
-static const answer *look_up(bks_symbolizer *symbolizer, const bks_module *module, uint64_t address,
+static const answer *look_up(bks_symbolizer *symbolizer, bks_module *module, uint64_t address,
                              const answer *known) {
-    uint64_t key = key_of(module);
+    /* Another library may have had this address, path and build ID. */
+    uint64_t load = 0;
+    if (is_own_image(symbolizer, module))
+        (void)bks_os_image_identity(address, &load);
+    uint64_t key = key_of(module) ^ load;
     if (known && known->module_key == key)
         return known;
     symbolizer->pool.failed = false;
     answer *fresh = bks_scratch_take(&symbolizer->pool, sizeof *fresh);
     if (!fresh)
         return NULL;
-    *fresh = (answer){key, resolve(symbolizer, module, address)};
+    *fresh = (answer){key, resolve(symbolizer, module, key, address)};
     bool is_whole = fresh->symbol && !symbolizer->pool.failed;
     return is_whole && bks_map_put(&symbolizer->answers, address, fresh) ? fresh : NULL;
 }

@@ -88,6 +88,7 @@ bks_status bks_symbolizer_create(bks_target *target, const bks_symbolizer_option
 
 void bks_symbolizer_retarget(bks_symbolizer *symbolizer, bks_target *target) {
     bks_map_deinit(&symbolizer->objects, bks_module_state_destroy);
+    bks_map_deinit(&symbolizer->loads, NULL);
     bks_map_deinit(&symbolizer->answers, NULL);
     bks_scratch_deinit(&symbolizer->pool);
     symbolizer->target = target;

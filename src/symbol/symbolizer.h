@@ -39,6 +39,7 @@ struct bks_symbolizer {
 
     /* These go on a retarget. */
     bks_map objects; /* modules whose bytes the target lends */
+    bks_map loads;   /* this process's images, to their states in `files` */
     bks_map answers;
     bks_scratch pool;
 

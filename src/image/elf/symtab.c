@@ -1,5 +1,7 @@
 #include "image/elf/symtab.h"
 
+#include "image/elf/loaded.h"
+
 #include "arch/cpu.h"
 
 static bool find_by_type(const bks_elf *elf, uint32_t type, bks_elf_section *section) {
@@ -20,6 +22,20 @@ bool bks_symtab_open(const bks_elf *elf, uint32_t type, bks_symtab *table) {
     if (type == BKS_SHT_SYMTAB && find_by_type(elf, BKS_SHT_SYMTAB_SHNDX, &wide))
         (void)bks_elf_section_bytes(elf, &wide, &table->wide_indexes);
     table->count = table->entries.size / sizeof(bks_elf_symbol);
+    return true;
+}
+
+bool bks_symtab_open_loaded(uint64_t start, uint64_t bias, bks_symtab *table) {
+    bks_loaded_elf image;
+    bks_dynamic_symbols found;
+    *table = (bks_symtab){0};
+    if (!bks_loaded_here(start, bias, &image) || !bks_loaded_symbols(&image, &found))
+        return false;
+    bks_section entries = bks_loaded_rest(&image, found.symbols);
+    bks_section names = bks_loaded_rest(&image, found.names);
+    table->entries = bks_section_span(&entries);
+    table->names = bks_strings_trim((bks_span){names.data, bks_min(names.size, found.names_size)});
+    table->count = found.count;
     return true;
 }
 
@@ -45,9 +61,14 @@ bool bks_symtab_at(const bks_symtab *table, size_t index, bks_symtab_entry *entr
     if (symbol.section == BKS_SHN_XINDEX)
         (void)bks_span_copy(table->wide_indexes, index * sizeof home, &home, sizeof home);
     entry->section_index = home;
-    if (home != BKS_SHN_UNDEF && bks_elf_section_at(table->elf, home, &entry->section) &&
-        table->elf->header.type == BKS_ET_REL)
+    if (home != BKS_SHN_UNDEF && !table->elf) {
+        bool is_code = entry->type == BKS_STT_FUNC || entry->type == BKS_STT_GNU_IFUNC;
+        entry->section =
+            (bks_elf_section){.type = BKS_SHT_PROGBITS, .flags = is_code ? BKS_SHF_EXECINSTR : 0};
+    } else if (home != BKS_SHN_UNDEF && bks_elf_section_at(table->elf, home, &entry->section) &&
+               table->elf->header.type == BKS_ET_REL) {
         entry->address += entry->section.address;
+    }
     return true;
 }
 

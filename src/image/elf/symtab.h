@@ -5,7 +5,7 @@
 #include "image/elf/elf.h"
 
 typedef struct bks_symtab {
-    const bks_elf *elf;
+    const bks_elf *elf; /* NULL for a loaded image */
     bks_span entries, names, wide_indexes;
     size_t count;
 } bks_symtab;
@@ -21,6 +21,10 @@ typedef struct bks_symtab_entry {
 
 /* `type` is BKS_SHT_SYMTAB or BKS_SHT_DYNSYM. Returns false if the file has no such table. */
 bool bks_symtab_open(const bks_elf *elf, uint32_t type, bks_symtab *table);
+
+/* The dynamic symbols of an image that this process has loaded at `start`. Memory holds no section
+ * headers, so each defined symbol gets one that says only whether it lies in code. */
+bool bks_symtab_open_loaded(uint64_t start, uint64_t bias, bks_symtab *table);
 
 /* Returns false past the last one. */
 bool bks_symtab_at(const bks_symtab *table, size_t index, bks_symtab_entry *entry);

@@ -30,9 +30,7 @@ static void describe(const bks_loaded_image *image, bks_module *module) {
     module->start = UINT64_MAX;
     module->base = image->elf.bias;
     module->name = image->name ? image->name : bks_executable_name();
-    module->path = !image->name               ? BKS_OWN_EXECUTABLE
-                   : strchr(image->name, '/') ? image->name
-                                              : NULL;
+    module->path = image->name ? image->name : BKS_OWN_EXECUTABLE;
     for (size_t i = 0; i < image->elf.segment_count; i++) {
         const bks_elf_segment *segment = &image->elf.segments[i];
         uint64_t address = image->elf.bias + segment->address;

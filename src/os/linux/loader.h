@@ -17,7 +17,8 @@ bool bks_loader_find(uint64_t address, bks_loaded_image *image);
  * number that no other load has. Returns false if there is no image, or no such number. */
 bool bks_loader_serial(uint64_t address, uint64_t *serial);
 
-/* Opens the executable even after its file is deleted or replaced. */
+/* Opens the executable even after its file is deleted or replaced, unless the loader was run as a
+ * command. */
 #define BKS_OWN_EXECUTABLE "/proc/self/exe"
 
 /* Where the executable's file was when the library was loaded, or else BKS_OWN_EXECUTABLE. */

@@ -37,8 +37,10 @@ static bool frame_pointer_is_near(const bks_walker *walker) {
 /* An interpreter such as the JVM's pushes the address at which it resumes, and jumps. */
 BKS_NOINLINE static bool is_in_jit(bks_target *target, uint64_t pc) {
     bks_module module;
-    return pc && bks_target_find_module(target, pc, &module) == BKS_OK &&
-           (module.flags & BKS_MODULE_JIT);
+    bks_pin pin;
+    bks_status status = bks_target_pin_module(target, pc, &module, &pin);
+    bks_registry_unpin(pin);
+    return status == BKS_OK && (module.flags & BKS_MODULE_JIT);
 }
 
 bks_status bks_guessed_chain_row(const bks_query *query, bks_row *row) {
@@ -47,7 +49,8 @@ bks_status bks_guessed_chain_row(const bks_query *query, bks_row *row) {
         (make_row(query, row) && !frame_pointer_is_near(query->walker)))
         return BKS_ERROR_NOT_FOUND;
     uint64_t caller = bks_peek_caller(query->walker, row);
-    bool looks_right = bks_follows_call(query->target, caller) || is_in_jit(query->target, caller);
+    bool looks_right =
+        bks_follows_call(query->target, caller) || (caller && is_in_jit(query->target, caller));
     return looks_right ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }
 
