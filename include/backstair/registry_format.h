@@ -38,7 +38,9 @@ typedef struct bks_registry_header {
     uint64_t commits;     /* rises after a region is added */
     uint64_t retirements; /* rises after a region is removed, before its addresses are reused */
     uint64_t epoch;       /* a reader inside the process counts itself in readers[epoch & 1] */
-    uint64_t reserved[9]; /* keeps `readers` off the cache lines that every walk reads */
+    /* Keeps `readers` off the cache lines that every walk reads. The first word rises after a
+     * region is added over the code of a loaded image. */
+    uint64_t reserved[9];
     uint64_t readers[2];
 } bks_registry_header;
 

@@ -6,6 +6,7 @@
 
 typedef enum bks_stub_kind {
     BKS_STUB_FRAMELESS,   /* `pushed` bytes lie on top of what the call left */
+    BKS_STUB_BARE_JUMP,   /* the same, but any function may hold such code within its frame */
     BKS_STUB_SIGRETURN,   /* Linux's signal frame lies at the SP */
     BKS_STUB_CLONE,       /* frameless in the parent, and outermost where register 0 is zero */
     BKS_STUB_FIBER_START, /* the outermost frame of a makecontext() stack */
@@ -24,6 +25,8 @@ typedef struct bks_known_code {
     size_t stub_count;
     /* Whether the 8 bytes before a return address can end in a call. */
     bool (*ends_in_call)(const uint8_t code[8]);
+    /* Where that call goes if it is a direct one, and else 0. */
+    uint64_t (*callee)(const uint8_t code[8], uint64_t return_address);
 } bks_known_code;
 
 extern const bks_known_code bks_x86_64_known_code, bks_aarch64_known_code;

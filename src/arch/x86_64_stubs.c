@@ -1,4 +1,6 @@
 /* Code that is known by its instructions. */
+#include <string.h>
+
 #include "arch/table.h"
 
 #define AT(byte) (1U << (byte))
@@ -26,12 +28,13 @@ static const bks_stub stubs[] = {
     /* mold's header: endbr64; push %r11; push GOT+8; jmp *GOT+16 */
     {"f30f1efa4153ff35", AT(0) | AT(4), BKS_STUB_FRAMELESS, 0},
     /* Bound entry or JIT stub: [endbr64;] jmp *slot */
-    {"f30f1efaff25", AT(0), BKS_STUB_FRAMELESS, 0},
-    {"ff25", AT(0), BKS_STUB_FRAMELESS, 0},
+    {"f30f1efaff25", AT(0) | AT(4), BKS_STUB_BARE_JUMP, 0},
+    {"ff25", AT(0), BKS_STUB_BARE_JUMP, 0},
 };
 
+enum { CALL_RELATIVE = 0xe8, GROUP_5 = 0xff, CALL_INDIRECT = 2 };
+
 static bool ends_in_call(const uint8_t code[8]) {
-    enum { CALL_RELATIVE = 0xe8, GROUP_5 = 0xff, CALL_INDIRECT = 2 };
     if (code[3] == CALL_RELATIVE)
         return true;
     for (unsigned length = 2; length <= 7; length++) {
@@ -50,4 +53,10 @@ static bool ends_in_call(const uint8_t code[8]) {
     return false;
 }
 
-const bks_known_code bks_x86_64_known_code = {stubs, BKS_COUNT(stubs), ends_in_call};
+static uint64_t callee(const uint8_t code[8], uint64_t return_address) {
+    int32_t distance;
+    memcpy(&distance, code + 4, sizeof distance);
+    return code[3] == CALL_RELATIVE ? return_address + (uint64_t)distance : 0;
+}
+
+const bks_known_code bks_x86_64_known_code = {stubs, BKS_COUNT(stubs), ends_in_call, callee};

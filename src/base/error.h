@@ -18,10 +18,6 @@ BKS_BEGIN_DECLS
             return tried;                                                                          \
     } while (0)
 
-/* The last entry of a list of warnings that ran out of memory, or of room. */
-#define BKS_LOST_WARNINGS "out of memory; some warnings are lost"
-#define BKS_FURTHER_WARNINGS "further warnings are left out"
-
 /* A failure that is cheap and signal-safe to record. */
 typedef struct bks_fault {
     const char *what; /* static text */

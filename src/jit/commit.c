@@ -7,6 +7,8 @@
 #include "jit/jit.h"
 #include "os/huge_pages.h"
 #include "os/lock.h"
+#include "os/self.h"
+#include "registry/local.h"
 #include "registry/writer.h"
 
 /* How far one region has come, so that it can be taken back from there. */
@@ -80,6 +82,9 @@ static bks_status advance(bks_jit *jit, const bks_region *region, progress *step
     step->registered = bks_registry_add(record);
     if (!step->registered)
         return bks_fail_no_memory(error);
+    if (step->entry->adopted && (bks_os_is_image_code(record->start) ||
+                                 bks_os_is_image_code(record->start + record->code_size - 1)))
+        bks_atomic_add(bks_registry_overlays(bks_registry_ours()), 1);
     for (; step->published < jit->publisher_count; step->published++) {
         const bks_open_publisher *publisher = &jit->publishers[step->published];
         BKS_TRY(publisher->calls->add(publisher->state, record,

@@ -35,6 +35,9 @@ uint64_t bks_os_stack_top(uint64_t address);
  * is no image, or nothing to tell it by. */
 bool bks_os_image_identity(uint64_t pc, uint64_t *identity);
 
+/* Whether an image's tables may cover `address`, as they cannot a buffer among its data. */
+bool bks_os_is_image_code(uint64_t address);
+
 /* A loaded image. `module` arrives zeroed, and its sections get local data. Its path is only the
  * loader's word until bks_own_file_prove() has judged it. */
 bks_status bks_os_find_module(uint64_t pc, bks_module *module);

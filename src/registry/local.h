@@ -32,12 +32,24 @@ static inline void bks_registry_unpin(bks_pin pin) {
 /* The region that holds `address`, pinned; or NULL, and no pin. */
 const bks_registry_region *bks_registry_find_local(uint64_t address, bks_pin *pin);
 
-/* Changes whenever any region is retired. */
-static inline uint64_t bks_registry_retirements(void) {
-    uint64_t sum = 0;
-    for (const bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
-        sum += bks_atomic_load(&r->retirements);
-    return sum;
+/* The header's field has no name of its own, since `reserved` is part of the API. */
+static inline uint64_t *bks_registry_overlays(bks_registry_header *registry) {
+    return &registry->reserved[0];
+}
+
+/* Each rises when rules that were cached for some code may no longer hold. */
+typedef struct bks_registry_changes {
+    uint64_t retirements; /* of any region */
+    uint64_t overlays;    /* regions that were put over an image's code */
+} bks_registry_changes;
+
+static inline bks_registry_changes bks_registry_count_changes(void) {
+    bks_registry_changes sums = {0, 0};
+    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r)) {
+        sums.retirements += bks_atomic_load(&r->retirements);
+        sums.overlays += bks_atomic_load(bks_registry_overlays(r));
+    }
+    return sums;
 }
 
 #endif

@@ -48,7 +48,7 @@ BKS_NOINLINE static bks_stop step_slowly(bks_trace *trace) {
                     trace->at_return_address ? BKS_WALK_RETURN_ADDRESS : 0);
     walker.window = trace->window;
     walker.stamps = trace->stamps;
-    walker.stack_switches = trace->stack_switches;
+    walker.progress = trace->progress;
     bks_frame_state *frame = &walker.frame;
     bks_frame_set_value(frame, cpu->pc, frame->pc = trace->pc);
     bks_frame_set_value(frame, cpu->sp, frame->sp = trace->sp);
@@ -70,7 +70,7 @@ BKS_NOINLINE static bks_stop step_slowly(bks_trace *trace) {
     trace->sp = frame->sp;
     trace->at_return_address = walker.at_return_address;
     trace->context = NULL;
-    trace->stack_switches = walker.stack_switches;
+    trace->progress = walker.progress;
     trace->window = walker.window;
     trace->stamps = walker.stamps;
     bks_fault ignored;
@@ -109,10 +109,10 @@ static bool enter_context(bks_trace *trace, const void *context) {
 /* Every profiler's walk begins with this frame, whose table is a page of expressions. */
 static bool cross_signal_frame(bks_trace *trace) {
     enum { FEW = 8 }; /* beyond these the cursor decides, since a damaged frame may loop */
-    if (trace->next == trace->end || trace->stack_switches >= FEW ||
+    if (trace->next == trace->end || trace->progress.stack_switches >= FEW ||
         !enter_context(trace, bks_pointer(trace->sp + BKS_HOST_CPU.signal_context)))
         return false;
-    trace->stack_switches++;
+    trace->progress.stack_switches++;
     return true;
 }
 
@@ -150,7 +150,7 @@ BKS_NOINLINE static int walk(bks_trace *trace, const void *context, void **frame
         trace->fp_address = bks_address(&trace->fp);
         trace->at_return_address = STARTS_AT_CALLER;
         trace->context = NULL;
-        trace->stack_switches = 0;
+        trace->progress = (bks_progress){0};
         trace->window = bks_window_at(own_sp);
         bks_stamps_init(&trace->stamps);
         if (STARTS_AT_CALLER && !context)

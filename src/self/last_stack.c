@@ -30,8 +30,12 @@ bks_last_stack *bks_last_stack_take(const bks_trace *trace) {
     bks_last_stack *stack = &stacks[trace->window.high * BKS_CACHE_MIXER >> (64 - STACK_BITS)];
     if (atomic_exchange_explicit(&stack->is_taken, true, memory_order_acquire))
         return NULL;
-    if (!stack->first || stack->sp[LAST] > trace->window.high)
+    /* A record that was never used has no such stamp. */
+    uint64_t permanent_stamp = trace->stamps.of[BKS_OWNER_PERMANENT];
+    if (stack->permanent_stamp != permanent_stamp || stack->sp[LAST] > trace->window.high) {
         bks_last_stack_clear(stack);
+        stack->permanent_stamp = permanent_stamp;
+    }
     stack->fresh_uses = 0;
     return stack;
 }

@@ -30,6 +30,7 @@ typedef struct bks_fp_use {
 typedef struct bks_last_stack {
     _Alignas(64) atomic_bool is_taken;
     bool has_stamps; /* other than the permanent one */
+    uint64_t permanent_stamp;
     size_t first, first_use;
     size_t fresh_uses;
     uint64_t last_fp_address;

@@ -16,6 +16,14 @@ static bks_status write_memory(void *context, uint64_t address, const void *buff
     return bks_os_guarded_write(address, buffer, length);
 }
 
+static bks_status stack_bounds(void *context, uint64_t thread, uint64_t sp, uint64_t *low,
+                               uint64_t *high) {
+    (void)context, (void)thread;
+    *low = bks_os_stack_pointer();
+    *high = bks_os_stack_top(*low);
+    return *low <= sp && sp < *high ? BKS_OK : BKS_ERROR_NOT_FOUND;
+}
+
 static void describe(const bks_registry_region *region, bks_module *module) {
     *module = (bks_module){0};
     (void)bks_record_describe(bks_record_span(region), module);
@@ -88,7 +96,8 @@ static bks_target self = {
                   .arch = BKS_HOST_ARCH,
                   .windows = BKS_HOST_IS_WINDOWS,
                   .read = read_memory,
-                  .write = write_memory},
+                  .write = write_memory,
+                  .stack_bounds = stack_bounds},
     .cpu = &BKS_HOST_CPU,
     .memory = {.read = read_memory},
     .is_self = true,

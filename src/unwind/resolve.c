@@ -31,6 +31,7 @@ static const row_source sources[] = {
     {bks_described_row, BY_SHAPE, CERTAIN, NEEDS_FRAME},
     {bks_promised_chain_row, BKS_METHOD_FRAME_POINTER, LASTING, NEEDS_FRAME},
     {bks_stub_row, BKS_METHOD_STUB, CERTAIN, NEEDS_FRAME},
+    {bks_guessed_stub_row, BKS_METHOD_STUB, GUESS, NEEDS_FRAME},
     {bks_followed_row, BY_SHAPE, GUESS, NEEDS_FRAME | NEEDS_STACK},
     {bks_guessed_chain_row, BKS_METHOD_FRAME_POINTER, GUESS, NEEDS_FRAME},
     {bks_wild_call_row, BKS_METHOD_LEAF, GUESS, NEEDS_FRAME},

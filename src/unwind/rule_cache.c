@@ -36,14 +36,18 @@ static size_t owner_of_image(uint64_t identity) {
     return BKS_OWNER_FIRST_IMAGE + taken;
 }
 
+static uint64_t image_stamp(const bks_stamps *stamps, size_t owner, uint64_t identity) {
+    return bks_make_stamp(owner, identity) ^ stamps->of[BKS_OWNER_PERMANENT];
+}
+
 bool bks_stamp_of_image(bks_stamps *stamps, uint64_t address, uint64_t *stamp) {
     uint64_t identity;
     if (!bks_os_image_identity(address, &identity))
         return false;
-    *stamp = BKS_PERMANENT_STAMP;
+    *stamp = stamps->of[BKS_OWNER_PERMANENT];
     if (identity) {
         size_t owner = owner_of_image(identity);
-        *stamp = stamps->of[owner] = bks_make_stamp(owner, identity);
+        *stamp = stamps->of[owner] = image_stamp(stamps, owner, identity);
     }
     return true;
 }
@@ -54,7 +58,7 @@ bool bks_stamp_confirm(bks_stamps *stamps, uint64_t stamp, uint64_t key) {
     uint64_t identity;
     if (owner < BKS_OWNER_FIRST_IMAGE || stamp % BKS_BIT(BKS_TAG_BITS) ||
         !bks_os_image_identity(address, &identity) || !identity ||
-        stamp != bks_make_stamp(owner, identity))
+        stamp != image_stamp(stamps, owner, identity))
         return false;
     stamps->of[owner] = stamp;
     return true;
@@ -123,7 +127,7 @@ bool bks_cache_store(const bks_stamps *stamps, uint64_t key, bks_cache_entry ent
     atomic_store_explicit(&cell->check, check, memory_order_relaxed);
     atomic_store_explicit(&cell->rule, entry.rule, memory_order_relaxed);
     /* The hint may be that of code that was here before. A trace fills in those that are 0. */
-    if (entry.stamp != BKS_PERMANENT_STAMP && !(key & BKS_BIT(63)))
+    if (entry.stamp >> BKS_OWNER_SHIFT != BKS_OWNER_PERMANENT && !(key & BKS_BIT(63)))
         bks_cache_set_hint(table, key, 0);
     return true;
 }

@@ -4,9 +4,10 @@
  * and a stamp of the code's owner, so an entry that is torn, belongs to another PC or outlived its
  * code simply fails to match. Nothing is ever invalidated. A stamp's top bits are its owner:
  *
- *   owner 0    a constant, for images that are never unloaded
+ *   owner 0    for images that are never unloaded: the count of regions put over images' code
  *   owner 1    the count of retired JIT regions
- *   the rest   an image's address and build ID, which a walk confirms when it first meets it
+ *   the rest   owner 0's stamp and one load of an image, which a walk confirms when it first meets
+ * it
  *
  * The check word's low 16 bits, its tag, come from the PC alone, and pick the entry out of its
  * cache line without a branch.
@@ -30,7 +31,7 @@ enum {
     BKS_HINT_UNIT = 16
 };
 
-#define BKS_PERMANENT_STAMP UINT64_C(0x0851f42d4c950000)
+#define BKS_FIRST_PERMANENT_STAMP UINT64_C(0x0851f42d4c950000)
 #define BKS_CACHE_MIXER UINT64_C(0x9e3779b97f4a7c15)
 
 typedef struct bks_cache_entry {
@@ -65,11 +66,14 @@ static inline uint64_t bks_make_stamp(uint64_t owner, uint64_t identity) {
 }
 
 static inline void bks_stamps_init(bks_stamps *stamps) {
+    const bks_registry_changes changes = bks_registry_count_changes();
+    uint64_t permanent = BKS_FIRST_PERMANENT_STAMP ^
+                         bks_make_stamp(BKS_OWNER_PERMANENT, changes.overlays * BKS_CACHE_MIXER);
     BKS_UNROLL
     for (size_t i = 0; i < BKS_OWNERS; i++)
-        stamps->of[i] = BKS_PERMANENT_STAMP;
+        stamps->of[i] = permanent;
     stamps->of[BKS_OWNER_JIT] =
-        bks_make_stamp(BKS_OWNER_JIT, bks_registry_retirements() * BKS_CACHE_MIXER);
+        bks_make_stamp(BKS_OWNER_JIT, changes.retirements * BKS_CACHE_MIXER);
     stamps->table = atomic_load_explicit(&bks_cache_in_use, memory_order_relaxed);
 }
 

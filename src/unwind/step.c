@@ -3,9 +3,6 @@
 #include "unwind/resolve.h"
 #include "unwind/rows/known_code.h"
 
-/* Signals, interrupts and fibers move to another stack, which may lie lower. */
-enum { MAX_STACK_SWITCHES = 64 };
-
 static bks_status stop(bks_walker *walker, bks_stop reason, bks_status status, const char *what,
                        uint64_t where) {
     walker->stop = (uint8_t)reason;
@@ -35,36 +32,6 @@ static bks_stop stop_for(bks_status status) {
 static bks_status stop_at_fault(bks_walker *walker, bks_status status) {
     walker->stop = (uint8_t)stop_for(status);
     return status;
-}
-
-static bool on_same_stack(const bks_walker *walker, uint64_t sp) {
-    uint64_t low;
-    uint64_t high;
-    return bks_target_stack_bounds(walker->target, walker->thread, walker->frame.sp, &low, &high) ==
-               BKS_OK &&
-           low <= sp && sp < high;
-}
-
-static bks_status check_progress(bks_walker *walker, const bks_resolved *chosen, uint64_t sp) {
-    const bks_row *row = &chosen->row;
-    /* An interrupted leaf may have no frame. Its caller is at a return address, and must rise. */
-    if (sp > walker->frame.sp ||
-        (sp == walker->frame.sp && !walker->at_return_address && !(row->flags & BKS_ROW_SIGNAL)))
-        return BKS_OK;
-    unsigned sp_slot = walker->target->cpu->sp;
-    bool can_switch = bks_row_has(row, sp_slot) || row->cfa.kind != BKS_RULE_REGISTER ||
-                      row->cfa.source != sp_slot;
-    /* An alternate signal stack may be an array on the main one. */
-    bool is_signal = row->flags & BKS_ROW_SIGNAL;
-    if (!can_switch || chosen->is_guess || sp == walker->frame.sp ||
-        (!is_signal && on_same_stack(walker, sp)))
-        return stop(walker, BKS_STOP_BAD_STACK, BKS_ERROR_MALFORMED,
-                    "the caller's frame does not lie above its callee's", sp);
-    if (walker->stack_switches == MAX_STACK_SWITCHES)
-        return stop(walker, BKS_STOP_BAD_STACK, BKS_ERROR_LIMIT,
-                    "the walk changed stacks over 64 times", sp);
-    walker->stack_switches++;
-    return BKS_OK;
 }
 
 static bks_status fix_return(bks_walker *walker, bool interrupted, bks_frame_state *caller,
@@ -115,7 +82,11 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const bks_resolved *ch
         return stop(walker, ends ? BKS_STOP_END_OF_STACK : BKS_STOP_NULL_RETURN,
                     ends ? BKS_END : BKS_ERROR_MALFORMED, "the return address is zero", caller.sp);
     }
-    BKS_TRY(check_progress(walker, chosen, caller.sp));
+    status = bks_check_progress(walker, chosen, &caller);
+    if (status != BKS_OK) {
+        walker->stop = BKS_STOP_BAD_STACK;
+        return status;
+    }
 
     walker->callee = walker->frame.pc - walker->at_return_address;
     walker->frame = caller;

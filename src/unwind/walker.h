@@ -5,6 +5,7 @@
 #include <backstair/unwind.h>
 
 #include "space/target.h"
+#include "unwind/progress.h"
 #include "unwind/rule_cache.h"
 #include "unwind/window.h"
 
@@ -26,8 +27,8 @@ typedef struct bks_walker {
     uint64_t outer_pc, outer_sp;
     bks_stamps stamps;
     bks_fault fault;
+    bks_progress progress;
     uint8_t stop, method, flags;
-    uint8_t stack_switches;
     bool at_return_address, guessed, has_outer_frame, has_unknown_flags;
 } bks_walker;
 

@@ -135,9 +135,9 @@ TEST(a_lookup_pins_what_it_finds_and_nothing_if_it_misses) {
     assert_ptr_equal(bks_registry_find_local(CODE + CODE_SIZE - 1, &held), &found->region);
     assert_null(bks_registry_find_local(CODE + CODE_SIZE, &none));
     assert_null(none);
-    uint64_t retirements = bks_registry_retirements();
+    uint64_t retirements = bks_registry_count_changes().retirements;
     bks_registry_remove(&found->region, found);
-    assert_int_equal(bks_registry_retirements(), retirements + 1);
+    assert_int_equal(bks_registry_count_changes().retirements, retirements + 1);
     assert_null(bks_registry_find_local(CODE, &none));
     assert_int_equal(unfreed_after_collecting(), 1);
     assert_int_equal(found->region.id, CODE);

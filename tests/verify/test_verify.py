@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.harness import backstair, run, tool
+from support.harness import ROOT, backstair, built, run, tool
 
 HERE = pathlib.Path(__file__).parent
 SHAPES = ["frames", "signals", "jumps", "fibers", "threads", "children"]
@@ -103,3 +103,22 @@ def test_checking_nothing_is_an_error(subject):
     assert "mapped no" in backstair("verify", "--only", "jit", "--", subject, status=1).stderr
     assert "No such file" in backstair("verify", "--", "/no/such/program", status=1).stderr
     backstair("verify", status=2)
+
+
+@pytest.mark.unsanitized  # that build of the library cannot be linked by gcc
+def test_the_programs_own_backtrace_is_checked(tmp_path):
+    def verify(*flags, status):
+        program = tmp_path / "with_library"
+        run(tool("gcc"), "-O1", f"-I{ROOT}/include", HERE / "with_library.c", "-o", program, *flags)
+        return backstair("verify", "--only", program, "--", program, status=status)
+
+    shared = built("libbackstair.so")
+    done = verify(shared, f"-Wl,-rpath,{shared.parent}", status=0)
+    assert_clean(done, 50)
+    assert "finished 8.09375\n" in done.stdout
+    assert int(re.search(r"^(\d+) traces taken", done.stdout, re.M)[1]) >= 50
+
+    done = verify("-DLIE", "-Wl,--gc-sections,-u,bks_backtrace_from", built("libbackstair.a"),
+                  status=3)
+    assert re.search(r"^wrong: series\+\d+: the caller's pc in bks_backtrace: expected 0x\w+, "
+                     r"found none \(end_of_stack\)", done.stdout, re.M)

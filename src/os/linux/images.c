@@ -65,6 +65,14 @@ bool bks_os_image_identity(uint64_t pc, uint64_t *identity) {
     return true;
 }
 
+bool bks_os_is_image_code(uint64_t address) {
+    bks_loaded_image image;
+    if (!bks_loader_find(address, &image))
+        return false;
+    const bks_elf_segment *segment = bks_loaded_segment_of(&image.elf, address);
+    return segment && (segment->flags & PF_X);
+}
+
 typedef struct search {
     size_t left;
     bks_module *module;

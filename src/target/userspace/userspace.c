@@ -31,6 +31,7 @@ void bks_userspace_bound_stack(const bks_userspace *space, bks_user_thread *thre
     else if (space->main_stack < low || space->main_stack >= high)
         return;
     thread->stack_low = low;
+    thread->stack_used = sp;
     thread->stack_high = high;
 }
 
@@ -47,13 +48,15 @@ static bks_status thread_at(void *context, size_t index, bks_thread *thread) {
     return BKS_OK;
 }
 
+/* Only the part above the SP. A callee may run on an array in an outer frame, and its callers then
+ * lie below it. */
 static bks_status stack_bounds(void *context, uint64_t handle, uint64_t sp, uint64_t *low,
                                uint64_t *high) {
     const bks_userspace *space = context;
     if (handle - 1 >= BKS_ITEM_COUNT(space->threads, bks_user_thread))
         return BKS_ERROR_NOT_FOUND;
     const bks_user_thread *thread = &BKS_ITEMS(space->threads, bks_user_thread)[handle - 1];
-    *low = thread->stack_low;
+    *low = thread->stack_used;
     *high = thread->stack_high;
     return *low <= sp && sp < *high ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }

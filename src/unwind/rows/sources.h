@@ -30,7 +30,7 @@ bks_row_finder bks_row_from_orc, bks_row_from_win64, bks_row_from_dwarf;
 bks_row_finder bks_described_row, bks_followed_row;
 
 /* stub.c: a PLT entry, signal trampoline or fiber start, known by its instructions */
-bks_row_finder bks_stub_row;
+bks_row_finder bks_stub_row, bks_guessed_stub_row;
 
 /* chain.c: by frame pointers that the code's owner promises, or that look right */
 bks_row_finder bks_promised_chain_row, bks_guessed_chain_row;

@@ -27,15 +27,65 @@ static bool is_new_thread(const bks_walker *walker) {
     return bks_cursor_get((const bks_cursor *)walker, 0, &result) == BKS_OK && !result;
 }
 
-bks_status bks_stub_row(const bks_query *query, bks_row *row) {
-    const bks_stub *stub = stub_at(query, NULL);
+static bool is_direct_call_to(bks_target *target, uint64_t return_address, uint64_t start) {
+    uint8_t code[8];
+    return bks_target_read(target, return_address - sizeof code, code, sizeof code) == BKS_OK &&
+           target->cpu->known_code->callee(code, return_address) == start;
+}
+
+/* A linker lays its jumps out in an array. */
+static bool has_neighbour(const bks_query *query, const bks_stub *stub, uint64_t start) {
+    enum { SMALL_ENTRY = 8, LARGE_ENTRY = 16 };
+    for (uint64_t size = SMALL_ENTRY; size <= LARGE_ENTRY && start % size == 0; size *= 2)
+        if (bks_match_code(query->target, start - size, false, stub, 1, NULL) ||
+            bks_match_code(query->target, start + size, false, stub, 1, NULL))
+            return true;
+    return false;
+}
+
+/* The same bytes may lie in the middle of a function, with a dead return address on top of the
+ * stack or in the link register. So it takes more to be sure that they are a stub. */
+static bool is_surely_stub(const bks_query *query, const bks_stub *stub, uint64_t start,
+                           uint64_t caller) {
+    const bks_module *module = query->module;
+    if (is_direct_call_to(query->target, caller, start))
+        return true;
+    if (!module)
+        return false;
+    /* A JIT that gives its functions tables leaves only its linker's stubs without. */
+    if (module->flags & BKS_MODULE_JIT)
+        return module->sections[BKS_SECTION_EH_FRAME].size != 0;
+    return stub->kind != BKS_STUB_BARE_JUMP || has_neighbour(query, stub, start);
+}
+
+static bks_status find_stub_row(const bks_query *query, bool must_be_sure, bks_row *row) {
+    uint64_t start;
+    const bks_stub *stub = stub_at(query, &start);
     if (!stub)
         return BKS_ERROR_NOT_FOUND;
     bks_frameless_row(query, stub->pushed, row);
-    if (stub->kind == BKS_STUB_SIGRETURN)
+    switch (stub->kind) {
+    case BKS_STUB_SIGRETURN:
         bks_sigreturn_row(query, row);
-    if (stub->kind == BKS_STUB_FIBER_START ||
-        (stub->kind == BKS_STUB_CLONE && is_new_thread(query->walker)))
-        row->flags = BKS_ROW_OUTERMOST;
-    return BKS_OK;
+        return BKS_OK;
+    case BKS_STUB_FIBER_START:
+    case BKS_STUB_CLONE:
+        if (stub->kind == BKS_STUB_FIBER_START || is_new_thread(query->walker))
+            row->flags = BKS_ROW_OUTERMOST;
+        return BKS_OK;
+    default:
+        break;
+    }
+    uint64_t caller = bks_peek_caller(query->walker, row);
+    bool is_stub = bks_follows_call(query->target, caller) &&
+                   (!must_be_sure || is_surely_stub(query, stub, start, caller));
+    return is_stub ? BKS_OK : BKS_ERROR_NOT_FOUND;
+}
+
+bks_status bks_stub_row(const bks_query *query, bks_row *row) {
+    return find_stub_row(query, true, row);
+}
+
+bks_status bks_guessed_stub_row(const bks_query *query, bks_row *row) {
+    return find_stub_row(query, false, row);
 }

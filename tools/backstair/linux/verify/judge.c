@@ -4,10 +4,11 @@
 #include <backstair/unwind.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "cli.h"
 
 /* Outer frames were checked when they were innermost, and since then have not run. */
-enum { CHECKED_FRAMES = 8, MOST_FINDINGS = 10000 };
+enum { CHECKED_FRAMES = INSIDE_FRAMES - 1, MOST_FINDINGS = 10000 };
 
 typedef struct dispute {
     uint64_t pc;
@@ -32,6 +33,7 @@ void judge_close(judge *self) {
     bks_symbolizer_destroy(self->symbolizer);
     view_close(&self->view);
     self->symbolizer = NULL;
+    self->inside = (inside){0};
 }
 
 static void refresh(judge *self) {
@@ -93,7 +95,8 @@ static bool all_agree(judge *self, const scope *watched, const shadow_stack *sta
                       const bks_registers *registers, dispute *out) {
     bks_cursor cursor;
     bks_cursor_init(&cursor, self->view.target, registers, 0);
-    for (size_t level = 0; level < CHECKED_FRAMES; level++) {
+    size_t level = 0;
+    for (; level < CHECKED_FRAMES; level++) {
         out->pc = bks_cursor_pc(&cursor);
         out->at_return_address = bks_cursor_at_return_address(&cursor);
         out->caller = shadow_caller(stack, level);
@@ -104,6 +107,8 @@ static bool all_agree(judge *self, const scope *watched, const shadow_stack *sta
         if (!step_agrees(self, &cursor, out))
             return false;
     }
+    self->agreed_at = *registers;
+    self->agreed_callers = level;
     return true;
 }
 
@@ -117,6 +122,18 @@ static uint64_t owner_of(const judge *self, const dispute *found, bool *is_nativ
     const bks_section *record = &module.sections[BKS_SECTION_REGION];
     *is_native = !(module.flags & BKS_MODULE_JIT);
     return record->data ? ((const bks_registry_region *)record->data)->id : module.start;
+}
+
+static finding *add_finding(judge *self, const dispute *found) {
+    const bks_symbol *symbol = NULL;
+    bks_symbolizer_retarget(self->symbolizer, self->view.process);
+    (void)bks_symbolizer_find(self->symbolizer, found->pc - found->at_return_address, &symbol);
+    bool is_native;
+    uint64_t owner = owner_of(self, found, &is_native);
+    bool is_wrong = !found->lacks_table || !is_native;
+    return findings_add(&self->findings, found->pc, owner, symbol,
+                        is_wrong ? found->problem : "no unwind table, so traces stop here",
+                        is_wrong);
 }
 
 void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
@@ -138,14 +155,65 @@ void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
         if (self->findings.count == MOST_FINDINGS ||
             all_agree(self, watched, stack, registers, &found))
             return;
-        const bks_symbol *symbol = NULL;
-        bks_symbolizer_retarget(self->symbolizer, self->view.process);
-        (void)bks_symbolizer_find(self->symbolizer, found.pc - found.at_return_address, &symbol);
-        uint64_t owner = owner_of(self, &found, &is_native);
-        bool is_wrong = !found.lacks_table || !is_native;
-        item = findings_add(&self->findings, found.pc, owner, symbol,
-                            is_wrong ? found.problem : "no unwind table, so traces stop here",
-                            is_wrong);
+        item = add_finding(self, &found);
     }
     findings_charge(&found.caller->charges, item);
+}
+
+/* A loop would otherwise take the same trace at each pass. */
+static bool is_first_visit(judge *self, const shadow_stack *stack) {
+    const uint64_t *value = self->agreed_at.value;
+    bool is_native;
+    const uint64_t place[] = {value[machine.pc], value[machine.sp], shadow_caller(stack, 0)->pc,
+                              owner_of(self, &(dispute){.pc = value[machine.pc]}, &is_native)};
+    uint64_t hash = bks_hash_bytes(place, sizeof place);
+    bool is_first = self->visits[hash % JUDGE_VISITS] != hash;
+    self->visits[hash % JUDGE_VISITS] = hash;
+    return is_first;
+}
+
+/* From inside, tables that only a file or a debugger's list holds are out of reach. A trace that
+ * stops there and says so is right. */
+static bool trace_agrees(const inside_trace *trace, const shadow_stack *stack, size_t callers,
+                         dispute *out) {
+    for (size_t level = 0; level < callers; level++) {
+        out->caller = shadow_caller(stack, level);
+        if ((int)level + 1 >= trace->count) {
+            (void)snprintf(out->problem, sizeof out->problem,
+                           "the caller's pc in bks_backtrace: expected 0x%" PRIx64
+                           ", found none (%s)",
+                           out->caller->pc, bks_stop_name(trace->stop));
+            return trace->stop == BKS_STOP_NO_TABLE || trace->stop == BKS_STOP_NO_MODULE;
+        }
+        if (differs(out, "pc in bks_backtrace", out->caller->pc, trace->frames[level + 1]))
+            return false;
+        out->pc = out->caller->pc;
+        out->at_return_address = !out->caller->context;
+    }
+    return true;
+}
+
+void judge_check_inside(judge *self, pid_t thread, const scope *watched,
+                        const shadow_stack *stack) {
+    dispute found = {.pc = self->agreed_at.value[machine.pc]};
+    if (!self->agreed_callers || !inside_is_ready(&self->inside, self->view.target, found.pc) ||
+        !is_first_visit(self, stack))
+        return;
+    inside_trace trace;
+    detour_end end =
+        inside_take_trace(&self->inside, thread, watched->syscall, &self->agreed_at, &trace);
+    if (end == DETOUR_NOT_TAKEN)
+        return;
+    self->inside_traces++;
+    if (end == DETOUR_FAULTED) {
+        found.caller = shadow_caller(stack, 0);
+        (void)snprintf(found.problem, sizeof found.problem, "bks_backtrace faulted at 0x%" PRIx64,
+                       trace.fault);
+    } else if (trace_agrees(&trace, stack, self->agreed_callers, &found)) {
+        return;
+    }
+    bool is_native;
+    finding *item = findings_find(&self->findings, found.pc, owner_of(self, &found, &is_native));
+    if (item || self->findings.count < MOST_FINDINGS)
+        findings_charge(&found.caller->charges, item ? item : add_finding(self, &found));
 }

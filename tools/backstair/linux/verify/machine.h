@@ -18,7 +18,7 @@ typedef enum instruction_kind {
 
 typedef enum fence_result { FENCE_RAISED, FENCE_NEEDLESS, FENCE_IMPOSSIBLE } fence_result;
 
-enum { INSTRUCTION_BYTES = 8, MOST_PRESERVED = 11 };
+enum { INSTRUCTION_BYTES = 8, MOST_PRESERVED = 11, CALL_ARGUMENTS = 6 };
 
 typedef struct machine_traits {
     int pc, sp;
@@ -29,7 +29,8 @@ typedef struct machine_traits {
     size_t handler_context; /* from the SP at a handler's first instruction to its ucontext_t */
     uint8_t syscall[4];
     size_t syscall_size;
-    long vfork; /* that system call's number, or one that none has */
+    long vfork;         /* that system call's number, or one that none has */
+    int vector_sets[2]; /* the first of these that ptrace gives holds all that a call may change */
     /* For a CPU that has INSTRUCTION_LOAD_EXCLUSIVE. Any stop between that and its store makes the
      * store fail, so a thread must run through: this has it stop wherever it leaves the sequence.
      */
@@ -43,6 +44,7 @@ instruction_kind machine_classify(const uint8_t code[INSTRUCTION_BYTES]);
 
 void machine_convert(const struct user_regs_struct *from, bks_registers *to);
 void machine_convert_context(const ucontext_t *from, bks_registers *to);
+void machine_fill_context(const bks_registers *from, ucontext_t *to);
 
 /* Whether a thread that was not being watched has just been called, rather than having come back by
  * longjmp() or an exception. */
@@ -50,6 +52,10 @@ bool machine_at_entry(const bks_registers *registers);
 
 /* Sets the registers up to run the system call instruction at `pc`. */
 void machine_prepare_syscall(struct user_regs_struct *registers, uint64_t pc, long number,
-                             const uint64_t arguments[3]);
+                             const uint64_t arguments[CALL_ARGUMENTS]);
+
+/* Sets them up as a call leaves them. If calls push, `sp` must point at the return address. */
+void machine_prepare_call(struct user_regs_struct *registers, uint64_t function, uint64_t sp,
+                          uint64_t return_address, const uint64_t arguments[CALL_ARGUMENTS]);
 
 #endif

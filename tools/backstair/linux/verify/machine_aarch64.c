@@ -1,11 +1,13 @@
 #include "machine.h"
 
+#include <elf.h>
 #include <limits.h>
 #include <string.h>
 
 #include "exclusive_aarch64.h"
 
 enum { SCRATCH = 16, FP = 29, LINK = 30, SP = 31, PC = 32, SYSCALL_NUMBER = 8 };
+enum { BRANCH_TYPE = 3 << 10 }; /* in PSTATE: what the next instruction must be a target of */
 
 const machine_traits machine = {.pc = PC,
                                 .sp = SP,
@@ -16,6 +18,7 @@ const machine_traits machine = {.pc = PC,
                                 .syscall = {0x01, 0x00, 0x00, 0xd4},
                                 .syscall_size = 4,
                                 .vfork = LONG_MAX,
+                                .vector_sets = {NT_ARM_SVE, NT_PRFPREG},
                                 .raise_fence = exclusive_raise_fence,
                                 .lower_fence = exclusive_lower_fence};
 
@@ -49,6 +52,12 @@ void machine_convert_context(const ucontext_t *from, bks_registers *to) {
     fill(from->uc_mcontext.regs, from->uc_mcontext.sp, from->uc_mcontext.pc, to);
 }
 
+void machine_fill_context(const bks_registers *from, ucontext_t *to) {
+    memcpy(to->uc_mcontext.regs, from->value, SP * sizeof(uint64_t));
+    to->uc_mcontext.sp = from->value[SP];
+    to->uc_mcontext.pc = from->value[PC];
+}
+
 /* longjmp() and the unwinder both arrive through the link register. The loader jumps to _start
  * through x16, with no frame record, and leaves a stale address in the link register. */
 bool machine_at_entry(const bks_registers *registers) {
@@ -57,8 +66,16 @@ bool machine_at_entry(const bks_registers *registers) {
 }
 
 void machine_prepare_syscall(struct user_regs_struct *registers, uint64_t pc, long number,
-                             const uint64_t arguments[3]) {
+                             const uint64_t arguments[CALL_ARGUMENTS]) {
     registers->pc = pc;
     registers->regs[SYSCALL_NUMBER] = (uint64_t)number;
-    memcpy(registers->regs, arguments, 3 * sizeof *arguments);
+    memcpy(registers->regs, arguments, CALL_ARGUMENTS * sizeof *arguments);
+    registers->pstate &= ~(uint64_t)BRANCH_TYPE;
+}
+
+void machine_prepare_call(struct user_regs_struct *registers, uint64_t function, uint64_t sp,
+                          uint64_t return_address, const uint64_t arguments[CALL_ARGUMENTS]) {
+    machine_prepare_syscall(registers, function, 0, arguments);
+    registers->sp = sp;
+    registers->regs[LINK] = return_address;
 }

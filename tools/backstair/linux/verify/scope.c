@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "detour.h"
 #include "machine.h"
 #include "tracee.h"
 
@@ -102,7 +103,7 @@ static bool parse_line(char *line, scope_range *range, const char **path) {
 }
 
 bool scope_scan(scope *self, pid_t thread) {
-    FILE *maps = self->only ? tracee_open(thread, "maps") : NULL;
+    FILE *maps = self->only || !self->syscall ? tracee_open(thread, "maps") : NULL;
     if (!maps)
         return false;
     bool added = false;
@@ -113,7 +114,7 @@ bool scope_scan(scope *self, pid_t thread) {
         const char *path;
         if (!parse_line(line, &range, &path) || !(range.protection & PROT_EXEC))
             continue;
-        if (belongs(self, path)) {
+        if (self->only && belongs(self, path)) {
             (void)scope_forget(self, range.start, range.end - range.start);
             add_range(self, range);
             added = self->was_found = true;
@@ -130,9 +131,10 @@ bool scope_protect(const scope *self, pid_t thread, bool executable) {
     for (size_t i = 0; i < self->count; i++) {
         const scope_range *range = &self->ranges[i];
         int protection = executable ? range->protection : range->protection & ~PROT_EXEC;
-        const uint64_t arguments[] = {range->start, range->end - range->start,
-                                      (uint64_t)(executable ? protection : protection | PROT_READ)};
-        if (!tracee_syscall(thread, self->syscall, SYS_mprotect, arguments))
+        const uint64_t arguments[CALL_ARGUMENTS] = {
+            range->start, range->end - range->start,
+            (uint64_t)(executable ? protection : protection | PROT_READ)};
+        if (!detour_syscall(thread, self->syscall, SYS_mprotect, arguments, NULL))
             return false;
     }
     return true;

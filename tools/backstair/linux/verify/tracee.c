@@ -51,7 +51,7 @@ pid_t tracee_launch(char **arguments) {
     return pid;
 }
 
-static bool transfer(pid_t thread, bool set, struct user_regs_struct *registers) {
+bool tracee_transfer(pid_t thread, bool set, struct user_regs_struct *registers) {
     struct iovec buffer = {registers, sizeof *registers};
     return ptrace(set ? PTRACE_SETREGSET : PTRACE_GETREGSET, thread, (void *)NT_PRSTATUS,
                   &buffer) == 0;
@@ -59,7 +59,7 @@ static bool transfer(pid_t thread, bool set, struct user_regs_struct *registers)
 
 bool tracee_registers(pid_t thread, bks_registers *registers) {
     struct user_regs_struct raw;
-    if (!transfer(thread, false, &raw))
+    if (!tracee_transfer(thread, false, &raw))
         return false;
     machine_convert(&raw, registers);
     return true;
@@ -70,6 +70,12 @@ size_t tracee_read(pid_t thread, uint64_t address, void *buffer, size_t size) {
     struct iovec remote = {(void *)(uintptr_t)address, size};
     ssize_t done = process_vm_readv(thread, &local, 1, &remote, 1, 0);
     return done > 0 ? (size_t)done : 0;
+}
+
+bool tracee_write(pid_t thread, uint64_t address, const void *buffer, size_t size) {
+    struct iovec local = {(void *)buffer, size};
+    struct iovec remote = {(void *)(uintptr_t)address, size};
+    return process_vm_writev(thread, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
 FILE *tracee_open(pid_t thread, const char *name) {
@@ -107,40 +113,4 @@ bool tracee_shares_memory(pid_t child) {
     if (number == SYS_clone3) /* they begin the struct that it is given */
         (void)tracee_read(child, flags, &flags, sizeof flags);
     return number == SYS_clone || number == SYS_clone3 ? flags & CLONE_VM : number == machine.vfork;
-}
-
-/* Leaves an exit to be collected by the main loop. */
-static bool run_to_syscall_stop(pid_t thread, bool *lost_stop) {
-    for (;;) {
-        siginfo_t info;
-        int status;
-        if (ptrace(PTRACE_SYSCALL, thread, NULL, NULL) != 0 ||
-            waitid(P_PID, (id_t)thread, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0 ||
-            info.si_code != CLD_TRAPPED || info.si_status >> 8 == PTRACE_EVENT_EXIT ||
-            waitpid(thread, &status, __WALL) != thread)
-            return false;
-        if (WSTOPSIG(status) == (SIGTRAP | 0x80))
-            return true;
-        *lost_stop |= status >> 8 == SIGSTOP; /* the one signal that cannot be held off */
-    }
-}
-
-bool tracee_syscall(pid_t thread, uint64_t pc, long number, const uint64_t arguments[3]) {
-    struct user_regs_struct before;
-    uint64_t mask;
-    uint64_t all = UINT64_MAX;
-    if (!pc || !transfer(thread, false, &before) ||
-        ptrace(PTRACE_GETSIGMASK, thread, (void *)sizeof mask, &mask) != 0)
-        return false;
-    struct user_regs_struct during = before;
-    machine_prepare_syscall(&during, pc, number, arguments);
-    bool lost_stop = false;
-    bool done = ptrace(PTRACE_SETSIGMASK, thread, (void *)sizeof all, &all) == 0 &&
-                transfer(thread, true, &during);
-    for (int stops = 0; stops < 2; stops++) /* its entry and its exit */
-        done = done && run_to_syscall_stop(thread, &lost_stop);
-    if (lost_stop)
-        kill(thread, SIGSTOP);
-    return done && transfer(thread, true, &before) &&
-           ptrace(PTRACE_SETSIGMASK, thread, (void *)sizeof mask, &mask) == 0;
 }

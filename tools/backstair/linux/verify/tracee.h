@@ -10,9 +10,11 @@
 pid_t tracee_launch(char **arguments);
 
 bool tracee_registers(pid_t thread, bks_registers *registers);
+bool tracee_transfer(pid_t thread, bool set, struct user_regs_struct *registers);
 
 /* Returns how many bytes it could read. */
 size_t tracee_read(pid_t thread, uint64_t address, void *buffer, size_t size);
+bool tracee_write(pid_t thread, uint64_t address, const void *buffer, size_t size);
 
 /* A file in the thread's /proc folder, or NULL. */
 FILE *tracee_open(pid_t thread, const char *name);
@@ -21,9 +23,5 @@ bool tracee_handles(pid_t thread, int signal);
 
 /* For a new process at its first stop: whether it shares its parent's memory. */
 bool tracee_shares_memory(pid_t child);
-
-/* Runs the system call instruction at `pc` with signals held off, and puts everything back. Returns
- * false if the thread is gone. */
-bool tracee_syscall(pid_t thread, uint64_t pc, long number, const uint64_t arguments[3]);
 
 #endif

@@ -219,8 +219,11 @@ static int on_signal(tracer *self, thread *t, int signal) {
      */
     bool is_step = signal == SIGTRAP && was_stepping && (from_kernel || t->enters_handler);
     t->state = STOPPED;
+    self->judge->agreed_callers = 0;
     observe(self, t, is_step && t->enters_handler ? ARRIVED_IN_HANDLER : ARRIVED_BY_STEP);
     if (is_step) {
+        if (!t->enters_handler)
+            judge_check_inside(self->judge, t->id, self->scope, &t->watch.stack);
         /* If it went on, the scope might open before it faults, and it would not be checked. */
         if (t->watch.in_scope && self->scope->is_closed)
             wait_for_opening(self, t);

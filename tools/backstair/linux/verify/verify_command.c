@@ -10,6 +10,9 @@ static const char *only;
 
 static int report(const judge *checker, const scope *watched, int wait_status) {
     size_t wrong = findings_report(&checker->findings);
+    if (checker->inside_traces)
+        (void)printf("%" PRIu64 " traces taken with the program's own bks_backtrace\n",
+                     checker->inside_traces);
     (void)printf("%" PRIu64 " instructions and %" PRIu64 " frames checked, %zu wrong %s\n",
                  checker->instructions, checker->frames, wrong, wrong == 1 ? "place" : "places");
     if (WIFSIGNALED(wait_status))

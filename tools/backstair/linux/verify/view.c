@@ -3,6 +3,8 @@
 #include <backstair/open.h>
 #include <string.h>
 
+#include "base/error.h"
+
 static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
     view *self = context;
     uint64_t offset = address % VIEW_PAGE;
@@ -27,14 +29,19 @@ static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
     view *self = context;
     for (size_t i = 0; i < self->module_count; i++) {
         if (self->modules[i].start <= pc && pc < self->modules[i].end) {
-            *module = self->modules[i];
+            *module = self->modules[i].module;
             return BKS_OK;
         }
     }
-    bks_status status = bks_target_find_module(self->process, pc, module);
-    if (status == BKS_OK && self->module_count < VIEW_MODULES)
-        self->modules[self->module_count++] = *module;
-    return status;
+    BKS_TRY(bks_target_find_module(self->process, pc, module));
+    if (self->module_count == VIEW_MODULES)
+        self->module_count = 0;
+    /* A region may lie anywhere within an image. */
+    bool is_region = module->flags & BKS_MODULE_JIT;
+    self->modules[self->module_count].start = is_region ? module->start : pc;
+    self->modules[self->module_count].end = is_region ? module->end : pc + 1;
+    self->modules[self->module_count++].module = *module;
+    return BKS_OK;
 }
 
 bks_status view_open(view *self, uint64_t pid, bks_error *error) {
@@ -43,9 +50,10 @@ bks_status view_open(view *self, uint64_t pid, bks_error *error) {
     if (status != BKS_OK)
         return status;
     const bks_accessors accessors = {.size = sizeof accessors,
-                                     .arch = bks_target_arch(self->process),
+
                                      .read = read_memory,
-                                     .find_module = find_module};
+                                     .find_module = find_module,
+                                     .base = self->process};
     return bks_target_create(&accessors, self, &self->target, error);
 }
 
@@ -59,6 +67,5 @@ void view_close(view *self) {
 /* This fails only if the process is gone, which the tracer will hear of. */
 void view_refresh(view *self) {
     self->page_count = self->module_count = 0;
-    (void)bks_target_refresh(self->process, NULL);
     (void)bks_target_refresh(self->target, NULL);
 }

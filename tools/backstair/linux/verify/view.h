@@ -1,11 +1,11 @@
-/* The traced process as a target that spares system calls: it reads a page at a time, and remembers
- * the modules of the frames in hand. */
+/* A target that lies on the traced process and spares system calls: it reads a page at a time, and
+ * remembers the modules of the frames in hand. */
 #ifndef BACKSTAIR_VERIFY_VIEW_H
 #define BACKSTAIR_VERIFY_VIEW_H
 
 #include <backstair/target.h>
 
-enum { VIEW_PAGE = 4096, VIEW_PAGES = 4, VIEW_MODULES = 8 };
+enum { VIEW_PAGE = 4096, VIEW_PAGES = 4, VIEW_MODULES = 16 };
 
 typedef struct view {
     bks_target *process;
@@ -14,7 +14,10 @@ typedef struct view {
         uint64_t address;
         uint8_t bytes[VIEW_PAGE];
     } pages[VIEW_PAGES];
-    bks_module modules[VIEW_MODULES];
+    struct {
+        uint64_t start, end; /* where it is known to be the answer */
+        bks_module module;
+    } modules[VIEW_MODULES];
     size_t page_count, module_count; /* set either to 0 to forget them */
 } view;
 
