@@ -44,7 +44,7 @@ set(private "/(base|arch|format|image|locate)/|/registry/(record|lookup)|\
 /os/(search|[a-z]+/(file|spelling|win32))\\.c")
 set(objects $<FILTER:$<TARGET_OBJECTS:backstair_objects>,EXCLUDE,/base/status|/own_file|/arch/names|/stackmap/decode>)
 add_library(backstair_private STATIC "$<FILTER:${objects},INCLUDE,objects\\.dir.*(${private})>")
-set_target_properties(backstair_private PROPERTIES LINKER_LANGUAGE C)
+set_target_properties(backstair_private PROPERTIES LINKER_LANGUAGE C EXCLUDE_FROM_ALL ON)
 target_include_directories(backstair_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(backstair_private INTERFACE backstair_shared)
 if(BKS_HOST_OS STREQUAL "linux")

@@ -61,6 +61,7 @@ static void add_mini_symbols(bks_symbol_sink *sink, module_state *state) {
 static void add_debug_file(bks_symbol_sink *sink, module_state *state, const bks_module *module,
                            bool has_symbols) {
     state->debug = locate_debug_file(sink, module, state->own);
+    warn_of_shortage(sink);
     /* Nothing says where the sections of a relocatable file were loaded. */
     if (state->debug && image_is_relocatable(state->debug)) {
         image_close(state->debug);
@@ -97,6 +98,7 @@ static module_state *gather(bks_symbol_sink *sink, const bks_module *module) {
         return NULL;
     uint64_t bias = module->base;
     const image *own = state->own = open_own(sink, module, &bias);
+    warn_of_shortage(sink);
     bool has_symbols = own && image_section(own, ".symtab").size;
     bool is_enough = wants_lines ? own && image_has_dwarf(own) : has_symbols;
     bool is_foreign = module->flags & (BKS_MODULE_JIT | BKS_MODULE_WIN64);

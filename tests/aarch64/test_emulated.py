@@ -12,9 +12,10 @@ from support import aarch64, cores, harness, scenes
 # The cross builds have no sanitizers.
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 builds = pytest.mark.parametrize("build", [aarch64.PLAIN, aarch64.SIGNED], ids=lambda b: b.name)
-# Every cmocka program of the core.
+# Every cmocka program of the core, but for those with a source that is for x86-64 alone.
 UNITS = sorted({name for path in harness.ROOT.glob("tests/*/CMakeLists.txt")
-                for name in re.findall(r"bks_unit_test\(test_(\w+)", path.read_text())})
+                for name, sources in re.findall(r"bks_unit_test\(test_(\w+)([^)]*)",
+                                                path.read_text()) if "_x86_64." not in sources})
 TRAPS = {"moved_link": 1, "no_key": 26, "a_key": 26, "b_key": 26}
 
 

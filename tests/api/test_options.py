@@ -1,5 +1,7 @@
 """An option that would do nothing is refused."""
 
+import re
+
 import pytest
 
 from support import harness
@@ -32,12 +34,13 @@ def test_a_filter_of_tasks_is_refused_on_a_process_core(child, tmp_path):
 
 def test_no_library_names_a_flag_of_the_command():
     flags = {flag for command in ("stack", "regions", "stackmap", "tables")
-             for flag in re.findall(r"^  (--[a-z-]+)", backstair(command, "--help").stdout, re.M)}
+             for flag in re.findall(r"^  (--[a-z-]+)",
+                                    harness.backstair(command, "--help").stdout, re.M)}
 
     def named_in(path):
         words = re.findall(rb"--[a-z-]+", path.read_bytes())
         return flags & {word.decode() for word in words}
 
-    assert {"--exe", "--search"} <= named_in(built("backstair"))
-    for library in built("libbackstair.so").parent.glob("libbackstair*.so"):
+    assert {"--exe", "--search"} <= named_in(harness.built("backstair"))
+    for library in harness.built("libbackstair.so").parent.glob("libbackstair*.so"):
         assert not named_in(library), library.name

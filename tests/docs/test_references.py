@@ -62,9 +62,12 @@ def known_names():
 
 
 def unknown_names(page):
+    known = known_names()
+    if page.path.name == "architecture.md":  # it is for those who work on the source
+        known = known | set(NAME.findall(source_text("src/**/*.h")))
     for name in NAME.findall(re.sub(r"(?<=-D)BKS", " BKS", page.text)):
-        is_prefix = name.endswith("_") and any(known.startswith(name) for known in known_names())
-        if name not in known_names() and not is_prefix:
+        is_prefix = name.endswith("_") and any(other.startswith(name) for other in known)
+        if name not in known and not is_prefix:
             yield name
     for struct, field in re.findall(r"`(bks_\w+)\.(\w+)`", page.prose):
         body = re.search(rf"struct {struct} {{(.*?)\n}}", source_text(HEADERS), re.S)

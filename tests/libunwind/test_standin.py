@@ -131,7 +131,7 @@ def test_local_calls_import_only_signal_safe_functions():
     built("libunwind-local")
     parts = "constants context_x86_64 cursor describe files local names".split()
     objects = [next((BUILD / "adapters/libunwind").rglob(f"{part}.[cS].o")) for part in parts]
-    shared = ("locate/debug_file image/elf/elf image/elf/loaded image/elf/note image/elf/symtab "
+    shared = ("arch/cpu locate/debug_file image/elf/elf image/elf/loaded image/elf/note image/elf/symtab "
               "registry/record os/linux/file").split()
     objects += [BUILD / f"src/CMakeFiles/backstair_objects.dir/{part}.c.o" for part in shared]
     needed, defined = (set(run(tool("nm"), "-j", option, *objects).stdout.split())
@@ -143,6 +143,7 @@ def test_local_calls_import_only_signal_safe_functions():
     system = {"open", "close", "read", "stat", "fstat", "fstatfs", "readlink", "mmap", "munmap",
               "sysconf", "strcmp", "strcpy", "strrchr", "strspn", "bks_is_network_path",
               "bks_hash_bytes", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
+    system |= {"bks_cpu_x86_64", "bks_cpu_win64", "bks_cpu_aarch64"}  # tables, not functions
     unfortified = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in needed - defined}
     assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote | reporting
 

@@ -64,7 +64,8 @@ def test_a_use_that_needs_no_include_is_caught(tmp_path, host, compiler):
 @pytest.mark.parametrize("name, text, problem", [
     ("src/os/a.c", '#include "unwind/walker.h"', "os may not include unwind/walker.h"),
     ("src/os/a.c", '#include "../base/a.h"', "os may not include ../base/a.h"),
-    ("src/target/a.c", '#include "space/space.h"', "may use only what a user's can"),
+    ("src/target/a.c", '#include "space/space.h"',
+     "a built-in target may use only what a user's can, not space/space.h"),
     ("src/new/a.c", "", "src/new has no level"),
     ("src/jit/a.c", "#ifdef _WIN32", "host conditions belong in src/os"),
     ("src/jit/a.c", "BKS_X86_RSP", "ask the CPU's table in place of `BKS_X86_RSP`"),
