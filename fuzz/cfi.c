@@ -1,6 +1,6 @@
 /* .eh_frame, .eh_frame_hdr and .debug_frame of either CPU, from their rows to a cursor's steps.
  * Covers: src/format/dwarf/[cips]*.c src/format/dwarf/entry.c src/unwind/evaluate.c
- * src/unwind/landing.c src/unwind/procedure.c */
+ * src/arch/?*_landing.c src/unwind/procedure.c */
 #include "format/dwarf/cfi.h"
 
 #include "format/dwarf/constants.h"

@@ -1,6 +1,6 @@
 /* A core, and after it the files that it names.
  *
- * Covers: src/target/core/?*.c src/target/elf/?*.c src/target/foreign/gdb_code.c */
+ * Covers: src/target/core/?*.c src/space/sources/elf/?*.c src/space/sources/gdb_list.c */
 #include <backstair/open.h>
 
 #include "containers/checks.h"

@@ -67,7 +67,9 @@ static void check_name(fuzz_scene *scene) {
 static void check_debug_link(bks_span file) {
     /* No file can lie below this path, whatever the link says. */
     const bks_module module = {.path = "/dev/null/a", .build_id = file.data, .build_id_size = 1};
-    FUZZ_CHECK(!standin_map_debug_link((bytes){file.data, file.size}, &module).size);
+    bks_elf own;
+    if (bks_elf_parse(file, &own, NULL) == BKS_OK)
+        FUZZ_CHECK(!standin_map_debug_file(&own, &module).file.size);
 }
 
 void fuzz_one(bks_span input) {

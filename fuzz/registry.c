@@ -1,7 +1,7 @@
 /* The JIT registry in a target's memory: its list, lookups, records, names, lines and tables. The
  * anchor begins the first table, and the records lie in the second.
  * Covers: src/registry/lookup.c src/registry/record.c src/symbol/region_names.c
- * src/unwind/remote_regions.c */
+ * src/space/sources/registry.c */
 #include <backstair/frame.h>
 #include <backstair/stackmap.h>
 #include <backstair/symbol.h>

@@ -4,6 +4,7 @@
 #include <backstair/stackmap.h>
 
 #include "arch/effect.h"
+#include "arch/sites.h"
 #include "format/stackmap/section.h"
 #include "support/scene.h"
 

@@ -6,11 +6,13 @@ import shutil
 import pytest
 from support.harness import built, run, tool
 
-INLINED = "extern volatile int g;\nstatic inline __attribute__((always_inline)) void %s(int n) { g += n; }\n"
+INLINED = ("extern volatile int g;\n"
+           "static inline __attribute__((always_inline)) void %s(int n) { g += n; }\n")
 
 
 def function(name, helper, statements):
-    return f"void {name}(void) {{\n" + "".join(f"{helper}({i});\n" for i in range(statements)) + "}\n"
+    body = "".join(f"{helper}({i});\n" for i in range(statements))
+    return f"void {name}(void) {{\n{body}}}\n"
 
 
 def functions_of(program):

@@ -131,8 +131,8 @@ def test_local_calls_import_only_signal_safe_functions():
     built("libunwind-local")
     parts = "constants context_x86_64 cursor describe files local names".split()
     objects = [next((BUILD / "adapters/libunwind").rglob(f"{part}.[cS].o")) for part in parts]
-    shared = ("arch/cpu locate/debug_file image/elf/elf image/elf/loaded image/elf/note image/elf/symtab "
-              "registry/record os/linux/file").split()
+    shared = ("arch/cpu locate/debug_file image/elf/elf image/elf/loaded image/elf/note "
+              "image/elf/symtab registry/record os/linux/file").split()
     objects += [BUILD / f"src/CMakeFiles/backstair_objects.dir/{part}.c.o" for part in shared]
     needed, defined = (set(run(tool("nm"), "-j", option, *objects).stdout.split())
                        for option in ("-u", "--defined-only"))

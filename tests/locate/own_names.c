@@ -62,7 +62,7 @@ int main(int count, char **word) {
             library = dlopen(word[++i], RTLD_NOW);
             failed = !library;
         } else if (!strcmp(word[i], "unload")) {
-            failed = dlclose(library);
+            failed = !library || dlclose(library);
         } else if (!strcmp(word[i], "move")) {
             failed = rename(word[i + 1], word[i + 2]);
             i += 2;

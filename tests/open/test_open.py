@@ -153,7 +153,8 @@ def test_the_copy_is_sparse_and_nameless(core, tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     with subprocess.Popen([built("backstair"), "stack", "-"], stdin=subprocess.PIPE,
-                          stdout=subprocess.DEVNULL, env={**os.environ, "TMPDIR": scratch}) as child:
+                          stdout=subprocess.DEVNULL,
+                          env={**os.environ, "TMPDIR": scratch}) as child:
         child.stdin.write(core + bytes(32 << 20) + b"x" * (1 << 20))
         child.stdin.flush()
         links = [f"/proc/{child.pid}/fd/{name}" for name in os.listdir(f"/proc/{child.pid}/fd")]
@@ -176,7 +177,8 @@ def test_a_full_disk(core, tmp_path):
         harness.missing("a user namespace")
     path = write(tmp_path / "dump", pack("zstd", core + b"x" * (2 << 20)))
     (tmp_path / "small").mkdir()
-    done = run("unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m none "$TMPDIR" && "$@"', "sh",
+    script = 'mount -t tmpfs -o size=1m none "$TMPDIR" && "$@"'
+    done = run("unshare", "-rm", "sh", "-c", script, "sh",
                built("backstair"), "stack", path, env={"TMPDIR": tmp_path / "small"}, status=1)
     assert "No space left on device; set TMPDIR" in done.stderr
 
@@ -206,7 +208,8 @@ def test_a_kernel_is_no_core(dumps, tmp_path):
 
 def test_kernel_options_reach_a_compressed_dump(dumps, tmp_path):
     path = write(tmp_path / "dump", pack("zstd", dumps["raw"]))
-    assert [task["id"] for task in harness.backstair_json("stack", path, "--pid", 3)["threads"]] == [3]
+    tasks = harness.backstair_json("stack", path, "--pid", 3)["threads"]
+    assert [task["id"] for task in tasks] == [3]
 
 
 def test_static_programs(dumps, tmp_path):

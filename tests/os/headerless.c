@@ -40,7 +40,7 @@ int main(int count, char **arguments) {
         unlink(arguments[1]);
     }
 #endif
-    signal(SIGUSR1, on_signal);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
     for (int i = 0; list[i]; i++)
         call(list[i]);
     bks_module module;

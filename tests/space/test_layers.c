@@ -44,7 +44,8 @@ static void parse_line(char *line, bks_mapping *mapping, char path[256]) {
 static dump *dump_create(void) {
     dump *d = calloc(1, sizeof *d);
     FILE *maps = fopen("/proc/self/maps", "re");
-    assert_true(d && maps);
+    if (!d || !maps)
+        abort();
     char line[512];
     for (; d->count < MOST_MAPPINGS && fgets(line, sizeof line, maps); d->count++)
         parse_line(line, &d->mappings[d->count], d->paths[d->count]);

@@ -35,6 +35,7 @@ static bks_status read_head(bks_input *input, bks_error *error) {
     uint8_t head[BKS_DUMP_HEAD_SIZE];
     struct stat about;
     ssize_t size = pread(input->descriptor, head, sizeof head, 0);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): pread() has checked it */
     if (size < 0 || fstat(input->descriptor, &about) != 0)
         return bks_fail_errno(error, errno, "cannot read it");
     input->size = bks_max((uint64_t)about.st_size, (uint64_t)size);

@@ -30,9 +30,9 @@ static void set_type(bks_span table, size_t index, uint16_t type) {
     memcpy(relocation + offsetof(bks_coff_relocation, type), &type, sizeof type);
 }
 
-void bks_llvm_prepare(void *data, size_t size) {
+void bks_llvm_prepare(void *object, size_t size) {
     bks_coff coff;
-    if (!open_object(data, size, &coff))
+    if (!open_object(object, size, &coff))
         return;
     bks_coff_section section;
     for (size_t index = 0; bks_coff_section_at(&coff, index, &section); index++) {
