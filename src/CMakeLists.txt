@@ -4,7 +4,7 @@ bks_host_sources(sources)
 set(walk ${sources})
 list(FILTER walk INCLUDE REGEX "^(self/|space/(space|target)|unwind/(cached_rule|resolve|rule_cache|rows/tables|window)|\
 registry/local|arch/.*cpu|format/dwarf/(common|entry|instruction|pointer|program|search)|\
-image/elf/(loaded|note)|os/linux/(guarded|images|loader|stack))")
+image/elf/(loaded|note)|os/linux/(executable|guarded|images|loader|stack))")
 list(PREPEND sources ${walk})
 list(REMOVE_DUPLICATES sources)
 
