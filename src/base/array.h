@@ -49,4 +49,17 @@ static inline void *bks_last_at_or_below(const bks_writer *array, size_t item_si
     return count ? array->data + (count - 1) * item_size : NULL;
 }
 
+/* The same if that item, whose second word is its end, holds `address`. */
+static inline void *bks_item_holding(const bks_writer *array, size_t item_size, uint64_t address) {
+    uint64_t *start_and_end = (uint64_t *)bks_last_at_or_below(array, item_size, address);
+    return start_and_end && address < start_and_end[1] ? start_and_end : NULL;
+}
+
+/* How far above `address` the next item starts, or UINT64_MAX if none does. */
+static inline uint64_t bks_distance_to_next(const bks_writer *array, size_t item_size,
+                                            uint64_t address) {
+    size_t at = bks_count_at_or_below(array, item_size, address) * item_size;
+    return at < array->size ? *(const uint64_t *)(array->data + at) - address : UINT64_MAX;
+}
+
 #endif

@@ -2,10 +2,7 @@
 #ifndef BKS_BASE_BISECT_H
 #define BKS_BASE_BISECT_H
 
-#include <stddef.h>
-#include <string.h>
-
-#include "base/compiler.h"
+#include "base/reader.h"
 
 /* How many of `count` items have a key of at most `key`. Keys must not fall; if those of a hostile
  * table do, the result is still within bounds. A `key_at` that can fail notes that in `items`. */
@@ -39,6 +36,12 @@ static BKS_ALWAYS_INLINE size_t bks_count_up_to(const void *items, size_t count,
                                                 size_t key_size, uint64_t key) {
     const bks_keyed_items table = {(const uint8_t *)items, item_size, key_size};
     return bks_bisect(&table, count, key, bks_leading_key);
+}
+
+/* Copies out the last entry of a stored table whose leading 32-bit key is at most `key`. */
+static inline bool bks_copy_last_up_to(bks_span table, uint64_t key, void *entry, size_t size) {
+    size_t count = bks_count_up_to(table.data, table.size / size, size, sizeof(uint32_t), key);
+    return count && bks_span_copy(table, (count - 1) * size, entry, size);
 }
 
 #endif

@@ -24,6 +24,9 @@ void *bks_map_get(const bks_map *map, uint64_t key);
 /* Adds or replaces. Returns false, and changes nothing, if memory runs out. */
 bool bks_map_put(bks_map *map, uint64_t key, void *value);
 
+/* The value of `key`, or else a new one of `size` zeros, for free(). NULL if memory runs out. */
+void *bks_map_get_or_add(bks_map *map, uint64_t key, size_t size);
+
 /* Returns the value that was removed, or NULL. Never allocates. */
 void *bks_map_remove(bks_map *map, uint64_t key);
 
@@ -37,5 +40,8 @@ static inline uint64_t bks_hash_salt(const void *table) {
 
 /* A key for a run of bytes. Different runs may share one. */
 uint64_t bks_hash_bytes(const void *data, size_t size);
+
+/* Continues a CRC-32, without its first and last inversion. Signal-safe. */
+uint32_t bks_crc32(uint32_t crc, const uint8_t *bytes, size_t size);
 
 #endif

@@ -29,6 +29,10 @@ static inline bool bks_span_equals(bks_span a, bks_span b) {
     return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
 }
 
+static inline bool bks_span_starts_with(bks_span span, const char *text) {
+    return span.size >= strlen(text) && !memcmp(span.data, text, strlen(text));
+}
+
 /* Copies a structure out of `span`, where it need not be aligned. */
 static inline bool bks_span_copy(bks_span span, uint64_t offset, void *out, size_t size) {
     if (!bks_fits(offset, size, span.size))
@@ -97,6 +101,11 @@ static inline void bks_reader_skip(bks_reader *reader, uint64_t size) {
 
 static inline void bks_reader_align(bks_reader *reader, size_t alignment) {
     bks_reader_seek(reader, bks_align_up(reader->position, alignment));
+}
+
+/* The same in a list whose last item may lack its padding. */
+static inline void bks_reader_skip_padding(bks_reader *reader, size_t alignment) {
+    bks_reader_seek(reader, bks_min(bks_align_up(reader->position, alignment), reader->span.size));
 }
 
 static inline void bks_read_bytes(bks_reader *reader, void *out, size_t size) {

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "base/scratch.h"
+
 enum { LONGEST_WARNING = 1024 };
 
 void bks_warn(bks_warnings *warnings, const char *format, ...) {
@@ -18,10 +20,8 @@ void bks_warn(bks_warnings *warnings, const char *format, ...) {
         if (!strcmp(bks_warning_at(warnings, i), formatted))
             return;
     const char *text = count < BKS_MAX_WARNINGS ? formatted : "further warnings are left out";
-    char *copy = malloc(strlen(text) + 1);
-    if (copy && BKS_APPEND(warnings->texts, copy)) {
-        memcpy(copy, text, strlen(text) + 1);
-    } else {
+    char *copy = bks_copy_text(text, strlen(text));
+    if (!copy || !BKS_APPEND(warnings->texts, copy)) {
         free(copy);
         warnings->texts.failed = true;
     }

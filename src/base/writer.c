@@ -57,6 +57,11 @@ void bks_write_string(bks_writer *writer, const char *text) {
     bks_write_bytes(writer, text, strlen(text) + 1);
 }
 
+void bks_write_part(bks_writer *writer, const bks_writer *part) {
+    bks_write_bytes(writer, part->data, part->size);
+    writer->failed |= part->failed;
+}
+
 void bks_writer_align(bks_writer *writer, size_t alignment) {
     (void)bks_write_zeros(writer, bks_align_up(writer->size, alignment) - writer->size);
 }

@@ -23,6 +23,9 @@ void bks_write_sleb(bks_writer *writer, int64_t value);
 /* Includes the terminating NUL. */
 void bks_write_string(bks_writer *writer, const char *text);
 
+/* Appends what `part` holds, and fails if that has. */
+void bks_write_part(bks_writer *writer, const bks_writer *part);
+
 /* Pads with zeros. */
 void bks_writer_align(bks_writer *writer, size_t alignment);
 

@@ -1,5 +1,6 @@
 #include "dll/image.h"
 
+#include "base/array.h"
 #include "jit/publisher.h"
 #include "registry/record.h"
 
@@ -74,9 +75,8 @@ static bks_status write_dll(bks_dll_headers *dll, const bks_writer *tables, bks_
     last->bytes = bks_writer_span(tables);
     last->size = (uint32_t)tables->size;
     bks_dll_write(dll, &files->dll);
-    const bks_dll_change *changes = (const bks_dll_change *)files->changes.data;
-    for (size_t i = 0; i < files->changes.size / sizeof *changes; i++)
-        bks_dll_patch(dll, &files->dll, changes[i].rva, changes[i].value);
+    BKS_FOR_EACH (bks_dll_change, change, files->changes)
+        bks_dll_patch(dll, &files->dll, change->rva, change->value);
     bool failed = tables->failed || files->changes.failed || files->dll.failed;
     return failed ? bks_fail_no_memory(error) : BKS_OK;
 }

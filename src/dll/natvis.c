@@ -8,14 +8,10 @@
 
 enum { MAX_FILES = 1024, MAX_NAME = 1024, MAX_SIZE = 1 << 26 };
 
-/* One allocation holds a file's name and then its bytes. */
-static void free_file(const bks_pdb_attachment *file) {
-    free(bks_pointer(bks_address(file->name)));
-}
-
 void bks_natvis_deinit(bks_writer *natvis) {
-    for (size_t i = 0; i < natvis->size / sizeof(bks_pdb_attachment); i++)
-        free_file((const bks_pdb_attachment *)natvis->data + i);
+    /* One allocation holds a file's name and then its bytes. */
+    BKS_FOR_EACH (bks_pdb_attachment, file, *natvis)
+        free((void *)file->name);
     bks_writer_deinit(natvis);
 }
 
@@ -26,20 +22,17 @@ static bool same_name(const char *a, const char *b) {
 }
 
 static bks_status store(bks_writer *natvis, const bks_pdb_attachment *file, bks_error *error) {
-    bks_pdb_attachment *all = (bks_pdb_attachment *)natvis->data;
-    size_t count = natvis->size / sizeof *all;
-    for (size_t i = 0; i < count; i++) {
-        if (same_name(all[i].name, file->name)) {
-            free_file(&all[i]);
-            all[i] = *file;
+    BKS_FOR_EACH (bks_pdb_attachment, known, *natvis) {
+        if (same_name(known->name, file->name)) {
+            free((void *)known->name);
+            *known = *file;
             return BKS_OK;
         }
     }
-    if (count == MAX_FILES)
+    if (BKS_ITEM_COUNT(*natvis, bks_pdb_attachment) == MAX_FILES)
         return bks_fail(error, BKS_ERROR_LIMIT, "a JIT takes at most %d Natvis files", MAX_FILES);
     natvis->failed = false;
-    bks_write_bytes(natvis, file, sizeof *file);
-    return natvis->failed ? bks_fail_no_memory(error) : BKS_OK;
+    return BKS_APPEND(*natvis, *file) ? BKS_OK : bks_fail_no_memory(error);
 }
 
 bks_status bks_jit_add_natvis(bks_jit *jit, const char *name, const void *data, size_t size,

@@ -2,6 +2,7 @@
 #ifndef BKS_DLL_NATVIS_H
 #define BKS_DLL_NATVIS_H
 
+#include "base/array.h"
 #include "image/pdb/builder.h"
 #include "jit/arena.h"
 

@@ -36,14 +36,11 @@ const bks_section *bks_space_index_of(bks_space *space, const bks_cfi *cfi) {
     if (cfi->section.size < WORTH_INDEXING || !sections_last(space))
         return NULL;
     uint64_t key = bks_hash_bytes(&cfi->section, sizeof cfi->section) ^ cfi->bias;
-    fde_index *index = bks_map_get(&space->fde_indexes, key);
-    if (index)
-        return memcmp(&index->of, &cfi->section, sizeof index->of) ? NULL : &index->header;
-    index = calloc(1, sizeof *index);
-    if (!index || !bks_map_put(&space->fde_indexes, key, index)) {
-        free(index);
+    fde_index *index = bks_map_get_or_add(&space->fde_indexes, key, sizeof *index);
+    if (!index)
         return NULL;
-    }
+    if (index->of.size)
+        return memcmp(&index->of, &cfi->section, sizeof index->of) ? NULL : &index->header;
     index->of = cfi->section;
     bks_fault fault;
     if (bks_cfi_build_header(cfi, &index->bytes, &fault) == BKS_OK)

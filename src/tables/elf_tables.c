@@ -64,15 +64,14 @@ static bks_status find(bks_tables *tables, uint64_t address, bks_row *row, bks_e
 
 /* Returns whether the file has the section, but compressed. */
 static bool take_section(const bks_elf *elf, bks_cfi *cfi) {
-    enum { COMPRESSED = 0x800 };
     bks_elf_section section;
     bks_span bytes;
     if (!bks_elf_find_section(elf, name_of(cfi), &section) ||
         !bks_elf_section_bytes(elf, &section, &bytes))
         return false;
-    if (!(section.flags & COMPRESSED))
+    if (!(section.flags & BKS_SHF_COMPRESSED))
         cfi->section = (bks_section){section.address, bytes.size, bytes.data};
-    return section.flags & COMPRESSED;
+    return section.flags & BKS_SHF_COMPRESSED;
 }
 
 /* A file without section headers still has the segment that leads to .eh_frame. */

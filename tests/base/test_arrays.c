@@ -122,6 +122,26 @@ TEST(a_sorted_array_keeps_its_items_and_finds_the_last_at_or_below) {
     }
 }
 
+TEST(a_range_holds_its_start_but_not_its_end) {
+    typedef struct range {
+        uint64_t start, end;
+    } range;
+    range ranges[] = {{10, 20}, {20, 21}, {30, 40}};
+    const bks_writer array = {.data = (uint8_t *)ranges, .size = sizeof ranges};
+    for (uint64_t address = 0; address < 50; address++) {
+        const range *holder = NULL;
+        uint64_t distance = UINT64_MAX;
+        for (const range *each = ranges; each < ranges + BKS_COUNT(ranges); each++) {
+            if (each->start > address)
+                distance = bks_min(distance, each->start - address);
+            else if (address < each->end)
+                holder = each;
+        }
+        assert_ptr_equal(bks_item_holding(&array, sizeof(range), address), holder);
+        assert_int_equal(bks_distance_to_next(&array, sizeof(range), address), distance);
+    }
+}
+
 TEST(an_array_that_ran_out_of_memory_keeps_its_items_and_takes_no_more) {
     bks_writer array = {0};
     item next = {0};
@@ -146,6 +166,7 @@ int main(void) {
         cmocka_unit_test(the_middle_of_a_huge_table_does_not_overflow),
         cmocka_unit_test(keys_may_be_narrow_and_unaligned),
         cmocka_unit_test(a_sorted_array_keeps_its_items_and_finds_the_last_at_or_below),
+        cmocka_unit_test(a_range_holds_its_start_but_not_its_end),
         cmocka_unit_test(an_array_that_ran_out_of_memory_keeps_its_items_and_takes_no_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,7 +71,7 @@ static int mutate(const char *path, long rounds) {
         }
         bks_target *target;
         bks_error error = {0};
-        if (bks_core_open_bytes((bks_span){copy, size}, NULL, &target, &error) == BKS_OK)
+        if (bks_core_open_bytes((bks_span){copy, size}, false, NULL, &target, &error) == BKS_OK)
             whole += use(target);
         else if (error.message[0])
             refused++;

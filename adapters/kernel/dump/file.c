@@ -84,9 +84,7 @@ void file_close(dump_file *file) {
 
 /* The last write to `offset`, or NULL. Shortens `length` to where another might take over. */
 static const bks_range *latest_write(const dump_file *file, uint64_t offset, size_t *length) {
-    size_t next = bks_ranges_rank(&file->writes, offset);
-    if (next < bks_ranges_count(&file->writes))
-        *length = bks_min(*length, bks_ranges_at(&file->writes, next)->start - offset);
+    *length = bks_min(*length, bks_distance_to_next(&file->writes.list, sizeof(bks_range), offset));
     const bks_range *latest = bks_ranges_find(&file->writes, offset);
     if (latest)
         *length = bks_min(*length, latest->end - offset);

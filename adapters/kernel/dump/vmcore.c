@@ -24,14 +24,12 @@ static bks_status read_segment(dump *from, uint64_t address, uint8_t *buffer, si
 }
 
 static bool seek_segment(const dump *from, uint64_t *address) {
-    const bks_writer *segments = from->state;
     if (segment_at(from, *address))
         return true;
-    size_t next = bks_count_at_or_below(segments, sizeof(segment), *address);
-    if (next == BKS_ITEM_COUNT(*segments, segment))
-        return false;
-    *address = BKS_ITEMS(*segments, segment)[next].address;
-    return true;
+    uint64_t distance = bks_distance_to_next(from->state, sizeof(segment), *address);
+    if (distance != UINT64_MAX)
+        *address += distance;
+    return distance != UINT64_MAX;
 }
 
 static void close_segments(void *segments) {

@@ -55,12 +55,10 @@ static const char *value_of(const char *info, const char *key) {
 
 bool vmcoreinfo_has(const char *info, const char *key) { return value_of(info, key) != NULL; }
 
-bool vmcoreinfo_text(const char *info, const char *key, char *value, size_t capacity) {
+void vmcoreinfo_text(const char *info, const char *key, char *value, size_t capacity) {
     const char *found = value_of(info, key);
-    size_t length = found ? bks_min(strcspn(found, "\n"), capacity - 1) : 0;
-    memcpy(value, found ? found : "", length);
-    value[length] = 0;
-    return found != NULL;
+    const char *text = found ? found : "";
+    (void)snprintf(value, capacity, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
 static uint64_t parse(const char *info, const char *key, int base) {

@@ -12,8 +12,8 @@ bks_status vmcoreinfo_from_header(const dump *from, char **text);
 /* The first note in memory at or after `*address`, which is moved past it. */
 bks_status vmcoreinfo_scan(dump *from, uint64_t *address, char **text);
 
-/* Returns false, and an empty string, if the key is absent. */
-bool vmcoreinfo_text(const char *info, const char *key, char *value, size_t capacity);
+/* Gives an empty string if the key is absent. */
+void vmcoreinfo_text(const char *info, const char *key, char *value, size_t capacity);
 
 /* Keys such as SYMBOL(name) have hexadecimal values, and the others decimal or 0x. These give 0
  * for a key that is absent. */

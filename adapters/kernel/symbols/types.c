@@ -21,7 +21,8 @@ static field follow_path(const type_source *source, uint64_t type, const char *p
         char name[32] = {0};
         size_t length = strcspn(path, ".");
         memcpy(name, path, bks_min(length, sizeof name - 1));
-        type = source->member(source->self, type, name, &offset);
+        unsigned budget = MAX_UNNAMED_MEMBERS;
+        type = source->member(source->self, type, name, &offset, &budget);
         path += length + (path[length] == '.');
     }
     uint64_t size = type ? source->size(source->self, type) : 0;

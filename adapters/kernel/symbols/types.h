@@ -103,8 +103,10 @@ bks_status fields_from_dwarf(bks_span vmlinux, fields *found); /* may write its 
 
 typedef struct type_source {
     void *self;
-    /* Looks within unnamed members too. Adds the member's offset to `offset`. */
-    uint64_t (*member)(void *self, uint64_t type, const char *name, uint64_t *offset);
+    /* Looks within unnamed members too. Adds the member's offset to `offset`. `budget` bounds
+     * the work on types that contain themselves. */
+    uint64_t (*member)(void *self, uint64_t type, const char *name, uint64_t *offset,
+                       unsigned *budget);
     uint64_t (*size)(void *self, uint64_t type);
 } type_source;
 

@@ -5,10 +5,9 @@
 
 #include "symbols/types.h"
 
-/* `budget` bounds the work on types that contain themselves. */
-static uint64_t search(const struct btf *btf, uint32_t id, const char *name, uint64_t *offset,
+static uint64_t member(void *btf, uint64_t id, const char *name, uint64_t *offset,
                        unsigned *budget) {
-    int resolved = btf__resolve_type(btf, id);
+    int resolved = btf__resolve_type(btf, (uint32_t)id);
     const struct btf_type *type = resolved > 0 ? btf__type_by_id(btf, (uint32_t)resolved) : NULL;
     if (!type || !btf_is_composite(type) || !*budget)
         return 0;
@@ -17,7 +16,7 @@ static uint64_t search(const struct btf *btf, uint32_t id, const char *name, uin
         const struct btf_member *each = &btf_members(type)[i];
         const char *own = btf__name_by_offset(btf, each->name_off);
         uint64_t found = !own                 ? 0
-                         : !*own              ? search(btf, each->type, name, offset, budget)
+                         : !*own              ? member(btf, each->type, name, offset, budget)
                          : !strcmp(own, name) ? each->type
                                               : 0;
         if (found) {
@@ -26,11 +25,6 @@ static uint64_t search(const struct btf *btf, uint32_t id, const char *name, uin
         }
     }
     return 0;
-}
-
-static uint64_t member(void *btf, uint64_t type, const char *name, uint64_t *offset) {
-    unsigned budget = MAX_UNNAMED_MEMBERS;
-    return search(btf, (uint32_t)type, name, offset, &budget);
 }
 
 static uint64_t size_of(void *btf, uint64_t type) {

@@ -22,7 +22,7 @@ static uint64_t offset_of(Dwarf_Die *entry) {
     return value;
 }
 
-static uint64_t search(Dwarf *dwarf, uint64_t type, const char *name, uint64_t *offset,
+static uint64_t member(void *dwarf, uint64_t type, const char *name, uint64_t *offset,
                        unsigned *budget) {
     Dwarf_Die entry;
     if (!*budget || !dwarf_offdie(dwarf, type, &entry) || dwarf_peel_type(&entry, &entry) != 0 ||
@@ -33,7 +33,7 @@ static uint64_t search(Dwarf *dwarf, uint64_t type, const char *name, uint64_t *
         if (dwarf_tag(&entry) != DW_TAG_member)
             continue;
         const char *own = dwarf_diename(&entry);
-        uint64_t found = !own                 ? search(dwarf, type_of(&entry), name, offset, budget)
+        uint64_t found = !own                 ? member(dwarf, type_of(&entry), name, offset, budget)
                          : !strcmp(own, name) ? type_of(&entry)
                                               : 0;
         if (found) {
@@ -42,11 +42,6 @@ static uint64_t search(Dwarf *dwarf, uint64_t type, const char *name, uint64_t *
         }
     } while (dwarf_siblingof(&entry, &entry) == 0);
     return 0;
-}
-
-static uint64_t member(void *dwarf, uint64_t type, const char *name, uint64_t *offset) {
-    unsigned budget = MAX_UNNAMED_MEMBERS;
-    return search(dwarf, type, name, offset, &budget);
 }
 
 static uint64_t size_of(void *dwarf, uint64_t type) {

@@ -129,12 +129,12 @@ static bks_status name_files(const dll_arena *arena, image *self, const uint8_t 
 
 static bks_status write_files(dll_arena *arena, image *self, const bks_region *region,
                               const bks_registry_region *record, bks_error *error) {
+    const bks_writer *natvis = &arena->head.natvis;
     bks_dll_request request = {.layout = self->layout,
                                .region = region,
                                .record = record,
-                               .attachments = (const bks_pdb_attachment *)arena->head.natvis.data,
-                               .attachment_count =
-                                   arena->head.natvis.size / sizeof(bks_pdb_attachment),
+                               .attachments = BKS_ITEMS(*natvis, bks_pdb_attachment),
+                               .attachment_count = BKS_ITEM_COUNT(*natvis, bks_pdb_attachment),
                                .options = &arena->options};
     bks_windows_make_guid(request.guid);
     BKS_TRY(name_files(arena, self, request.guid, error));
@@ -209,9 +209,8 @@ static void unseal(bks_arena *arena, const bks_region *region) {
                 BKS_ACCESS_WRITE, NULL) != BKS_OK ||
         self->residence != IN_IMAGE)
         return;
-    const bks_dll_change *changes = (const bks_dll_change *)self->changes.data;
-    for (size_t i = 0; i < self->changes.size / sizeof *changes; i++)
-        memcpy(base + changes[i].rva, &changes[i].original, sizeof changes[i].original);
+    BKS_FOR_EACH (bks_dll_change, change, self->changes)
+        memcpy(base + change->rva, &change->original, sizeof change->original);
 }
 
 static bks_status seal_privately(const bks_region *region, bks_error *error) {

@@ -28,8 +28,6 @@ typedef struct bks_cfi {
     bks_section section;
     bool is_debug_frame;
     uint64_t bias; /* added to .debug_frame's addresses */
-    /* For DW_EH_PE_textrel and _datarel. Both ABIs leave them 0, and so does libgcc. */
-    uint64_t text_base, data_base;
 } bks_cfi;
 
 typedef struct bks_cie {
@@ -53,9 +51,10 @@ typedef struct bks_fde {
     uint64_t program_offset;
 } bks_fde;
 
-/* What relative pointers count from. `here` is the address of the reader's first byte. */
+/* What relative pointers count from. `here` is the address of the reader's first byte. Both ABIs
+ * leave the text base 0, and the data base too outside .eh_frame_hdr, and so does libgcc. */
 typedef struct bks_pointer_bases {
-    uint64_t here, text, data, function;
+    uint64_t here, data, function;
 } bks_pointer_bases;
 
 /* Reads a pointer without following DW_EH_PE_indirect. An unknown encoding fails the reader. */
@@ -81,11 +80,6 @@ bks_status bks_cfi_header_target(const bks_section *header, const bks_memory *me
  * BKS_ERROR_NOT_FOUND if no FDE covers `pc`. */
 bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
                             bks_fde *fde, bks_fault *fault);
-
-/* The same, but gives BKS_END in place of scanning the section for an FDE that `header` may have
- * left out. That never happens with a header from bks_cfi_build_header(). */
-bks_status bks_cfi_search_header(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
-                                 bks_fde *fde, bks_fault *fault);
 
 /* The row at `pc`, which `fde` covers. The next row begins at row->end. */
 bks_status bks_cfi_row(const bks_cfi *cfi, const bks_fde *fde, uint64_t pc, bks_row *row,

@@ -20,8 +20,7 @@ static bool same_cie(const bks_cie *a, const bks_cie *b) {
            a->return_column == b->return_column && a->personality == b->personality &&
            a->personality_encoding == b->personality_encoding &&
            a->lsda_encoding == b->lsda_encoding && a->is_signal_frame == b->is_signal_frame &&
-           a->signs_with_b_key == b->signs_with_b_key && a->program.size == b->program.size &&
-           (!a->program.size || !memcmp(a->program.data, b->program.data, a->program.size));
+           a->signs_with_b_key == b->signs_with_b_key && bks_span_equals(a->program, b->program);
 }
 
 static void write_cie(bks_writer *out, const bks_cie *cie) {

@@ -194,8 +194,10 @@ static bks_status take_indexed(const bks_cfi *cfi, const bks_section *header, si
     return BKS_LIKELY(covers(fde, pc)) ? BKS_OK : search_near(cfi, header, index, pc, fde);
 }
 
-bks_status bks_cfi_search_header(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
-                                 bks_fde *fde, bks_fault *fault) {
+/* Gives BKS_END in place of scanning the section for an FDE that `header` may have left out. That
+ * never happens with a header from bks_cfi_build_header(). */
+static bks_status search_header(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
+                                bks_fde *fde, bks_fault *fault) {
     usual_header usual;
     if (header && is_usual(header, &usual)) {
         size_t index = search_usual(cfi, header, usual.count, pc);
@@ -220,7 +222,7 @@ bks_status bks_cfi_search_header(const bks_cfi *cfi, const bks_section *header, 
 
 bks_status bks_cfi_find_fde(const bks_cfi *cfi, const bks_section *header, uint64_t pc,
                             bks_fde *fde, bks_fault *fault) {
-    bks_status status = bks_cfi_search_header(cfi, header, pc, fde, fault);
+    bks_status status = search_header(cfi, header, pc, fde, fault);
     if (status != BKS_END)
         return status;
     /* A section that is known only through its header may lack an end, so no fault counts. */

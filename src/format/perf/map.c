@@ -68,10 +68,9 @@ static bool take_line(bks_span *file, bks_span *line) {
 
 bks_status bks_perf_map_read(bks_span file, bks_perf_visitor visit, void *context,
                              bks_error *error) {
-    static const char byte_order_mark[] = {'\xef', '\xbb', '\xbf'};
-    if (file.size >= sizeof byte_order_mark &&
-        memcmp(file.data, byte_order_mark, sizeof byte_order_mark) == 0)
-        drop(&file, sizeof byte_order_mark);
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (bks_span_starts_with(file, byte_order_mark))
+        drop(&file, strlen(byte_order_mark));
     bks_perf_code last = {.is_unfinished = true};
     if (parse_line(unfinished_line(file), &last))
         BKS_TRY(visit(context, &last));

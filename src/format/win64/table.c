@@ -1,7 +1,6 @@
 #include "format/win64/table.h"
 
-#include <stdlib.h>
-
+#include "base/array.h"
 #include "format/win64/win64.h"
 
 static int compare_entries(const void *a, const void *b) {
@@ -31,17 +30,14 @@ bks_status bks_win64_clean(const bks_win64_tables *tables, uint64_t start, uint6
                            bks_writer *pdata, bks_error *error) {
     bks_win64_entry *entries = (bks_win64_entry *)pdata->data;
     size_t count = 0;
-    bool is_sorted = true;
     for (size_t i = 0; i < pdata->size / sizeof *entries; i++) {
         if (entries[i].begin == entries[i].end)
             continue;
         BKS_TRY(check_entry(tables, entries[i], start, end, error));
-        is_sorted &= !count || entries[count - 1].begin < entries[i].begin;
         entries[count++] = entries[i];
     }
     pdata->size = count * sizeof *entries;
-    if (!is_sorted)
-        qsort(entries, count, sizeof *entries, compare_entries);
+    bks_sort(pdata, sizeof *entries, compare_entries);
     for (size_t i = 1; i < count; i++)
         if (entries[i].begin < entries[i - 1].end)
             return bks_fail(error, BKS_ERROR_OVERLAP,

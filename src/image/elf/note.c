@@ -2,22 +2,17 @@
 
 #include <backstair/registry_format.h>
 
-/* The last note may lack its padding. */
-static void skip_padding(bks_reader *notes, uint64_t alignment) {
-    uint64_t next = bks_align_up(notes->position, alignment == 8 ? 8 : 4);
-    bks_reader_seek(notes, bks_min(next, notes->span.size));
-}
-
 bool bks_elf_next_note(bks_reader *notes, uint64_t alignment, bks_elf_note *note) {
     if (!bks_reader_left(notes))
         return false;
+    size_t unit = alignment == 8 ? 8 : 4;
     uint32_t name_size = bks_read_u32(notes);
     uint32_t descriptor_size = bks_read_u32(notes);
     note->type = bks_read_u32(notes);
     note->name = bks_read_span(notes, name_size);
-    skip_padding(notes, alignment);
+    bks_reader_skip_padding(notes, unit);
     note->descriptor = bks_read_span(notes, descriptor_size);
-    skip_padding(notes, alignment);
+    bks_reader_skip_padding(notes, unit);
     return !notes->failed;
 }
 

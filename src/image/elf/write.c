@@ -19,8 +19,7 @@ static uint16_t add_section(bks_elf_writer *elf, bks_elf_section section, bks_wr
     section.alignment = 1;
     if (contents) {
         section.size = contents->size;
-        bks_write_bytes(&elf->file, contents->data, contents->size);
-        elf->file.failed |= contents->failed;
+        bks_write_part(&elf->file, contents);
         bks_writer_deinit(contents);
     }
     bks_write_bytes(&elf->sections, &section, sizeof section);
@@ -84,8 +83,7 @@ bks_writer bks_elf_writer_finish(bks_elf_writer *elf, uint16_t machine) {
                              .names_index = strings_index};
     memcpy(header.magic, BKS_ELF_MAGIC, sizeof header.magic);
     bks_writer_patch(&elf->file, 0, &header, sizeof header);
-    bks_write_bytes(&elf->file, elf->sections.data, elf->sections.size);
-    elf->file.failed |= elf->sections.failed;
+    bks_write_part(&elf->file, &elf->sections);
     bks_writer_deinit(&elf->sections);
     return elf->file;
 }

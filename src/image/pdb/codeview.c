@@ -9,17 +9,12 @@ bool bks_cv_next_record(bks_reader *reader, bks_cv_record *record) {
     return !reader->failed;
 }
 
-/* The last of a list may lack its padding. */
-static void skip_padding(bks_reader *reader) {
-    bks_reader_seek(reader, bks_min(bks_align_up(reader->position, 4), reader->span.size));
-}
-
 bool bks_cv_next_subsection(bks_reader *reader, bks_cv_record *subsection) {
     if (!bks_reader_left(reader))
         return false;
     subsection->kind = bks_read_u32(reader);
     subsection->body = bks_read_span(reader, bks_read_u32(reader));
-    skip_padding(reader);
+    bks_reader_skip_padding(reader, 4);
     return !reader->failed;
 }
 
@@ -48,7 +43,7 @@ bks_cv_file bks_cv_read_file(bks_reader *reader) {
     bks_cv_file file;
     bks_read_bytes(reader, &file, sizeof file);
     bks_reader_skip(reader, file.checksum_size);
-    skip_padding(reader);
+    bks_reader_skip_padding(reader, 4);
     return file;
 }
 

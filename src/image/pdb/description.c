@@ -268,9 +268,8 @@ bks_status bks_pdb_add_description(bks_pdb_builder *builder, const bks_pdb_descr
     if (t.inlinees.size || t.inlinees.failed) {
         size_t start = bks_cv_begin_subsection(&builder->subsections, DEBUG_S_INLINEELINES);
         bks_write_u32(&builder->subsections, 0);
-        bks_write_bytes(&builder->subsections, t.inlinees.data, t.inlinees.size);
+        bks_write_part(&builder->subsections, &t.inlinees);
         bks_cv_end_subsection(&builder->subsections, start);
-        builder->subsections.failed |= t.inlinees.failed;
     }
     for (size_t i = 0; i < site_count; i++)
         bks_writer_deinit(&t.sites[i].program);

@@ -1,6 +1,7 @@
 /* Lays out what a builder has collected as the streams of a PDB. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "image/pdb/builder.h"
 #include "image/pdb/hash.h"
 #include "image/pdb/layout.h"
@@ -19,11 +20,6 @@ enum {
     STREAM_ATTACHMENT_LIST, /* only if there are any; a stream for each follows */
     STREAM_FIRST_ATTACHMENT
 };
-
-static void append(bks_writer *out, const bks_writer *part) {
-    bks_write_bytes(out, part->data, part->size);
-    out->failed |= part->failed;
-}
 
 /* Fresh pages cost more than all the rest, so the large parts become streams where they lie. */
 static void take_over(bks_writer *out, bks_writer *part, const void *prefix, size_t prefix_size) {
@@ -97,9 +93,10 @@ static void write_attachments(bks_pdb_builder *builder, bks_writer *streams, str
         uint32_t key_offset = bks_pdb_add_name(builder, key);
         uint32_t name_offset = bks_pdb_add_name(builder, file->name);
         uint32_t owner_offset = bks_pdb_add_name(builder, plan->module_name);
+        uint32_t checksum = bks_crc32(0, file->bytes.data, file->bytes.size);
         const bks_pdb_table_entry entry = {(uint16_t)key_offset,
                                            key_offset,
-                                           {sizeof entry.value, VERSION, bks_pdb_crc(file->bytes),
+                                           {sizeof entry.value, VERSION, checksum,
                                             (uint32_t)file->bytes.size, name_offset, owner_offset,
                                             key_offset}};
         bks_write_bytes(&entries, &entry, sizeof entry);
@@ -131,7 +128,7 @@ static void write_info(bks_pdb_builder *builder, bks_writer *streams) {
     memcpy(header.guid, plan->guid, sizeof header.guid);
     bks_write_bytes(out, &header, sizeof header);
     bks_write_u32(out, (uint32_t)names.strings.size);
-    append(out, &names.strings);
+    bks_write_part(out, &names.strings);
     bks_pdb_write_table(out, &names.entries, sizeof(uint32_t));
     bks_write_u32(out, 0); /* the next name index, which is unused */
     bks_write_u32(out, FEATURE_HAS_IDS);
@@ -147,23 +144,21 @@ static int by_place(const void *a, const void *b) {
 }
 
 static void write_publics(bks_pdb_builder *builder, bks_writer *out) {
-    bks_pdb_symbol *all = (bks_pdb_symbol *)builder->publics.data;
-    size_t count = builder->publics.size / sizeof *all;
+    size_t count = BKS_ITEM_COUNT(builder->publics, bks_pdb_symbol);
     bks_pdb_publics_header header = {.address_map_size = (uint32_t)(count * sizeof(uint32_t))};
     (void)bks_write_zeros(out, sizeof header);
     bks_pdb_write_symbol_index(out, &builder->publics, bks_writer_span(&builder->records));
     header.hash_size = (uint32_t)(out->size - sizeof header);
     bks_writer_patch(out, 0, &header, sizeof header);
-    if (count)
-        qsort(all, count, sizeof *all, by_place);
-    for (size_t i = 0; i < count; i++)
-        bks_write_u32(out, all[i].record);
+    bks_sort(&builder->publics, sizeof(bks_pdb_symbol), by_place);
+    BKS_FOR_EACH (bks_pdb_symbol, symbol, builder->publics)
+        bks_write_u32(out, symbol->record);
 }
 
 static void write_sections(const bks_pdb_plan *plan, bks_writer *out) {
     for (const bks_pdb_section *s = plan->sections; s < plan->sections + plan->section_count; s++) {
-        bks_pdb_section_header header = {
-            .size = s->size, .rva = s->rva, .characteristics = s->characteristics};
+        bks_coff_section header = {
+            .virtual_size = s->size, .rva = s->rva, .flags = s->characteristics};
         memcpy(header.name, s->name, bks_min(strlen(s->name), sizeof header.name));
         bks_write_bytes(out, &header, sizeof header);
     }
@@ -175,9 +170,9 @@ static bks_pdb_module_header write_module(bks_pdb_builder *builder, bks_writer *
     take_over(out, &builder->symbols, &signature, sizeof signature);
     header.symbols_size = (uint32_t)out->size;
     size_t files = bks_cv_begin_subsection(out, DEBUG_S_FILECHKSMS);
-    append(out, &builder->files);
+    bks_write_part(out, &builder->files);
     bks_cv_end_subsection(out, files);
-    append(out, &builder->subsections);
+    bks_write_part(out, &builder->subsections);
     header.subsections_size = (uint32_t)out->size - header.symbols_size;
     bks_write_u32(out, 0); /* no references to globals */
     return header;
@@ -191,7 +186,6 @@ static bks_pdb_contribution contribution_of(const bks_pdb_plan *plan, size_t ind
 
 static void write_section_map(const bks_pdb_plan *plan, bks_writer *out) {
     enum { READ = 1, WRITE = 2, EXECUTE = 4, ADDRESS_32 = 8, SELECTOR = 0x100, ABSOLUTE = 0x200 };
-    enum { SECTION_EXECUTES_BIT = 29, SECTION_WRITES_BIT = 31 };
     size_t count = plan->section_count + 1; /* the last is for absolute symbols */
     bks_write_u16(out, (uint16_t)count);
     bks_write_u16(out, (uint16_t)count);
@@ -204,8 +198,8 @@ static void write_section_map(const bks_pdb_plan *plan, bks_writer *out) {
         if (i < plan->section_count) {
             uint32_t bits = plan->sections[i].characteristics;
             entry.flags = ADDRESS_32 | SELECTOR | READ;
-            entry.flags |= bits >> SECTION_EXECUTES_BIT & 1 ? EXECUTE : 0;
-            entry.flags |= bits >> SECTION_WRITES_BIT & 1 ? WRITE : 0;
+            entry.flags |= bits & BKS_SCN_EXECUTE ? EXECUTE : 0;
+            entry.flags |= bits & BKS_SCN_WRITE ? WRITE : 0;
             entry.size = plan->sections[i].size;
         }
         bks_write_bytes(out, &entry, sizeof entry);
@@ -226,8 +220,8 @@ static uint16_t list_files(const bks_pdb_builder *builder, bks_writer *out) {
     }
     const uint16_t modules_files_first_count[] = {1, count, 0, count};
     bks_write_bytes(out, modules_files_first_count, sizeof modules_files_first_count);
-    append(out, &offsets);
-    append(out, &strings);
+    bks_write_part(out, &offsets);
+    bks_write_part(out, &strings);
     bks_writer_align(out, 4);
     bks_writer_deinit(&offsets);
     bks_writer_deinit(&strings);
@@ -244,7 +238,7 @@ static uint32_t end_part(const bks_writer *out, size_t *mark) {
 static void write_dbi(const bks_pdb_builder *builder, bks_pdb_module_header module,
                       bks_writer *out) {
     /* Debuggers turn features off for linkers older than 14.11. */
-    enum { LINKER_14_11 = 0x8000 | 14 << 8 | 11, MACHINE_AMD64 = 0x8664 };
+    enum { LINKER_14_11 = 0x8000 | 14 << 8 | 11 };
     const bks_pdb_plan *plan = builder->plan;
     bks_pdb_dbi_header header = {.signature = UINT32_MAX,
                                  .version = BKS_PDB_DBI_VERSION,
@@ -253,7 +247,7 @@ static void write_dbi(const bks_pdb_builder *builder, bks_pdb_module_header modu
                                  .build_number = LINKER_14_11,
                                  .publics_stream = STREAM_PUBLICS,
                                  .records_stream = STREAM_RECORDS,
-                                 .machine = MACHINE_AMD64};
+                                 .machine = BKS_COFF_AMD64};
     size_t mark = sizeof header;
     (void)bks_write_zeros(out, sizeof header + sizeof module);
     bks_write_string(out, plan->module_name);

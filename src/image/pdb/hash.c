@@ -16,24 +16,6 @@ uint32_t bks_pdb_hash(const void *data, size_t size) {
     return hash ^ hash >> 16;
 }
 
-uint32_t bks_pdb_crc(bks_span bytes) {
-    /* The remainder of a byte is that of its low half XOR that of its high half. */
-    static const uint32_t low[16] = {0x00000000, 0x77073096, 0xee0e612c, 0x990951ba,
-                                     0x076dc419, 0x706af48f, 0xe963a535, 0x9e6495a3,
-                                     0x0edb8832, 0x79dcb8a4, 0xe0d5e91e, 0x97d2d988,
-                                     0x09b64c2b, 0x7eb17cbd, 0xe7b82d07, 0x90bf1d91};
-    static const uint32_t high[16] = {0x00000000, 0x1db71064, 0x3b6e20c8, 0x26d930ac,
-                                      0x76dc4190, 0x6b6b51f4, 0x4db26158, 0x5005713c,
-                                      0xedb88320, 0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
-                                      0x9b64c2b0, 0x86d3d2d4, 0xa00ae278, 0xbdbdf21c};
-    uint32_t crc = 0;
-    for (size_t i = 0; i < bytes.size; i++) {
-        crc ^= bytes.data[i];
-        crc = crc >> 8 ^ low[crc & 15] ^ high[crc >> 4 & 15];
-    }
-    return crc;
-}
-
 void bks_pdb_write_table(bks_writer *out, const bks_writer *entries, size_t value_size) {
     const bks_pdb_table_entry *all = (const bks_pdb_table_entry *)entries->data;
     uint32_t count = (uint32_t)(entries->size / sizeof *all);

@@ -11,9 +11,6 @@ static inline uint32_t bks_pdb_hash_string(const char *text) {
     return bks_pdb_hash(text, strlen(text));
 }
 
-/* CRC-32 without its first and last inversion. */
-uint32_t bks_pdb_crc(bks_span bytes);
-
 typedef struct bks_pdb_table_entry {
     uint32_t hash, key;
     uint32_t value[10];

@@ -2,7 +2,7 @@
 #ifndef BKS_IMAGE_PDB_LAYOUT_H
 #define BKS_IMAGE_PDB_LAYOUT_H
 
-#include <stdint.h>
+#include "image/pe/layout.h"
 
 enum {
     BKS_PDB_STREAM_INFO = 1,
@@ -55,7 +55,7 @@ typedef struct bks_pdb_dbi_header {
     uint32_t reserved;
 } bks_pdb_dbi_header;
 
-/* Positions in the list of debug streams. */
+/* Positions in the list of debug streams. Those of sections are copies of the image's table. */
 enum {
     BKS_PDB_DEBUG_MAP_TO_SOURCE = 3,
     BKS_PDB_DEBUG_MAP_FROM_SOURCE = 4,
@@ -63,14 +63,6 @@ enum {
     BKS_PDB_DEBUG_SOURCE_SECTIONS = 10,
     BKS_PDB_DEBUG_COUNT = 11
 };
-
-/* The image's section table is copied into a debug stream. */
-typedef struct bks_pdb_section_header {
-    char name[8];
-    uint32_t size, rva;
-    uint32_t unused[5];
-    uint32_t characteristics;
-} bks_pdb_section_header;
 
 /* The part of a section that came from one module. */
 typedef struct bks_pdb_contribution {

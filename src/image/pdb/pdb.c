@@ -1,16 +1,16 @@
 /* The parts of a PDB that all its modules share. */
 #include <stdlib.h>
 
-#include "base/bisect.h"
+#include "base/array.h"
 #include "image/pdb/reader.h"
 
-static bool section_at(const bks_pdb *pdb, uint16_t number, bks_pdb_section_header *header) {
+static bool section_at(const bks_pdb *pdb, uint16_t number, bks_coff_section *header) {
     return number && bks_span_copy(pdb->sections, (number - (size_t)1) * sizeof *header, header,
                                    sizeof *header);
 }
 
 bool bks_pdb_rva(const bks_pdb *pdb, uint16_t section, uint32_t offset, uint32_t *rva) {
-    bks_pdb_section_header header;
+    bks_coff_section header;
     if (!section_at(pdb, section, &header))
         return false;
     *rva = header.rva + offset;
@@ -32,18 +32,13 @@ static int by_rva(const void *a, const void *b) {
 }
 
 bks_status bks_pdb_sort_ranges(bks_writer *ranges, bks_error *error) {
-    if (ranges->size)
-        qsort(ranges->data, ranges->size / sizeof(bks_pdb_range), sizeof(bks_pdb_range), by_rva);
+    bks_sort(ranges, sizeof(bks_pdb_range), by_rva);
     return ranges->failed ? bks_fail_no_memory(error) : BKS_OK;
 }
 
-/* How many entries of a sorted array begin with a word that is at most `rva`. */
-static size_t count_up_to(bks_span entries, size_t stride, uint32_t rva) {
-    return bks_count_up_to(entries.data, entries.size / stride, stride, sizeof rva, rva);
-}
-
 const bks_pdb_range *bks_pdb_find_range(const bks_writer *ranges, uint32_t rva) {
-    size_t count = count_up_to(bks_writer_span(ranges), sizeof(bks_pdb_range), rva);
+    size_t count = bks_count_up_to(ranges->data, BKS_ITEM_COUNT(*ranges, bks_pdb_range),
+                                   sizeof(bks_pdb_range), sizeof rva, rva);
     const bks_pdb_range *range = count ? (const bks_pdb_range *)ranges->data + count - 1 : NULL;
     return range && rva - range->rva < range->size ? range : NULL;
 }
@@ -54,9 +49,7 @@ static uint32_t translate(bks_span map, uint32_t rva) {
     struct {
         uint32_t from, to;
     } entry = {0};
-    size_t count = count_up_to(map, sizeof entry, rva);
-    if (count)
-        (void)bks_span_copy(map, (count - 1) * sizeof entry, &entry, sizeof entry);
+    (void)bks_copy_last_up_to(map, rva, &entry, sizeof entry);
     return !map.size ? rva : entry.to ? entry.to + (rva - entry.from) : 0;
 }
 
@@ -171,8 +164,8 @@ bks_status bks_pdb_open(bks_span file, bks_pdb **pdb, bks_error *error) {
 void bks_pdb_close(bks_pdb *pdb) {
     if (!pdb)
         return;
-    for (size_t i = 0; i < pdb->modules.size / sizeof(bks_pdb_module); i++)
-        bks_pdb_module_deinit((bks_pdb_module *)pdb->modules.data + i);
+    BKS_FOR_EACH (bks_pdb_module, module, pdb->modules)
+        bks_pdb_module_deinit(module);
     bks_writer *all[] = {&pdb->modules, &pdb->contributions, &pdb->publics,
                          &pdb->frames,  &pdb->types.offsets, &pdb->ids.offsets};
     for (size_t i = 0; i < BKS_COUNT(all); i++)
@@ -238,15 +231,15 @@ static bks_status index_publics(bks_pdb *pdb, bks_error *error) {
     bks_cv_record record;
     while (bks_cv_next_record(&reader, &record)) {
         bks_cv_public symbol;
-        bks_pdb_section_header section;
+        bks_coff_section section;
         if (record.kind != S_PUB32 || !bks_span_string(record.body, sizeof symbol) ||
             !bks_span_copy(record.body, 0, &symbol, sizeof symbol) ||
-            !section_at(pdb, symbol.section, &section) || symbol.offset >= section.size)
+            !section_at(pdb, symbol.section, &section) || symbol.offset >= section.virtual_size)
             continue;
         size_t name = reader.position - record.body.size + sizeof symbol;
-        bks_pdb_add_range(
-            pdb, &pdb->publics, symbol.section,
-            (bks_pdb_range){symbol.offset, section.size - symbol.offset, (uint32_t)name, 0});
+        bks_pdb_add_range(pdb, &pdb->publics, symbol.section,
+                          (bks_pdb_range){symbol.offset, section.virtual_size - symbol.offset,
+                                          (uint32_t)name, 0});
     }
     BKS_TRY(bks_pdb_sort_ranges(&pdb->publics, error));
     pdb->has_publics = true;

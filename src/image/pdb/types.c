@@ -1,5 +1,6 @@
 #include "image/pdb/types.h"
 
+#include "base/map.h"
 #include "image/pdb/hash.h"
 #include "image/pdb/layout.h"
 
@@ -233,7 +234,7 @@ static uint32_t hash_of(const bks_cv_record *record, bks_span whole) {
     }
     if (record->kind == LF_UDT_SRC_LINE || record->kind == LF_UDT_MOD_SRC_LINE)
         return bks_pdb_hash(record->body.data, bks_min(record->body.size, sizeof(uint32_t)));
-    return bks_pdb_crc(whole);
+    return bks_crc32(0, whole.data, whole.size);
 }
 
 void bks_pdb_write_types(const bks_pdb_type_stream *stream, uint16_t hash_stream, bks_writer *out,
@@ -264,9 +265,8 @@ void bks_pdb_write_types(const bks_pdb_type_stream *stream, uint16_t hash_stream
                                          .hashes = {0, hashes_size},
                                          .seek_table = {hashes_size, (uint32_t)seeks.size},
                                          .adjustments = {hashes_size, 0}};
-    bks_write_bytes(hashes, seeks.data, seeks.size);
+    bks_write_part(hashes, &seeks);
     bks_write_bytes(out, &header, sizeof header);
-    bks_write_bytes(out, stream->records.data, stream->records.size);
-    out->failed |= stream->records.failed || seeks.failed;
+    bks_write_part(out, &stream->records);
     bks_writer_deinit(&seeks);
 }

@@ -89,14 +89,9 @@ static bks_status image_of(bks_space *space, bks_map *by_index, const bks_mappin
     if (!mapping)
         return BKS_ERROR_NOT_FOUND;
     uint64_t index = (uint64_t)(mapping - BKS_ITEMS(space->mappings, bks_mapping));
-    image *self = bks_map_get(by_index, index);
-    if (!self) {
-        self = calloc(1, sizeof *self);
-        if (!self || !bks_map_put(by_index, index, self)) {
-            free(self);
-            return BKS_ERROR_NO_MEMORY;
-        }
-    }
+    image *self = bks_map_get_or_add(by_index, index, sizeof *self);
+    if (!self)
+        return BKS_ERROR_NO_MEMORY;
     *found = self;
     return self->is_loaded ? BKS_OK : load(space, mapping, self);
 }
@@ -111,9 +106,9 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
 }
 
 static bks_status each_module(bks_space *space, void *state, const bks_listing *listing) {
-    for (size_t i = 0; i < BKS_ITEM_COUNT(space->mappings, bks_mapping); i++) {
+    BKS_FOR_EACH (bks_mapping, mapping, space->mappings) {
         image *found;
-        if (image_of(space, state, &BKS_ITEMS(space->mappings, bks_mapping)[i], &found) != BKS_OK)
+        if (image_of(space, state, mapping, &found) != BKS_OK)
             return bks_fail_no_memory(listing->error);
         BKS_TRY(listing->visit(listing->context, &found->module));
     }
@@ -147,8 +142,7 @@ static void deinit(bks_space *space, void *state) {
 /* A small dump may hold an image's headers and not its data. */
 static bks_status update(bks_space *space, void *state) {
     deinit(space, state);
-    for (size_t i = 0; i < BKS_ITEM_COUNT(space->mappings, bks_mapping); i++) {
-        const bks_mapping *mapping = &BKS_ITEMS(space->mappings, bks_mapping)[i];
+    BKS_FOR_EACH (bks_mapping, mapping, space->mappings) {
         uint8_t headers[HEADERS_SIZE];
         bks_pe pe;
         bks_coff_section section;

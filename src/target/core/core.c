@@ -7,21 +7,6 @@
 #include "locate/options.h"
 #include "os/file.h"
 
-const bks_core_segment *bks_core_segment_at(const bks_core *core, uint64_t address) {
-    const bks_core_segment *segment =
-        bks_last_at_or_below(&core->segments, sizeof *segment, address);
-    return segment && address < segment->end ? segment : NULL;
-}
-
-/* How far a file may stand in from `address`. The core may hold the next page, changed. */
-static uint64_t gap_at(const bks_core *core, uint64_t address) {
-    size_t next = bks_count_at_or_below(&core->segments, sizeof(bks_core_segment), address);
-    uint64_t rest_of_page = BKS_SMALL_PAGE - address % BKS_SMALL_PAGE;
-    if (next == BKS_ITEM_COUNT(core->segments, bks_core_segment))
-        return rest_of_page;
-    return bks_min(rest_of_page, BKS_ITEMS(core->segments, bks_core_segment)[next].start - address);
-}
-
 static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
     const bks_core *core = context;
     for (size_t done = 0, size; done < length; done += size) {
@@ -34,7 +19,9 @@ static bks_status read_memory(void *context, uint64_t address, void *buffer, siz
             memcpy(place, core->elf.file.data + segment->offset + into, size);
             continue;
         }
-        size = bks_min(gap_at(core, at), length - done);
+        /* A file stands in for one page at most. The core may hold the next, changed. */
+        uint64_t gap = bks_distance_to_next(&core->segments, sizeof *segment, at);
+        size = bks_min(bks_min(gap, BKS_SMALL_PAGE - at % BKS_SMALL_PAGE), length - done);
         bks_status status = bks_target_read_file(core->space.target, at, place, size);
         if (status != BKS_OK)
             return status == BKS_ERROR_UNMAPPED && segment ? BKS_ERROR_NOT_IN_DUMP : status;
@@ -82,7 +69,8 @@ static bks_status read_segments(bks_core *core, uint64_t *promised_size) {
             present = 0;
         }
         budget -= present;
-        bks_core_segment out = {in.address, end, in.offset, present, in.flags & BKS_PF_X};
+        uint32_t flags = in.flags & BKS_PF_X ? BKS_MAPPING_CODE : BKS_MAPPING_NOT_CODE;
+        bks_core_segment out = {in.address, end, in.offset, present, flags};
         bks_write_bytes(&core->segments, &out, sizeof out);
     }
     bks_sort_by_start(&core->segments, sizeof(bks_core_segment));
@@ -111,8 +99,7 @@ static bks_status check_header(bks_core *core, bks_error *error) {
 static void bound_stacks(bks_core *core) {
     bks_userspace *space = &core->space;
     unsigned sp_number = bks_cpu_for(space->arch, false)->sp;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(space->threads, bks_user_thread); i++) {
-        bks_user_thread *thread = &BKS_ITEMS(space->threads, bks_user_thread)[i];
+    BKS_FOR_EACH (bks_user_thread, thread, space->threads) {
         uint64_t sp = thread->thread.registers.value[sp_number];
         const bks_core_segment *stack = bks_core_segment_at(core, sp);
         if (stack)
@@ -138,12 +125,9 @@ static uint64_t signature_mask(const bks_core *core) {
 static bks_status set_mappings(bks_core *core, bks_error *error) {
     bks_writer *mappings = &core->space.mappings;
     const size_t size_of_files = mappings->size;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(core->segments, bks_core_segment); i++) {
-        const bks_core_segment *segment = &BKS_ITEMS(core->segments, bks_core_segment)[i];
-        const bks_mapping anonymous = {.start = segment->start,
-                                       .end = segment->end,
-                                       .flags = segment->is_code ? BKS_MAPPING_CODE
-                                                                 : BKS_MAPPING_NOT_CODE};
+    BKS_FOR_EACH (bks_core_segment, segment, core->segments) {
+        const bks_mapping anonymous = {
+            .start = segment->start, .end = segment->end, .flags = segment->flags};
         const bks_writer files = {.data = mappings->data, .size = size_of_files};
         if (!bks_mapping_at(&files, segment->start) && !BKS_APPEND(*mappings, anonymous))
             return bks_fail_no_memory(error);
@@ -186,8 +170,8 @@ static void destroy(void *context) {
     free(core);
 }
 
-static bks_status open_bytes(bks_span file, bool take_file, const bks_open_options *options,
-                             bks_target **target, bks_error *error) {
+bks_status bks_core_open_bytes(bks_span file, bool take_file, const bks_open_options *options,
+                               bks_target **target, bks_error *error) {
     bks_core *core = calloc(1, sizeof *core);
     if (!core)
         return bks_fail_no_memory(error);
@@ -210,11 +194,6 @@ static bks_status open_bytes(bks_span file, bool take_file, const bks_open_optio
     return BKS_OK;
 }
 
-bks_status bks_core_open_bytes(bks_span file, const bks_open_options *options, bks_target **target,
-                               bks_error *error) {
-    return open_bytes(file, false, options, target, error);
-}
-
 static bks_status refuse_compressed(bks_span file, bks_error *error) {
     static const struct {
         const char *magic, *tool;
@@ -222,12 +201,10 @@ static bks_status refuse_compressed(bks_span file, bks_error *error) {
                    {"\x04\x22\x4d\x18", "lz4"},
                    {"\xfd\x37\x7a\x58", "xz"},
                    {"\x1f\x8b\x08", "gzip"}};
-    for (size_t i = 0; i < BKS_COUNT(formats); i++) {
-        size_t size = strlen(formats[i].magic);
-        if (file.size >= size && !memcmp(file.data, formats[i].magic, size))
+    for (size_t i = 0; i < BKS_COUNT(formats); i++)
+        if (bks_span_starts_with(file, formats[i].magic))
             return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                             "the file is compressed; unpack it with %s -d", formats[i].tool);
-    }
     return BKS_OK;
 }
 
@@ -241,7 +218,7 @@ bks_status bks_target_open_core(const char *path, const bks_open_options *option
     BKS_TRY(bks_os_map_file(path, &file, error));
     bks_status status = refuse_compressed(file, error);
     if (status == BKS_OK)
-        status = open_bytes(file, true, options, target, error);
+        status = bks_core_open_bytes(file, true, options, target, error);
     if (status != BKS_OK) {
         bks_os_unmap_file(file);
         bks_error_prefix(error, "%s", path);

@@ -36,8 +36,7 @@ static void read_thread(bks_core *core, bks_reader *note) {
         bks_userspace_warn(&core->space, "threads past the limit of %d are left out", MAX_THREADS);
         return;
     }
-    if (!bks_take_register_set(core->space.arch, bks_read_span(note, bks_reader_left(note)),
-                               &found)) {
+    if (!bks_take_register_set(core->space.arch, bks_reader_rest(note), &found)) {
         bks_userspace_warn(&core->space, "a thread is left out, since its note is damaged");
         return;
     }
@@ -81,7 +80,7 @@ static void read_files(bks_core *core, bks_reader *note) {
         mapping.path = bks_read_string(&paths);
         const bks_core_segment *segment = bks_core_segment_at(core, mapping.start);
         if (segment)
-            mapping.flags = segment->is_code ? BKS_MAPPING_CODE : BKS_MAPPING_NOT_CODE;
+            mapping.flags = segment->flags;
         if (!paths.failed && mapping.start < mapping.end)
             bks_write_bytes(&core->space.mappings, &mapping, sizeof mapping);
     }
@@ -133,12 +132,10 @@ static void name_leader(const notes *all) {
     if (!bks_span_copy(all->process_info, PRPSINFO_ID, &id, sizeof id))
         return;
     all->core->map.pid = id;
-    for (size_t i = 0; i < thread_count(all->core); i++) {
-        bks_user_thread *thread = thread_at(all->core, i);
+    BKS_FOR_EACH (bks_user_thread, thread, all->core->space.threads)
         if (thread->thread.id == id)
             (void)bks_span_copy(all->process_info, PRPSINFO_NAME, thread->name,
                                 sizeof thread->name - 1);
-    }
 }
 
 bks_status bks_core_read_notes(bks_core *core, bks_error *error) {

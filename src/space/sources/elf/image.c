@@ -44,8 +44,7 @@ static void set_extent(bks_image *image, uint64_t bias) {
     module->base = bias;
     module->start = UINT64_MAX;
     module->end = 0;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(image->segments, bks_elf_segment); i++) {
-        const bks_elf_segment *segment = &BKS_ITEMS(image->segments, bks_elf_segment)[i];
+    BKS_FOR_EACH (bks_elf_segment, segment, image->segments) {
         if (segment->type != BKS_PT_LOAD)
             continue;
         module->start = bks_min(module->start, bias + segment->address);
@@ -72,8 +71,7 @@ static void take_notes(bks_image *image, const bks_elf_segment *segment, bks_spa
 }
 
 static void read_notes(bks_space *space, bks_image *image) {
-    for (size_t i = 0; i < BKS_ITEM_COUNT(image->segments, bks_elf_segment); i++) {
-        const bks_elf_segment *segment = &BKS_ITEMS(image->segments, bks_elf_segment)[i];
+    BKS_FOR_EACH (bks_elf_segment, segment, image->segments) {
         if (segment->type != BKS_PT_NOTE)
             continue;
         uint8_t notes[LARGEST_NOTES];
@@ -134,8 +132,7 @@ bool bks_image_covers(const bks_image *image, uint64_t address) {
     /* A damaged segment can wrap around, or lie askew of the pages. */
     if (address >= image->module.end)
         return false;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(image->segments, bks_elf_segment); i++) {
-        const bks_elf_segment *segment = &BKS_ITEMS(image->segments, bks_elf_segment)[i];
+    BKS_FOR_EACH (bks_elf_segment, segment, image->segments) {
         uint64_t lead = segment->address % BKS_SMALLEST_PAGE;
         if (segment->type == BKS_PT_LOAD &&
             address - image->module.base - segment->address + lead <

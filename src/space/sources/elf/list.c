@@ -34,7 +34,7 @@ bks_status bks_images_add(bks_images *images, bks_image *image) {
 }
 
 void bks_images_deinit(bks_writer *list) {
-    for (size_t i = 0; i < BKS_ITEM_COUNT(*list, bks_image *); i++)
-        bks_image_destroy(BKS_ITEMS(*list, bks_image *)[i]);
+    BKS_FOR_EACH (bks_image *, image, *list)
+        bks_image_destroy(*image);
     bks_writer_deinit(list);
 }

@@ -111,8 +111,8 @@ static bks_status add_namespaces(search *s, uint64_t at) {
 }
 
 static bool names_a_file(const bks_writer *mappings) {
-    for (size_t i = 0; i < BKS_ITEM_COUNT(*mappings, bks_mapping); i++)
-        if (*BKS_ITEMS(*mappings, bks_mapping)[i].path)
+    BKS_FOR_EACH (bks_mapping, mapping, *mappings)
+        if (*mapping->path)
             return true;
     return false;
 }

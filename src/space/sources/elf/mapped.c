@@ -124,10 +124,9 @@ static bool begins_image(const bks_images *images, const bks_mapping *mapping) {
 }
 
 bks_status bks_images_scan_mappings(bks_images *images) {
-    const bks_writer *mappings = &images->space->mappings;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(*mappings, bks_mapping); i++)
-        if (begins_image(images, &BKS_ITEMS(*mappings, bks_mapping)[i]))
-            BKS_TRY(probe(images, &BKS_ITEMS(*mappings, bks_mapping)[i]));
+    BKS_FOR_EACH (bks_mapping, mapping, images->space->mappings)
+        if (begins_image(images, mapping))
+            BKS_TRY(probe(images, mapping));
     return BKS_OK;
 }
 

@@ -59,8 +59,7 @@ static bool is_still_mapped(const bks_space *space, const bks_image *image) {
 }
 
 static bks_status keep_unmoved(bks_images *images, const bks_writer *earlier) {
-    for (size_t i = 0; i < BKS_ITEM_COUNT(*earlier, bks_image *); i++) {
-        bks_image **slot = &BKS_ITEMS(*earlier, bks_image *)[i];
+    BKS_FOR_EACH (bks_image *, slot, *earlier) {
         bks_image *image = *slot;
         if (!is_still_mapped(images->space, image))
             continue;
@@ -111,9 +110,8 @@ static bks_status update(bks_space *space, void *state) {
     bks_map_deinit(&images->probed, NULL);
     bks_status status = find_images(images, &earlier);
     bks_images_deinit(&earlier);
-    for (size_t i = 0; i < bks_image_count(images); i++)
-        bks_space_add_registry(space, bks_image_at(images, i)->anchor,
-                               bks_image_at(images, i)->name);
+    BKS_FOR_EACH (bks_image *, image, images->list)
+        bks_space_add_registry(space, (*image)->anchor, (*image)->name);
     return status;
 }
 
