@@ -1,6 +1,5 @@
 #include "image.h"
 
-#include <elfutils/libdwelf.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,12 +109,6 @@ bks_span image_bytes(const image *file) {
     size_t size = 0;
     const char *data = elf_rawfile(file->elf, &size);
     return (bks_span){(const uint8_t *)data, data ? size : 0};
-}
-
-bks_span image_build_id(const image *file) {
-    const void *id;
-    ssize_t size = elf_kind(file->elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(file->elf, &id) : 0;
-    return size > 0 ? (bks_span){id, (size_t)size} : (bks_span){0};
 }
 
 bool image_is_relocatable(const image *file) {

@@ -36,7 +36,6 @@ void image_close_descriptor(image *file);
 void *image_allocate(image *file, size_t size);
 
 bks_span image_bytes(const image *file);
-bks_span image_build_id(const image *file);
 bool image_is_relocatable(const image *file);
 bool image_has_dwarf(const image *file);
 

@@ -1,6 +1,5 @@
 #include "inflate.h"
 
-#include <stdlib.h>
 #include <zlib.h>
 #ifdef HAVE_DEFLATE
 #include <libdeflate.h>
@@ -50,17 +49,13 @@ const char *inflate_section(uint32_t type, bks_span packed, void *plain, size_t 
 #ifdef HAVE_LZMA
 /* The buffer grows only when it is full. liblzma 5.4's one-call decoder asks for a larger one when
  * the input is merely cut short. */
-static const char *decode_xz(lzma_stream *stream, uint8_t **plain) {
-    for (size_t wanted = 8 * stream->avail_in + 4096; stream->total_out < MAX_XZ_SIZE;
-         wanted *= 2) {
-        size_t capacity = wanted < MAX_XZ_SIZE ? wanted : MAX_XZ_SIZE;
-        uint8_t *larger = realloc(*plain, capacity);
-        if (!larger)
-            return "out of memory";
-        *plain = larger;
-        stream->next_out = larger + stream->total_out;
-        stream->avail_out = capacity - stream->total_out;
-        lzma_ret result = lzma_code(stream, LZMA_FINISH);
+static const char *decode_xz(lzma_stream *stream, bks_writer *plain) {
+    enum { STEP = 1 << 16 };
+    while (plain->size < MAX_XZ_SIZE) {
+        stream->next_out = bks_write_zeros(plain, STEP);
+        stream->avail_out = STEP;
+        lzma_ret result = plain->failed ? LZMA_MEM_ERROR : lzma_code(stream, LZMA_FINISH);
+        plain->size = stream->total_out;
         if (result == LZMA_STREAM_END)
             return NULL;
         if (result == LZMA_MEM_ERROR)
@@ -72,9 +67,7 @@ static const char *decode_xz(lzma_stream *stream, uint8_t **plain) {
 }
 #endif
 
-const char *inflate_xz(bks_span packed, uint8_t **plain, size_t *size) {
-    *plain = NULL;
-    *size = 0;
+const char *inflate_xz(bks_span packed, bks_writer *plain) {
 #ifdef HAVE_LZMA
     lzma_stream stream = LZMA_STREAM_INIT;
     if (lzma_stream_decoder(&stream, MAX_XZ_DECODER, 0) != LZMA_OK)
@@ -82,11 +75,10 @@ const char *inflate_xz(bks_span packed, uint8_t **plain, size_t *size) {
     stream.next_in = packed.data;
     stream.avail_in = packed.size;
     const char *problem = decode_xz(&stream, plain);
-    *size = stream.total_out;
     lzma_end(&stream);
     return problem;
 #else
-    (void)packed;
+    (void)packed, (void)plain;
     return "this build lacks liblzma";
 #endif
 }

@@ -2,12 +2,12 @@
 #ifndef BACKSTAIR_LIBDW_INFLATE_H
 #define BACKSTAIR_LIBDW_INFLATE_H
 
-#include "image.h"
+#include "base/writer.h"
 
 /* `type` is an ELFCOMPRESS_* value. The result must fill `plain` exactly. */
 const char *inflate_section(uint32_t type, bks_span packed, void *plain, size_t size);
 
-/* The caller frees *plain, after a failure too. */
-const char *inflate_xz(bks_span packed, uint8_t **plain, size_t *size);
+/* `plain` starts empty, and the caller frees it after a failure too. */
+const char *inflate_xz(bks_span packed, bks_writer *plain);
 
 #endif

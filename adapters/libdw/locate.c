@@ -75,8 +75,7 @@ image *locate_shared_file(bks_symbol_sink *sink, const bks_module *module, const
     if (section.failed)
         return NULL;
     char real[PATH_MAX];
-    bks_debug_search search = {.name = debug->name,
-                               .build_id = bks_read_span(&section, bks_reader_left(&section))};
+    bks_debug_search search = {.name = debug->name, .build_id = bks_reader_rest(&section)};
     if (*link == '/') {
         search.name = link;
         search.link.name = strrchr(link, '/') + 1;

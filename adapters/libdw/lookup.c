@@ -2,13 +2,13 @@
 
 #include <dwarf.h>
 #include <limits.h>
-#include <search.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "base/map.h"
 #include "demangle.h"
 #include "discarded.h"
 #include "entries.h"
@@ -39,7 +39,7 @@ struct lookup {
     bool has_units;
     size_t ranges_left; /* see next_range() */
     bool is_spoilt;     /* libdw was left in the middle of its work */
-    void *opened;       /* a search tree of units */
+    bks_map opened;     /* units, by the address of their entry */
 };
 
 /* The inlined calls at an address, outermost first. */
@@ -58,8 +58,7 @@ static _Thread_local jmp_buf *way_out;
 __attribute__((noreturn)) static void leave_libdw(void) { _longjmp(*way_out, 1); }
 
 static extent *find_extent(const bks_writer *list, Dwarf_Addr address) {
-    extent *found = bks_last_at_or_below(list, sizeof *found, address);
-    return found && address < found->high ? found : NULL;
+    return bks_item_holding(list, sizeof(extent), address);
 }
 
 /* The entry from which a function takes its name, if that is another. Clones share theirs. */
@@ -227,32 +226,22 @@ static bool find_unit_die(bks_symbol_sink *sink, lookup *index, call_path *path,
     return found != NULL;
 }
 
-static int by_unit(const void *a, const void *b) {
-    return bks_compare(bks_address(((const unit *)a)->die.addr),
-                       bks_address(((const unit *)b)->die.addr));
-}
-
 static unit *find_unit(bks_symbol_sink *sink, lookup *index, call_path *path) {
-    unit key = {0};
-    if (!find_unit_die(sink, index, path, &key.die))
+    Dwarf_Die die = {0};
+    if (!find_unit_die(sink, index, path, &die))
         return NULL;
-    unit **known = tfind(&key, &index->opened, by_unit);
-    if (known)
-        return *known;
-    unit *fresh = malloc(sizeof *fresh);
-    if (fresh)
-        *fresh = (unit){.die = key.die, .tree = key.die};
-    if (!fresh || !tsearch(fresh, &index->opened, by_unit)) {
+    unit *u = bks_map_get_or_add(&index->opened, bks_address(die.addr), sizeof *u);
+    if (!u)
         warn(sink, "%s: out of memory; some lines are left out", index->file->name);
-        free(fresh);
-        return NULL;
-    }
-    move_discarded_lines(index->file, &fresh->die, index->first_code);
-    add_extents(index, &fresh->code, &fresh->die, NULL);
-    sort_extents(sink, index, &fresh->code);
-    find_split_unit(sink, index, fresh);
-    index_functions(sink, index, fresh);
-    return fresh;
+    if (!u || u->die.addr)
+        return u;
+    u->die = u->tree = die;
+    move_discarded_lines(index->file, &u->die, index->first_code);
+    add_extents(index, &u->code, &u->die, NULL);
+    sort_extents(sink, index, &u->code);
+    find_split_unit(sink, index, u);
+    index_functions(sink, index, u);
+    return u;
 }
 
 /* Returns whether a scope within `parent` holds the address. */
@@ -386,7 +375,7 @@ static void free_unit(void *u) {
 void lookup_destroy(lookup *index) {
     if (!index)
         return;
-    tdestroy(index->opened, free_unit);
+    bks_map_deinit(&index->opened, free_unit);
     bks_writer_deinit(&index->units);
     free(index);
 }

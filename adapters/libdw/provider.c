@@ -12,7 +12,7 @@
 
 typedef struct module_state {
     image *own, *debug, *shared;
-    uint8_t *mini_symbols;
+    bks_writer mini_symbols;
     lookup *index;
 } module_state;
 
@@ -22,13 +22,14 @@ static void close_module(void *context) {
     image_close(state->own);
     image_close(state->debug);
     image_close(state->shared);
-    free(state->mini_symbols);
+    bks_writer_deinit(&state->mini_symbols);
     free(state);
 }
 
 static bool has_build_id(const image *file, const bks_module *module) {
-    bks_span id = {module->build_id, module->build_id_size};
-    return !id.size || bks_span_equals(id, image_build_id(file));
+    bks_elf elf;
+    return !module->build_id_size || (bks_elf_parse(image_bytes(file), &elf, NULL) == BKS_OK &&
+                                      bks_elf_matches(&elf, module));
 }
 
 static image *open_own(bks_symbol_sink *sink, const bks_module *module, uint64_t *bias) {
@@ -50,12 +51,11 @@ static void add_mini_symbols(bks_symbol_sink *sink, module_state *state) {
     bks_span packed = image_section(state->own, ".gnu_debugdata");
     if (!packed.size)
         return;
-    size_t size;
-    const char *problem = inflate_xz(packed, &state->mini_symbols, &size);
+    const char *problem = inflate_xz(packed, &state->mini_symbols);
     if (problem)
         warn(sink, "%s: cannot use .gnu_debugdata: %s", state->own->name, problem);
     else
-        sink->add_symbols(sink, state->mini_symbols, size);
+        sink->add_symbols(sink, state->mini_symbols.data, state->mini_symbols.size);
 }
 
 static void add_debug_file(bks_symbol_sink *sink, module_state *state, const bks_module *module,

@@ -3,18 +3,13 @@
 #include "image/elf/elf.h"
 #include "image/minidump/layout.h"
 
-static bool starts_with(bks_span head, const char *magic) {
-    return head.size >= strlen(magic) && !memcmp(head.data, magic, strlen(magic));
-}
-
 /* A process's core has virtual addresses alone. A kernel's has physical ones, or from QEMU one
  * segment at zero. The table of segments may well go on past the head. */
 static bks_dump_kind kind_of_elf(bks_span head) {
-    bks_elf elf = {.file = head};
-    if (!bks_span_copy(head, 0, &elf.header, sizeof elf.header) || elf.header.type != BKS_ET_CORE ||
+    bks_elf elf;
+    if (!bks_elf_peek(head, &elf) || elf.header.type != BKS_ET_CORE ||
         elf.header.word_class != BKS_ELFCLASS64)
         return BKS_DUMP_OTHER_ELF;
-    elf.segment_count = elf.header.segment_count;
     bool is_at_zero = false;
     bks_elf_segment segment;
     for (size_t i = 0; bks_elf_segment_at(&elf, i, &segment); i++) {
@@ -34,7 +29,7 @@ bks_dump_kind bks_dump_kind_of(bks_span file) {
         return kind_of_elf(head);
     if (bks_span_copy(head, 0, &signature, sizeof signature) && signature == MDMP_SIGNATURE)
         return BKS_DUMP_MINIDUMP;
-    if (starts_with(head, "KDUMP   ") || starts_with(head, "makedumpfile"))
+    if (bks_span_starts_with(head, "KDUMP   ") || bks_span_starts_with(head, "makedumpfile"))
         return BKS_DUMP_KERNEL;
-    return starts_with(head, "ProblemType: ") ? BKS_DUMP_APPORT : BKS_DUMP_UNMARKED;
+    return bks_span_starts_with(head, "ProblemType: ") ? BKS_DUMP_APPORT : BKS_DUMP_UNMARKED;
 }

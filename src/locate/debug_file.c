@@ -1,5 +1,6 @@
 #include "locate/debug_file.h"
 
+#include "base/map.h"
 #include "os/file.h"
 #include "os/search.h"
 
@@ -31,20 +32,6 @@ bks_debug_link bks_elf_debug_link(const bks_elf *elf) {
     return reader.failed || !*name ? (bks_debug_link){0} : (bks_debug_link){name, true, checksum};
 }
 
-/* Not inlined, so that only a file without a build ID costs a handler the table's stack. */
-static BKS_NOINLINE uint32_t crc32(bks_span bytes) {
-    uint32_t table[256];
-    for (uint32_t i = 0; i < BKS_COUNT(table); i++) {
-        table[i] = i;
-        for (int bit = 0; bit < 8; bit++)
-            table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320U : 0);
-    }
-    uint32_t sum = UINT32_MAX;
-    for (size_t i = 0; i < bytes.size; i++)
-        sum = table[(sum ^ bytes.data[i]) & 0xff] ^ sum >> 8;
-    return ~sum;
-}
-
 /* NULL if the file is the one that is sought. */
 static const char *difference(const bks_debug_search *search, const bks_elf *file) {
     bks_span id = bks_elf_build_id(file);
@@ -52,7 +39,8 @@ static const char *difference(const bks_debug_search *search, const bks_elf *fil
         return bks_span_equals(id, search->build_id) ? NULL : "its build ID differs";
     if (!search->link.has_checksum)
         return "it has no build ID";
-    return crc32(file->file) == search->link.checksum ? NULL : "its checksum differs";
+    uint32_t checksum = ~bks_crc32(UINT32_MAX, file->file.data, file->file.size);
+    return checksum == search->link.checksum ? NULL : "its checksum differs";
 }
 
 static const char *owner(const bks_debug_search *search) {
@@ -61,7 +49,7 @@ static const char *owner(const bks_debug_search *search) {
     return search->path ? search->path : "a module";
 }
 
-static BKS_NOINLINE bool map_file(const char *path, bks_span *bytes, bks_warnings *warnings) {
+BKS_NOINLINE bool bks_map_candidate(const char *path, bks_span *bytes, bks_warnings *warnings) {
     bks_error error;
     if (bks_os_map_file(path, bytes, warnings ? &error : NULL) == BKS_OK)
         return true;
@@ -72,7 +60,7 @@ static BKS_NOINLINE bool map_file(const char *path, bks_span *bytes, bks_warning
 
 static bool judge(const bks_debug_search *search, bks_debug_file *file) {
     bks_span bytes;
-    if (!map_file(file->path, &bytes, search->warnings))
+    if (!bks_map_candidate(file->path, &bytes, search->warnings))
         return false;
     if (bks_elf_parse(bytes, &file->elf, NULL) == BKS_OK && search->is_useful(&file->elf)) {
         const char *reason = difference(search, &file->elf);

@@ -15,6 +15,9 @@ enum {
 /* Writes "xx/yyyy", as below a .build-id folder; or "" if the ID is empty or too long. */
 void bks_build_id_path(bks_span build_id, char text[BKS_BUILD_ID_PATH_SIZE]);
 
+/* Maps a file that may well be absent, and warns only if this host is at fault. */
+bool bks_map_candidate(const char *path, bks_span *bytes, bks_warnings *warnings);
+
 typedef struct bks_debug_link {
     const char *name; /* NULL if there is no link */
     bool has_checksum;

@@ -65,7 +65,8 @@ static bks_match judge(const search *s, const char *path, const bks_elf *elf, co
     *why = "its contents differ";
     bks_loaded_elf loaded = wanted->loaded;
     loaded.bias = bias_with(wanted, elf);
-    return fits_place(wanted, elf, loaded.bias) ? bks_elf_match_contents(&loaded, elf)
+    uint8_t buffer[BKS_MATCH_BUFFER_SIZE];
+    return fits_place(wanted, elf, loaded.bias) ? bks_elf_match_contents(&loaded, elf, buffer)
                                                 : BKS_MATCH_NO;
 }
 

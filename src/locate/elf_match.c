@@ -75,8 +75,8 @@ static bool same_dynamic(const bks_loaded_elf *image, const bks_elf *file,
     return true;
 }
 
-bks_match bks_elf_match_contents_with(const bks_loaded_elf *image, const bks_elf *file,
-                                      uint8_t buffer[BKS_MATCH_BUFFER_SIZE]) {
+bks_match bks_elf_match_contents(const bks_loaded_elf *image, const bks_elf *file,
+                                 uint8_t buffer[BKS_MATCH_BUFFER_SIZE]) {
     bks_match result = BKS_MATCH_YES;
     bks_elf_segment segment;
     for (size_t i = 0; result != BKS_MATCH_NO && bks_elf_segment_at(file, i, &segment); i++) {
@@ -86,9 +86,4 @@ bks_match bks_elf_match_contents_with(const bks_loaded_elf *image, const bks_elf
             result = (bks_match)bks_min(result, compare_segment(image, file, &segment, buffer));
     }
     return result;
-}
-
-bks_match bks_elf_match_contents(const bks_loaded_elf *image, const bks_elf *file) {
-    uint8_t buffer[BKS_MATCH_BUFFER_SIZE];
-    return bks_elf_match_contents_with(image, file, buffer);
 }

@@ -16,12 +16,10 @@ typedef enum bks_match {
 bks_match bks_elf_match_headers(const bks_loaded_elf *image, bks_span build_id, const bks_elf *file,
                                 const char **why);
 
-/* For a file whose headers are likely: by as much of the image's contents as its memory holds. */
-bks_match bks_elf_match_contents(const bks_loaded_elf *image, const bks_elf *file);
-
-/* The same with the caller's buffer, where the stack has no room for one. */
+/* For a file whose headers are likely: by as much of the image's contents as its memory holds. The
+ * buffer is the caller's, since a signal handler's stack has no room for it. */
 enum { BKS_MATCH_BUFFER_SIZE = 4096 };
-bks_match bks_elf_match_contents_with(const bks_loaded_elf *image, const bks_elf *file,
-                                      uint8_t buffer[BKS_MATCH_BUFFER_SIZE]);
+bks_match bks_elf_match_contents(const bks_loaded_elf *image, const bks_elf *file,
+                                 uint8_t buffer[BKS_MATCH_BUFFER_SIZE]);
 
 #endif

@@ -35,8 +35,7 @@ static inline bool bks_locator_is_live(const bks_locator *locator) { return *loc
 
 /* The mapping that holds `address` in a sorted array of them, or NULL. */
 static inline const bks_mapping *bks_mapping_at(const bks_writer *mappings, uint64_t address) {
-    const bks_mapping *mapping = bks_last_at_or_below(mappings, sizeof *mapping, address);
-    return mapping && address < mapping->end ? mapping : NULL;
+    return bks_item_holding(mappings, sizeof(bks_mapping), address);
 }
 
 /* What a search found. Start from {0}. */

@@ -1,5 +1,6 @@
 /* Finds the file behind a PE image, and makes sure that it is the one that the process ran. */
 #include "base/advice.h"
+#include "locate/debug_file.h"
 #include "locate/locator.h"
 #include "os/file.h"
 #include "os/search.h"
@@ -36,14 +37,12 @@ static bks_status check_unsigned(const search *s, const bks_pe *pe, bks_error *e
 static bks_status check(const search *s, bks_span file, bks_error *error) {
     const bks_mapping *mapping = s->wanted->mapping;
     bks_pe pe;
-    bks_pe_codeview ours;
     BKS_TRY(bks_pe_parse(file, BKS_PE_FILE, &pe, error));
     BKS_TRY(differs("timestamp", pe.coff.timestamp, s->timestamp, error));
     BKS_TRY(differs("size in memory", pe.header.image_size, mapping->end - mapping->start, error));
     if (!s->wanted->id)
         BKS_TRY(check_unsigned(s, &pe, error));
-    else if (!bks_pe_find_codeview(&pe, &ours) ||
-             memcmp(ours.id, s->wanted->id, BKS_PE_ID_SIZE) != 0)
+    else if (!bks_pe_has_id(&pe, s->wanted->id))
         return bks_fail(error, BKS_ERROR_MISMATCH, "its PDB signature differs");
     bks_coff_section section;
     bks_span bytes;
@@ -57,11 +56,8 @@ static bool try_file(void *context, const char *path) {
     search *s = context;
     bks_span file;
     bks_error error;
-    if (bks_os_map_file(path, &file, &error) != BKS_OK) {
-        if (bks_is_host_failure(&error))
-            bks_warn(s->locator->warnings, "%s", error.message);
+    if (!bks_map_candidate(path, &file, s->locator->warnings))
         return false;
-    }
     if (check(s, file, &error) != BKS_OK) {
         if (!s->is_speculative && !s->rejection.status)
             bks_error_set(&s->rejection, BKS_ERROR_MISMATCH,
@@ -87,9 +83,8 @@ static bool is_program(const char *name) {
 static bool seek(search *s) {
     const bks_locator *locator = s->locator;
     const bks_mapping *mapping = s->wanted->mapping;
-    const char *name = bks_windows_basename(mapping->path);
     const char *program = locator->executable;
-    s->is_speculative = !is_program(name);
+    s->is_speculative = !is_program(mapping->path);
     if (program && try_file(s, program))
         return true;
     s->is_speculative = false;
@@ -98,11 +93,9 @@ static bool seek(search *s) {
     char key[32];
     (void)snprintf(key, sizeof key, "%08" PRIX32 "%" PRIx64, s->timestamp,
                    mapping->end - mapping->start);
-    for (size_t i = 0; i < locator->search_count; i++)
-        if (bks_search_folder(locator->search[i], name, key, try_file, s))
-            return true;
-    return (program && bks_search_beside(program, name, try_file, s)) ||
-           bks_search_original(locator->sysroot, mapping->path, try_file, s);
+    const bks_search_places places = {locator->search, locator->search_count, key, program,
+                                      locator->sysroot};
+    return bks_search(&places, mapping->path, try_file, s);
 }
 
 bks_status bks_locate_pe(bks_locator *locator, const bks_pe_evidence *wanted, bks_located *file) {

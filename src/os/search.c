@@ -47,12 +47,12 @@ static bool search_below(const char *folder, const char *path, bks_path_visitor 
     return descend(&(descent){path, 0, visit, context}, *folder ? folder : ".");
 }
 
-bool bks_search_folder(const char *folder, const char *name, const char *key,
-                       bks_path_visitor *visit, void *context) {
+static bool search_folder(const char *folder, const char *name, const char *key,
+                          bks_path_visitor *visit, void *context) {
     if (search_below(folder, name, visit, context))
         return true;
     char path[LONGEST_PATH];
-    if (!key || !*name ||
+    if (!*name ||
         (size_t)snprintf(path, sizeof path, "%.2s/%s/%s/%s", name, name, key, name) >= sizeof path)
         return false;
     return search_below(folder, strchr(path, '/'), visit, context) ||
@@ -67,13 +67,8 @@ bool bks_folder_of(const char *file, char *folder, size_t size) {
     return (size_t)snprintf(folder, size, "%.*s", (int)(end - file), file) < size;
 }
 
-bool bks_search_beside(const char *file, const char *name, bks_path_visitor *visit, void *context) {
-    char folder[LONGEST_PATH];
-    return bks_folder_of(file, folder, sizeof folder) && search_below(folder, name, visit, context);
-}
-
-bool bks_search_original(const char *root, const char *path, bks_path_visitor *visit,
-                         void *context) {
+static bool search_original(const char *root, const char *path, bks_path_visitor *visit,
+                            void *context) {
     if (!strncmp(path, "\\\\?\\", strlen("\\\\?\\")))
         path += strlen("\\\\?\\");
     if (!*path || path[1] != ':' || (path[2] != '\\' && path[2] != '/'))
@@ -81,4 +76,16 @@ bool bks_search_original(const char *root, const char *path, bks_path_visitor *v
     const char drive[] = {path[0], ':', '\\', 0};
     return (root || BKS_HOST_IS_WINDOWS) &&
            search_below(root ? root : drive, path + 2, visit, context);
+}
+
+bool bks_search(const bks_search_places *places, const char *path, bks_path_visitor *visit,
+                void *context) {
+    const char *name = bks_windows_basename(path);
+    for (size_t i = 0; i < places->folder_count; i++)
+        if (search_folder(places->folders[i], name, places->key, visit, context))
+            return true;
+    char folder[LONGEST_PATH];
+    return (places->neighbour && bks_folder_of(places->neighbour, folder, sizeof folder) &&
+            search_below(folder, name, visit, context)) ||
+           search_original(places->root, path, visit, context);
 }

@@ -22,17 +22,20 @@ bool bks_is_network_path(const char *path);
 bool bks_os_each_spelling(const char *folder, const char *name, bks_path_visitor *visit,
                           void *context);
 
-/* Visits folder/name and, given a key, its places in a symbol store: folder/name/key/name and
- * folder/na/name/key/name. */
-bool bks_search_folder(const char *folder, const char *name, const char *key,
-                       bks_path_visitor *visit, void *context);
+typedef struct bks_search_places {
+    const char *const *folders;
+    size_t folder_count;
+    const char *key;       /* of the file in a symbol store */
+    const char *neighbour; /* a file of this host, or NULL */
+    const char *root;      /* or NULL */
+} bks_search_places;
 
-/* The same for the folder that holds `file`, without a key. */
-bool bks_search_beside(const char *file, const char *name, bks_path_visitor *visit, void *context);
-
-/* Visits the file that the process knew as `path`: below `root`, less its drive, or if there is no
- * root and this is Windows, where it says. A path on another machine is never tried. */
-bool bks_search_original(const char *root, const char *path, bks_path_visitor *visit,
-                         void *context);
+/* Visits the places of the file that the process knew as `path`, in this order:
+ * - in each folder, name, and as in a symbol store name/key/name and na/name/key/name;
+ * - beside the neighbour;
+ * - `path` below the root, less its drive, or if there is no root and this is Windows, where it
+ *   says. A path on another machine is never tried. */
+bool bks_search(const bks_search_places *places, const char *path, bks_path_visitor *visit,
+                void *context);
 
 #endif

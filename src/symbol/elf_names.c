@@ -143,16 +143,15 @@ static uint64_t stem_key(const char *name) {
 
 static void index_stems(bks_elf_names *names) {
     static candidate several;
-    candidate *all = BKS_ITEMS(names->symbols, candidate);
-    for (size_t i = 0; i < BKS_ITEM_COUNT(names->symbols, candidate); i++) {
+    BKS_FOR_EACH (candidate, symbol, names->symbols) {
         /* A cold part is no function of its own. */
-        const char *name = all[i].name;
+        const char *name = symbol->name;
         if (strnlen(name, LONGEST_STEM) < LONGEST_STEM && strstr(name, ".cold"))
             continue;
         uint64_t key = stem_key(name);
         const candidate *known = bks_map_get(&names->stems, key);
-        bool is_alone = !known || known->start == all[i].start;
-        if (!bks_map_put(&names->stems, key, is_alone ? &all[i] : &several)) {
+        bool is_alone = !known || known->start == symbol->start;
+        if (!bks_map_put(&names->stems, key, is_alone ? symbol : &several)) {
             bks_map_deinit(&names->stems, NULL);
             return;
         }
@@ -172,11 +171,4 @@ void bks_elf_names_deinit(bks_elf_names *names) {
     bks_map_deinit(&names->stems, NULL);
     bks_writer_deinit(&names->symbols);
     bks_ranges_deinit(&names->ranges);
-}
-
-bool bks_elf_matches(const bks_elf *elf, const bks_module *module) {
-    if (!module->build_id_size)
-        return true;
-    bks_span id = bks_elf_build_id(elf);
-    return id.size == module->build_id_size && memcmp(id.data, module->build_id, id.size) == 0;
 }

@@ -2,8 +2,6 @@
 #ifndef BKS_SYMBOL_ELF_NAMES_H
 #define BKS_SYMBOL_ELF_NAMES_H
 
-#include <backstair/target.h>
-
 #include "base/map.h"
 #include "base/ranges.h"
 #include "image/elf/symtab.h"
@@ -38,8 +36,5 @@ bool bks_elf_names_scan(const bks_elf *elf, uint64_t address, bks_elf_name *name
 
 /* The same from the dynamic symbols in memory, for a module of this process. Signal-safe. */
 bool bks_elf_names_scan_loaded(const bks_module *module, uint64_t address, bks_elf_name *name);
-
-/* Whether the file is the module's, as far as build IDs tell. Signal-safe. */
-bool bks_elf_matches(const bks_elf *elf, const bks_module *module);
 
 #endif

@@ -68,13 +68,10 @@ static void link_object(bks_symbol_sink *sink, source *self, const bks_module *m
 
 static bool map_image(bks_symbol_sink *sink, source *self, const bks_module *module) {
     bks_pe pe;
-    bks_pe_codeview codeview;
     if (!module->path || !bks_sink_map_file(sink, module->path, &self->image_file) ||
         bks_pe_parse(self->image_file, BKS_PE_FILE, &pe, NULL) != BKS_OK)
         return false;
-    if (module->build_id_size == BKS_PE_ID_SIZE &&
-        !(bks_pe_find_codeview(&pe, &codeview) &&
-          !memcmp(codeview.id, module->build_id, BKS_PE_ID_SIZE))) {
+    if (module->build_id_size == BKS_PE_ID_SIZE && !bks_pe_has_id(&pe, module->build_id)) {
         bks_sink_warn(sink, "%s is not the image that was loaded; it is not used", module->path);
         return false;
     }
@@ -153,12 +150,9 @@ static bool seek_pdb(const bks_symbolizer_options *options, const bks_module *mo
                      pdb_search *search) {
     char key[2 * BKS_PE_ID_SIZE + 1];
     write_key(&search->wanted, key, sizeof key);
-    const char *name = bks_windows_basename(search->wanted.path);
-    for (size_t i = 0; i < options->search_count; i++)
-        if (options->search[i] && bks_search_folder(options->search[i], name, key, try_pdb, search))
-            return true;
-    return (module->path && bks_search_beside(module->path, name, try_pdb, search)) ||
-           bks_search_original(options->sysroot, search->wanted.path, try_pdb, search);
+    const bks_search_places places = {options->search, options->search_count, key, module->path,
+                                      options->sysroot};
+    return bks_search(&places, search->wanted.path, try_pdb, search);
 }
 
 static void open_pdb(bks_symbol_sink *sink, source *self, const bks_module *module) {

@@ -28,11 +28,7 @@ bool bks_pe_function_start(const bks_pe *pe, uint32_t rva, uint32_t *start) {
     bks_fault ignored;
     if (bks_win64_find_entry(&(bks_win64_tables){.pdata = &pdata}, rva, &before, &ignored) !=
         BKS_OK) {
-        size_t count = bks_count_up_to(table.data, table.size / sizeof before, sizeof before,
-                                       sizeof before.begin, rva);
-        *start = count && bks_span_copy(table, (count - 1) * sizeof before, &before, sizeof before)
-                     ? before.end
-                     : 0;
+        *start = bks_copy_last_up_to(table, rva, &before, sizeof before) ? before.end : 0;
         return false;
     }
     for (unsigned depth = 0; depth < BKS_WIN64_MAX_CHAIN && follow_chain(pe, &before); depth++)

@@ -3,12 +3,6 @@
 #include "base/bisect.h"
 #include "registry/record.h"
 
-/* Copies out the last entry that starts at or before `offset`. An entry begins with its offset. */
-static bool find_entry(bks_span table, uint64_t offset, void *entry, size_t size) {
-    size_t count = bks_count_up_to(table.data, table.size / size, size, sizeof(uint32_t), offset);
-    return count && bks_span_copy(table, (count - 1) * size, entry, size);
-}
-
 static const char *find_function(const bks_module *module, bks_span record, bks_span strings,
                                  uint64_t offset, uint64_t *start) {
     bks_span functions = bks_record_item(record, BKS_ITEM_FUNCTIONS);
@@ -17,7 +11,7 @@ static const char *find_function(const bks_module *module, bks_span record, bks_
     /* With an object, the region's name is that of a whole unit, and the object has the rest. */
     if (!functions.size)
         return module->sections[BKS_SECTION_OBJECT].size ? NULL : module->name;
-    if (!find_entry(functions, offset, &function, sizeof function) ||
+    if (!bks_copy_last_up_to(functions, offset, &function, sizeof function) ||
         offset - function.offset >= function.size)
         return NULL;
     *start += function.offset;
@@ -34,7 +28,7 @@ void bks_region_names_find(bks_symbol_sink *sink, const bks_module *module, uint
     const char *function = find_function(module, record, strings, offset, &start);
 
     bks_registry_line at = {0};
-    (void)find_entry(bks_record_item(record, BKS_ITEM_LINES), offset, &at, sizeof at);
+    (void)bks_copy_last_up_to(bks_record_item(record, BKS_ITEM_LINES), offset, &at, sizeof at);
     bks_registry_inline call;
     /* A parent must be an earlier entry, which also keeps a damaged record from looping. */
     while (at.inlined &&

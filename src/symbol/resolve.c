@@ -122,17 +122,6 @@ static uint64_t key_of_contents(const bks_module *module) {
     return bks_hash_bytes(parts, sizeof parts);
 }
 
-static bks_module_state *state_in(bks_map *map, uint64_t key) {
-    bks_module_state *state = bks_map_get(map, key);
-    if (state)
-        return state;
-    state = calloc(1, sizeof *state);
-    if (state && bks_map_put(map, key, state))
-        return state;
-    free(state);
-    return NULL;
-}
-
 static bool is_own_image(const bks_symbolizer *symbolizer, const bks_module *module) {
     return !BKS_HOST_IS_WINDOWS && symbolizer->target->is_self && module->end &&
            !(module->flags & BKS_MODULE_JIT);
@@ -153,7 +142,8 @@ static bks_module_state *state_of_own_image(query *q) {
     else if (status == BKS_ERROR_SYSTEM)
         bks_sink_warn(&symbolizer->sink, "%s cannot be read, for lack of descriptors or memory",
                       q->module->name);
-    state = state_in(&symbolizer->files, status == BKS_OK ? file_key : q->module_key);
+    state = bks_map_get_or_add(&symbolizer->files, status == BKS_OK ? file_key : q->module_key,
+                               sizeof *state);
     return state && bks_map_put(&symbolizer->loads, q->module_key, state) ? state : NULL;
 }
 
@@ -161,8 +151,8 @@ static bks_module_state *state_of(query *q) {
     bks_symbolizer *symbolizer = q->symbolizer;
     if (is_own_image(symbolizer, q->module))
         return state_of_own_image(q);
-    return state_in(lends_bytes(q->module) ? &symbolizer->objects : &symbolizer->files,
-                    key_of_contents(q->module));
+    return bks_map_get_or_add(lends_bytes(q->module) ? &symbolizer->objects : &symbolizer->files,
+                              key_of_contents(q->module), sizeof(bks_module_state));
 }
 
 static void open_provider(query *q, bks_module_state *state, bks_provider_state *slot,
@@ -325,8 +315,6 @@ bks_status bks_symbolizer_find(bks_symbolizer *symbolizer, uint64_t address,
         bks_module module;
         bks_pin pin;
         bks_status status = bks_target_pin_module(symbolizer->target, address, &module, &pin);
-        if (status != BKS_OK)
-            module = (bks_module){0};
         known = status == BKS_ERROR_NO_MEMORY ? NULL : look_up(symbolizer, &module, address, known);
         bks_registry_unpin(pin);
     }

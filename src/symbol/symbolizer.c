@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "os/file.h"
+#include "locate/debug_file.h"
 
 bks_target *bks_sink_target(bks_symbol_sink *sink) { return ((bks_symbolizer *)sink)->target; }
 
@@ -27,12 +27,7 @@ void bks_sink_warn(bks_symbol_sink *sink, const char *format, ...) {
 }
 
 bool bks_sink_map_file(bks_symbol_sink *sink, const char *path, bks_span *bytes) {
-    bks_error error;
-    if (bks_os_map_file(path, bytes, &error) == BKS_OK)
-        return true;
-    if (bks_is_host_failure(&error))
-        warn(sink, error.message);
-    return false;
+    return bks_map_candidate(path, bytes, &((bks_symbolizer *)sink)->warnings);
 }
 
 static void add_symbols(bks_symbol_sink *sink, const void *data, size_t size) {

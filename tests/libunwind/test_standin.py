@@ -142,7 +142,7 @@ def test_local_calls_import_only_signal_safe_functions():
     reporting = {"bks_error_set", "bks_fail_errno", "bks_warn"}
     system = {"open", "close", "read", "stat", "fstat", "fstatfs", "readlink", "mmap", "munmap",
               "sysconf", "strcmp", "strcpy", "strrchr", "strspn", "bks_is_network_path",
-              "bks_hash_bytes", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
+              "bks_hash_bytes", "bks_crc32", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
     system |= {"bks_cpu_x86_64", "bks_cpu_win64", "bks_cpu_aarch64"}  # tables, not functions
     unfortified = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in needed - defined}
     assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote | reporting

@@ -3,7 +3,7 @@
 #include "image/elf/loaded.h"
 #include "image/elf/note.h"
 
-bool bks_is_elf(bks_span file) { return file.size >= 4 && !memcmp(file.data, BKS_ELF_MAGIC, 4); }
+bool bks_is_elf(bks_span file) { return bks_span_starts_with(file, BKS_ELF_MAGIC); }
 
 static bool table_fits(bks_span file, uint64_t offset, uint64_t count, size_t entry_size) {
     uint64_t size;
@@ -72,6 +72,13 @@ bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error) {
     return BKS_OK;
 }
 
+bool bks_elf_peek(bks_span file, bks_elf *elf) {
+    *elf = (bks_elf){.file = file};
+    bool has_header = bks_is_elf(file) && bks_span_copy(file, 0, &elf->header, sizeof elf->header);
+    elf->segment_count = elf->header.segment_count;
+    return has_header;
+}
+
 bool bks_elf_segment_at(const bks_elf *elf, size_t index, bks_elf_segment *segment) {
     uint64_t offset = elf->header.segments_offset + index * sizeof *segment;
     return index < elf->segment_count && bks_span_copy(elf->file, offset, segment, sizeof *segment);
@@ -135,6 +142,11 @@ bks_span bks_elf_build_id(const bks_elf *elf) {
             find_build_id(notes, segment.alignment, &budget, &id))
             return id;
     return (bks_span){NULL, 0};
+}
+
+bool bks_elf_matches(const bks_elf *elf, const bks_module *module) {
+    const bks_span id = {module->build_id, module->build_id_size};
+    return !id.size || bks_span_equals(id, bks_elf_build_id(elf));
 }
 
 const char *bks_elf_machine_name(uint16_t machine) {

@@ -2,6 +2,8 @@
 #ifndef BKS_IMAGE_ELF_ELF_H
 #define BKS_IMAGE_ELF_ELF_H
 
+#include <backstair/target.h>
+
 #include "base/error.h"
 #include "base/reader.h"
 #include "image/elf/layout.h"
@@ -27,6 +29,9 @@ bool bks_elf_is_loadable(const bks_elf_header *header, uint16_t machine);
  * loaded image or a cut core, counts as empty. */
 bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error);
 
+/* Takes the header unchecked, and gives access to such segments as `file` holds. Signal-safe. */
+bool bks_elf_peek(bks_span file, bks_elf *elf);
+
 /* These return false past the last one. */
 bool bks_elf_segment_at(const bks_elf *elf, size_t index, bks_elf_segment *segment);
 bool bks_elf_section_at(const bks_elf *elf, size_t index, bks_elf_section *section);
@@ -45,6 +50,9 @@ bool bks_elf_section_bytes(const bks_elf *elf, const bks_elf_section *section, b
 
 /* Empty if there is none. */
 bks_span bks_elf_build_id(const bks_elf *elf);
+
+/* Whether the file is the module's, as far as build IDs tell. Signal-safe. */
+bool bks_elf_matches(const bks_elf *elf, const bks_module *module);
 
 /* A name such as "RISC-V" for a message that refuses the machine, or NULL. */
 const char *bks_elf_machine_name(uint16_t machine);

@@ -169,6 +169,11 @@ bool bks_pe_find_codeview(const bks_pe *pe, bks_pe_codeview *codeview) {
     return false;
 }
 
+bool bks_pe_has_id(const bks_pe *pe, const uint8_t id[BKS_PE_ID_SIZE]) {
+    bks_pe_codeview codeview;
+    return bks_pe_find_codeview(pe, &codeview) && !memcmp(codeview.id, id, BKS_PE_ID_SIZE);
+}
+
 bks_pe_exports bks_pe_find_exports(const bks_pe *pe) {
     bks_pe_exports exports = {0};
     bks_pe_export_header header;

@@ -59,6 +59,7 @@ bool bks_pe_section_of(const bks_pe *pe, uint64_t rva, bks_coff_section *section
 /* These return false unless there is a whole RSDS record. The first parses a bare one. */
 bool bks_pe_parse_codeview(bks_span record, bks_pe_codeview *codeview);
 bool bks_pe_find_codeview(const bks_pe *pe, bks_pe_codeview *codeview);
+bool bks_pe_has_id(const bks_pe *pe, const uint8_t id[BKS_PE_ID_SIZE]);
 
 /* Copies bks_pe_codeview.id out of the image that is loaded at `base`, whose headers are `pe`. */
 bool bks_pe_read_id(const bks_pe *pe, const bks_memory *memory, uint64_t base,

@@ -60,10 +60,9 @@ static bool begin_work(proof *p) {
 
 static bool is_same(const proof *p, const char *path, uint64_t inode, bks_span bytes) {
     /* bks_elf_parse() formats messages. Segments are all that a match needs. */
-    bks_elf file = {.file = bytes};
-    if (!bks_is_elf(bytes) || !bks_span_copy(bytes, 0, &file.header, sizeof file.header))
+    bks_elf file;
+    if (!bks_elf_peek(bytes, &file))
         return false;
-    file.segment_count = file.header.segment_count;
     const bks_mapped_file *mapped = &p->work->mapped;
     const char *why;
     bks_span id = {p->module->build_id, p->module->build_id_size};
@@ -73,7 +72,7 @@ static bool is_same(const proof *p, const char *path, uint64_t inode, bks_span b
     /* A breakpoint changes the contents, and some file systems show a mapping another inode. */
     return (mapped->path && inode == mapped->inode) ||
            (match == BKS_MATCH_YES && path == mapped->path && !mapped->is_deleted) ||
-           bks_elf_match_contents_with(&p->image, &file, p->work->buffer) != BKS_MATCH_NO;
+           bks_elf_match_contents(&p->image, &file, p->work->buffer) != BKS_MATCH_NO;
 }
 
 static bks_status compare(proof *p, const char *path, const struct stat *about) {
