@@ -15,10 +15,11 @@ static void check_memory(bks_span file) {
     uint64_t covered = 0;
     for (size_t i = 0; is_sound && i < dump.memory.size / sizeof *all; i++) {
         const bks_minidump_range *range = &all[i].range;
-        check_within((bks_span){all[i].bytes, range->size}, file);
-        FUZZ_CHECK(range->size && range->start >= covered);
-        FUZZ_CHECK(bks_add(range->start, range->size, &covered));
-        FUZZ_CHECK(bks_minidump_view(&dump, covered - 1).data == all[i].bytes + range->size - 1);
+        size_t size = range->end - range->start;
+        check_within((bks_span){all[i].bytes, size}, file);
+        FUZZ_CHECK(range->start < range->end && range->start >= covered);
+        covered = range->end;
+        FUZZ_CHECK(bks_minidump_view(&dump, covered - 1).data == all[i].bytes + size - 1);
     }
     bks_minidump_deinit(&dump);
 }

@@ -1,9 +1,8 @@
 /* Opens any dump by its content, with the reader for its kind. */
-#include <stdlib.h>
 
 #include "locate/options.h"
 #include "open/host.h"
-#include "space/target.h"
+#include "target/minidump/dump.h"
 
 enum { SMALLEST_RAM = 1 << 20 };
 
@@ -38,25 +37,6 @@ static bks_status open_unmarked(const bks_input *input, const bks_open_options *
     return status;
 }
 
-/* Images are looked for beside a minidump, and a copy lies beside nothing. */
-static bks_status open_minidump_copy(const bks_input *input, const char *path,
-                                     bks_open_options options, bks_target **target,
-                                     bks_error *error) {
-    const char *slash = strrchr(path, '/');
-    bks_writer folder = {0};
-    bks_write_bytes(&folder, path, slash ? (size_t)(slash + 1 - path) : 0);
-    bks_write_string(&folder, slash ? "" : ".");
-    bks_writer search = {0};
-    bks_write_bytes(&search, options.search, options.search_count++ * sizeof *options.search);
-    bool has_memory = !folder.failed && BKS_APPEND(search, folder.data);
-    options.search = BKS_ITEMS(search, const char *);
-    bks_status status = has_memory ? bks_target_open_minidump(input->path, &options, target, error)
-                                   : bks_fail_no_memory(error);
-    bks_writer_deinit(&search);
-    bks_writer_deinit(&folder);
-    return status;
-}
-
 static bks_status open_input(const bks_input *input, const char *path,
                              const bks_open_options *options, bks_target **target,
                              bks_error *error) {
@@ -67,9 +47,7 @@ static bks_status open_input(const bks_input *input, const char *path,
     case BKS_DUMP_OTHER_ELF: /* the reader of cores says what is wrong with it */
         return bks_target_open_core(input->path, options, target, error);
     case BKS_DUMP_MINIDUMP:
-        if (input->path != path)
-            return open_minidump_copy(input, path, *options, target, error);
-        return bks_target_open_minidump(path, options, target, error);
+        return bks_open_minidump_copy(input->path, path, options, target, error);
     case BKS_DUMP_KERNEL:
         return open_kernel(input, options, target, error);
     case BKS_DUMP_APPORT:
@@ -101,7 +79,6 @@ bks_status bks_target_open(const char *path, const bks_open_options *options, bk
     BKS_TRY(bks_open_options_import(&checked, options, error));
     if (!path || !target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the path and the target must not be NULL");
-    checked.size = sizeof checked;
     bks_input input;
     bks_error cause = {.status = BKS_OK};
     bks_status status = bks_input_open(&input, path, &cause);

@@ -1,10 +1,8 @@
 #include "image/minidump/minidump.h"
 
-#include <stdlib.h>
-
-#include "base/array.h"
 #include "base/map.h"
 #include "image/minidump/layout.h"
+#include "image/pe/pe.h"
 
 typedef struct parser {
     bks_minidump *dump;
@@ -24,6 +22,11 @@ static bks_span locate(parser *p, uint64_t offset, uint64_t size) {
     if (offset < p->file.size)
         (void)bks_span_slice(p->file, offset, bks_min(size, p->file.size - offset), &bytes);
     return bytes;
+}
+
+/* It ends with the address space at the latest. */
+static bks_minidump_range range_of(uint64_t start, uint64_t size) {
+    return (bks_minidump_range){start, start + bks_min(size, UINT64_MAX - start)};
 }
 
 static bks_status cut_short(const parser *p, const char *what) {
@@ -53,7 +56,7 @@ static void write_utf8(bks_writer *out, uint32_t point) {
 }
 
 /* Converts a counted UTF-16 string. One that the file lacks comes out empty. */
-static bks_status read_text(parser *p, uint64_t offset, char **text) {
+static bks_status read_text(parser *p, uint64_t offset, const char **text) {
     enum { HIGH = 0xd800, LOW = 0xdc00, HALF = 0x400, REPLACEMENT = 0xfffd, LONGEST = 65536 };
     uint32_t size = 0;
     (void)bks_span_copy(locate(p, offset, sizeof size), 0, &size, sizeof size);
@@ -72,9 +75,9 @@ static bks_status read_text(parser *p, uint64_t offset, char **text) {
         write_utf8(&out, point - HIGH < 2 * HALF ? REPLACEMENT : point);
     }
     bks_write_u8(&out, 0);
-    free(*text);
-    *text = (char *)out.data;
-    return out.failed ? bks_fail_no_memory(p->error) : BKS_OK;
+    *text = out.failed ? NULL : bks_scratch_string(&p->dump->copies, (const char *)out.data);
+    bks_writer_deinit(&out);
+    return *text ? BKS_OK : bks_fail_no_memory(p->error);
 }
 
 static bks_status read_directory(parser *p) {
@@ -123,9 +126,8 @@ static bks_status check_system(const parser *p) {
 
 static void add_memory(parser *p, uint64_t start, uint64_t offset, uint64_t size) {
     bks_span bytes = locate(p, offset, size);
-    const bks_minidump_memory memory = {{start, bks_min(bytes.size, UINT64_MAX - start)},
-                                        bytes.data};
-    if (offset && memory.range.size)
+    const bks_minidump_memory memory = {range_of(start, bytes.size), bytes.data};
+    if (offset && memory.range.end > start)
         bks_write_bytes(&p->dump->memory, &memory, sizeof memory);
 }
 
@@ -143,11 +145,11 @@ static bks_status read_memory(parser *p) {
     list = bks_reader_over(p->streams[MDMP_MEMORY_64]);
     uint64_t count = bks_read_u64(&list);
     uint64_t offset = bks_read_u64(&list);
-    for (; count && bks_reader_left(&list) >= sizeof(bks_minidump_range); count--) {
-        bks_minidump_range range;
-        bks_read_bytes(&list, &range, sizeof range);
-        add_memory(p, range.start, offset, range.size);
-        if (!bks_add(offset, range.size, &offset))
+    for (; count && bks_reader_left(&list) >= 2 * sizeof(uint64_t); count--) {
+        uint64_t start = bks_read_u64(&list);
+        uint64_t size = bks_read_u64(&list);
+        add_memory(p, start, offset, size);
+        if (!bks_add(offset, size, &offset))
             return cut_short(p, "memory list");
     }
     return BKS_OK;
@@ -163,7 +165,7 @@ static void read_memory_info(parser *p) {
     for (uint64_t i = 0, at = header.header_size;
          i < header.count && bks_span_copy(stream, at, &info, sizeof info);
          i++, at += header.entry_size) {
-        const bks_minidump_range range = {info.start, info.size};
+        const bks_minidump_range range = range_of(info.start, info.size);
         if (info.state == COMMITTED)
             bks_write_bytes(&p->dump->mapped, &range, sizeof range);
     }
@@ -188,17 +190,18 @@ static bks_registers read_context(parser *p, mdmp_location location) {
 
 /* The thread's own context shows it writing the dump, or waiting for that. */
 static void apply_exception(const mdmp_exception *exception, const bks_registers *registers,
-                            bks_minidump_thread *thread) {
+                            bks_thread *thread) {
     const uint32_t access_violation = 0xc0000005;
     const uint32_t page_error = 0xc0000006;
     if (registers->known)
         thread->registers = *registers;
-    thread->crashed = true;
-    thread->exception_code = exception->code;
-    thread->has_fault_address =
-        exception->parameter_count >= 2 &&
-        (exception->code == access_violation || exception->code == page_error);
-    thread->fault_address = thread->has_fault_address ? exception->parameters[1] : 0;
+    thread->flags = BKS_THREAD_CRASHED;
+    thread->signal = exception->code;
+    if (exception->parameter_count >= 2 &&
+        (exception->code == access_violation || exception->code == page_error)) {
+        thread->flags |= BKS_THREAD_HAS_FAULT_ADDRESS;
+        thread->fault_address = exception->parameters[1];
+    }
 }
 
 static bks_status read_threads(parser *p) {
@@ -211,9 +214,8 @@ static bks_status read_threads(parser *p) {
         mdmp_thread stored = {.id = pending ? exception.thread : 0};
         if (bks_reader_left(&list))
             bks_read_bytes(&list, &stored, sizeof stored);
-        bks_minidump_thread thread = {.stack = {stored.stack.start, stored.stack.location.size},
-                                      .id = stored.id,
-                                      .registers = read_context(p, stored.context)};
+        bks_thread thread = {
+            .size = sizeof thread, .id = stored.id, .registers = read_context(p, stored.context)};
         if (pending && stored.id == exception.thread) {
             apply_exception(&exception, &at_crash, &thread);
             pending = false;
@@ -221,8 +223,10 @@ static bks_status read_threads(parser *p) {
             /* Wine gives the thread that writes the dump the registers of the one that crashed. */
             thread.registers = (bks_registers){0};
         }
-        add_memory(p, thread.stack.start, stored.stack.location.offset, thread.stack.size);
-        bks_write_bytes(&p->dump->threads, &thread, sizeof thread);
+        const mdmp_memory *stack = &stored.stack;
+        const bks_minidump_thread added = {range_of(stack->start, stack->location.size), thread};
+        add_memory(p, stack->start, stack->location.offset, stack->location.size);
+        bks_write_bytes(&p->dump->threads, &added, sizeof added);
     }
     bool was_cut = !p->dump->threads.size && p->dump->wanted_size > p->file.size;
     return was_cut ? cut_short(p, "thread list") : BKS_OK;
@@ -232,16 +236,15 @@ static bks_status read_thread_names(parser *p) {
     bks_reader list;
     if (open_list(p, MDMP_THREAD_NAMES, sizeof(mdmp_thread_name), "list of names", &list) != BKS_OK)
         return BKS_OK; /* stacks are still worth having without names */
-    bks_minidump_thread *threads = (bks_minidump_thread *)p->dump->threads.data;
     bks_map by_id = {0};
     bks_status status = BKS_OK;
-    for (size_t i = 0; i < p->dump->threads.size / sizeof *threads && status == BKS_OK; i++)
-        if (!bks_map_put(&by_id, threads[i].id, &threads[i]))
+    BKS_FOR_EACH (bks_minidump_thread, each, p->dump->threads)
+        if (status == BKS_OK && !bks_map_put(&by_id, each->thread.id, &each->thread))
             status = bks_fail_no_memory(p->error);
     while (bks_reader_left(&list) && status == BKS_OK) {
         mdmp_thread_name name;
         bks_read_bytes(&list, &name, sizeof name);
-        bks_minidump_thread *thread = bks_map_get(&by_id, name.id);
+        bks_thread *thread = bks_map_get(&by_id, name.id);
         if (thread)
             status = read_text(p, name.offset, &thread->name);
     }
@@ -257,21 +260,41 @@ static bks_status read_modules(parser *p) {
         bks_read_bytes(&list, &stored, sizeof stored);
         if (!stored.size || stored.size > UINT64_MAX - stored.base)
             continue;
-        bks_minidump_module *module = bks_write_zeros(&p->dump->modules, sizeof *module);
-        if (!module)
+        bks_mapping module = {.start = stored.base,
+                              .end = stored.base + stored.size,
+                              .timestamp = stored.timestamp,
+                              .checksum = stored.checksum};
+        bks_pe_codeview codeview;
+        if (bks_pe_parse_codeview(locate(p, stored.codeview.offset, stored.codeview.size),
+                                  &codeview)) {
+            module.build_id = codeview.id;
+            module.build_id_size = BKS_PE_ID_SIZE;
+        }
+        BKS_TRY(read_text(p, stored.name, &module.path));
+        if (!BKS_APPEND(p->dump->modules, module))
             return bks_fail_no_memory(p->error);
-        *module = (bks_minidump_module){
-            .range = {stored.base, stored.size},
-            .timestamp = stored.timestamp,
-            .checksum = stored.checksum,
-            .codeview = locate(p, stored.codeview.offset, stored.codeview.size)};
-        BKS_TRY(read_text(p, stored.name, &module->path));
     }
     return BKS_OK;
 }
 
+enum { ENTRY_SIZE = 12 };
+
+static int by_first_word(const void *a, const void *b) {
+    return bks_compare(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+/* RtlAddFunctionTable takes entries in any order, and our decoder bisects. */
+static void add_table(bks_minidump *dump, const mdmp_table *stored, bks_span entries) {
+    bks_writer copy = {.data = bks_scratch_take(&dump->copies, entries.size), .size = entries.size};
+    if (!copy.data || !bks_span_copy(entries, 0, copy.data, copy.size))
+        return;
+    bks_sort(&copy, ENTRY_SIZE, by_first_word);
+    const bks_minidump_table table = {
+        {stored->low, stored->high}, stored->base, bks_writer_span(&copy)};
+    bks_write_bytes(&dump->tables, &table, sizeof table);
+}
+
 static bks_status read_tables(parser *p) {
-    enum { ENTRY_SIZE = 12 };
     bks_reader reader = bks_reader_over(p->streams[MDMP_FUNCTION_TABLES]);
     mdmp_tables_header header;
     bks_read_bytes(&reader, &header, sizeof header);
@@ -283,50 +306,43 @@ static bks_status read_tables(parser *p) {
         bks_read_bytes(&reader, &stored, sizeof stored);
         bks_reader_skip(&reader, header.descriptor_size - sizeof stored);
         bks_reader_skip(&reader, header.native_size);
-        const bks_minidump_table table = {
-            {stored.low, stored.high - stored.low},
-            stored.base,
-            bks_read_span(&reader, stored.entry_count * (uint64_t)ENTRY_SIZE)};
+        bks_span entries = bks_read_span(&reader, stored.entry_count * (uint64_t)ENTRY_SIZE);
         if (reader.failed && p->dump->wanted_size > p->file.size)
             break; /* stacks are still worth having without the tables that were cut off */
         if (reader.failed || header.entry_size != ENTRY_SIZE)
             return cut_short(p, "function-table stream");
         bks_reader_skip(&reader, stored.padding_size);
         if (stored.high > stored.low)
-            bks_write_bytes(&p->dump->tables, &table, sizeof table);
+            add_table(p->dump, &stored, entries);
     }
     return BKS_OK;
 }
 
+/* For all that begins with a start and an end, as a bks_mapping does too. */
 static int by_start(const void *a, const void *b) {
-    const bks_minidump_range *left = a;
-    const bks_minidump_range *right = b;
-    int order = bks_compare(left->start, right->start);
-    return order ? order : bks_compare(right->size, left->size);
-}
-
-static void sort(bks_writer *array, size_t stride) {
-    if (array->size)
-        qsort(array->data, array->size / stride, stride, by_start);
+    const uint64_t *left = a;
+    const uint64_t *right = b;
+    int order = bks_compare(left[0], right[0]);
+    return order ? order : bks_compare(right[1], left[1]);
 }
 
 /* Stacks are listed twice, and ranges that a crash reporter added may overlap anything. Neighbours
  * are joined, so that an image in a full dump is one piece. */
 static void remove_overlaps(bks_writer *array) {
-    bks_minidump_memory *all = (bks_minidump_memory *)array->data;
+    bks_minidump_memory *all = BKS_ITEMS(*array, bks_minidump_memory);
     size_t kept = 0;
     uint64_t covered = 0;
-    for (size_t i = 0; i < array->size / sizeof *all; i++) {
-        uint64_t start = bks_max(all[i].range.start, covered);
-        uint64_t end = all[i].range.start + all[i].range.size;
-        if (end <= start)
+    BKS_FOR_EACH (bks_minidump_memory, each, *array) {
+        const bks_minidump_range range = {bks_max(each->range.start, covered), each->range.end};
+        if (range.end <= range.start)
             continue;
-        const uint8_t *bytes = all[i].bytes + (start - all[i].range.start);
-        if (kept && start == covered && bytes == all[kept - 1].bytes + all[kept - 1].range.size)
-            all[kept - 1].range.size += end - start;
+        const uint8_t *bytes = each->bytes + (range.start - each->range.start);
+        bks_minidump_memory *last = kept ? &all[kept - 1] : NULL;
+        if (last && range.start == covered && bytes == last->bytes + (covered - last->range.start))
+            last->range.end = range.end;
         else
-            all[kept++] = (bks_minidump_memory){{start, end - start}, bytes};
-        covered = end;
+            all[kept++] = (bks_minidump_memory){range, bytes};
+        covered = range.end;
     }
     array->size = kept * sizeof *all;
 }
@@ -342,58 +358,38 @@ bks_status bks_minidump_init(bks_minidump *dump, bks_span file, bks_error *error
     BKS_TRY(read_memory(&p));
     BKS_TRY(read_tables(&p));
     read_memory_info(&p);
-    if (dump->memory.failed || dump->threads.failed || dump->tables.failed || dump->mapped.failed)
+    if (dump->memory.failed || dump->threads.failed || dump->tables.failed || dump->mapped.failed ||
+        dump->copies.failed)
         return bks_fail_no_memory(error);
-    sort(&dump->memory, sizeof(bks_minidump_memory));
-    sort(&dump->modules, sizeof(bks_minidump_module));
-    sort(&dump->tables, sizeof(bks_minidump_table));
-    sort(&dump->mapped, sizeof(bks_minidump_range));
+    bks_sort(&dump->memory, sizeof(bks_minidump_memory), by_start);
+    bks_sort(&dump->modules, sizeof(bks_mapping), by_start);
+    bks_sort(&dump->tables, sizeof(bks_minidump_table), by_start);
+    bks_sort(&dump->mapped, sizeof(bks_minidump_range), by_start);
     remove_overlaps(&dump->memory);
     dump->is_full &= dump->wanted_size <= file.size;
     return BKS_OK;
 }
 
 void bks_minidump_deinit(bks_minidump *dump) {
-    for (size_t i = 0; i < dump->modules.size / sizeof(bks_minidump_module); i++)
-        free(((bks_minidump_module *)dump->modules.data)[i].path);
-    for (size_t i = 0; i < dump->threads.size / sizeof(bks_minidump_thread); i++)
-        free(((bks_minidump_thread *)dump->threads.data)[i].name);
+    bks_scratch_deinit(&dump->copies);
     bks_writer *all[] = {&dump->memory, &dump->modules, &dump->tables, &dump->threads,
                          &dump->mapped};
     for (size_t i = 0; i < BKS_COUNT(all); i++)
         bks_writer_deinit(all[i]);
 }
 
-static bks_minidump_range *range_at(const bks_writer *array, size_t stride, size_t index) {
-    return index < array->size / stride ? (bks_minidump_range *)(array->data + index * stride)
-                                        : NULL;
-}
-
-void *bks_minidump_find(const bks_writer *array, size_t stride, uint64_t address) {
-    bks_minidump_range *found = bks_last_at_or_below(array, stride, address);
-    return found && address - found->start < found->size ? found : NULL;
-}
-
-uint64_t bks_minidump_gap(const bks_minidump *dump, uint64_t address) {
-    const size_t stride = sizeof(bks_minidump_memory);
-    const bks_minidump_range *next =
-        range_at(&dump->memory, stride, bks_count_at_or_below(&dump->memory, stride, address));
-    return next ? next->start - address : UINT64_MAX;
-}
-
 bks_span bks_minidump_view(const bks_minidump *dump, uint64_t address) {
-    const bks_minidump_memory *memory = bks_minidump_find(&dump->memory, sizeof *memory, address);
+    const bks_minidump_memory *memory = bks_item_holding(&dump->memory, sizeof *memory, address);
     if (!memory)
         return (bks_span){NULL, 0};
-    uint64_t skipped = address - memory->range.start;
-    return (bks_span){memory->bytes + skipped, memory->range.size - skipped};
+    return (bks_span){memory->bytes + (address - memory->range.start), memory->range.end - address};
 }
 
 bks_status bks_minidump_explain(const bks_minidump *dump, uint64_t address) {
     enum { LOWEST_MAPPING = 0x10000, USER_BITS = 47 };
     bool was_mapped =
         dump->mapped.size
-            ? bks_minidump_find(&dump->mapped, sizeof(bks_minidump_range), address) != NULL
+            ? bks_item_holding(&dump->mapped, sizeof(bks_minidump_range), address) != NULL
             : !dump->is_full && address >= LOWEST_MAPPING && !(address >> USER_BITS);
     return was_mapped ? BKS_ERROR_NOT_IN_DUMP : BKS_ERROR_UNMAPPED;
 }
