@@ -15,8 +15,7 @@ bool cli_json;
 static const cli_command *running;
 static cli_list given; /* the options' names */
 
-static void report(const char *prefix, const char *format, va_list arguments) BKS_PRINTF(2, 0);
-static void report(const char *prefix, const char *format, va_list arguments) {
+BKS_PRINTF(2, 0) static void report(const char *prefix, const char *format, va_list arguments) {
     char message[2048];
     vsnprintf(message, sizeof message, format, arguments);
     fflush(stdout);
@@ -50,18 +49,19 @@ void cli_warn(const char *format, ...) {
     va_end(arguments);
 }
 
-static void *allocated(void *memory) {
+void *cli_allocated(void *memory) {
     if (!memory)
         exit(cli_fail("out of memory"));
     return memory;
 }
 
 void *cli_resize(void *memory, size_t count, size_t size) {
-    return allocated(count < SIZE_MAX / size ? realloc(memory, bks_max(count * size, 1)) : NULL);
+    return cli_allocated(count < SIZE_MAX / size ? realloc(memory, bks_max(count * size, 1))
+                                                 : NULL);
 }
 
 void *cli_append(bks_writer *array, size_t item_size) {
-    return allocated(bks_write_zeros(array, item_size));
+    return cli_allocated(bks_write_zeros(array, item_size));
 }
 
 bool cli_parse_number(const char *text, uint64_t *value) {

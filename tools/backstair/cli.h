@@ -66,8 +66,10 @@ int cli_fail(const char *format, ...) BKS_PRINTF(1, 2);
 int cli_usage_error(const char *format, ...) BKS_PRINTF(1, 2);
 void cli_warn(const char *format, ...) BKS_PRINTF(1, 2);
 
-/* These end the program with a message if memory runs out. The first is otherwise realloc() of
- * `count` items, and the second adds a zeroed item to an array and returns it. */
+/* These end the program with a message if memory runs out. The first otherwise returns `memory`,
+ * the second is realloc() of `count` items, and the third adds a zeroed item to an array and
+ * returns it. */
+void *cli_allocated(void *memory);
 void *cli_resize(void *memory, size_t count, size_t size);
 void *cli_append(bks_writer *array, size_t item_size);
 

@@ -4,14 +4,10 @@
 #include <io.h>
 #include <stdlib.h>
 #include <string.h>
-#include <windows.h>
 
-static char *to_utf8(const wchar_t *wide) {
-    int size = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
-    char *text = cli_resize(NULL, (size_t)size + 1, 1);
-    text[WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, size, NULL, NULL)] = 0;
-    return text;
-}
+#include "os/windows/win32.h"
+
+#include <shellapi.h>
 
 char **host_start(char **arguments) {
     _setmode(_fileno(stdout), _O_BINARY);
@@ -28,7 +24,7 @@ char **host_start(char **arguments) {
         return arguments;
     arguments = cli_resize(NULL, (size_t)count + 1, sizeof *arguments);
     for (int i = 0; i < count; i++)
-        arguments[i] = to_utf8(wide[i]);
+        arguments[i] = cli_allocated(bks_windows_narrow(wide[i], -1));
     arguments[count] = NULL;
     LocalFree(wide);
     return arguments;
@@ -39,15 +35,8 @@ bool host_is_terminal(FILE *stream) {
     return GetConsoleMode((HANDLE)_get_osfhandle(_fileno(stream)), &mode);
 }
 
-static wchar_t *to_wide(const char *path) {
-    int size = MultiByteToWideChar(CP_UTF8, 0, path, -1, NULL, 0);
-    wchar_t *wide = cli_resize(NULL, (size_t)size + 1, sizeof *wide);
-    wide[MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, size)] = 0;
-    return wide;
-}
-
 bool host_is_folder(const char *path) {
-    wchar_t *wide = to_wide(path);
+    wchar_t *wide = cli_allocated(bks_windows_widen(path));
     DWORD attributes = GetFileAttributesW(wide);
     free(wide);
     return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY);

@@ -3,7 +3,6 @@
 #include <backstair/mappings.h>
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "locate/options.h"
 #include "os/windows/images.h"
 
@@ -51,14 +50,17 @@ static bks_status read_memory(void *context, uint64_t address, void *buffer, siz
 }
 
 static bks_status thread_at(void *context, size_t index, bks_thread *thread) {
-    const bks_process_thread *found = bks_process_thread_at(context, index);
-    if (found)
-        *thread = found->thread;
-    return found ? BKS_OK : BKS_END;
+    const bks_process *process = context;
+    if (index >= BKS_ITEM_COUNT(process->threads, bks_process_thread))
+        return BKS_END;
+    *thread = BKS_ITEMS(process->threads, bks_process_thread)[index].thread;
+    return BKS_OK;
 }
 
 static void forget(bks_process *process) {
-    bks_process_forget_threads(process);
+    BKS_FOR_EACH (bks_process_thread, each, process->threads)
+        free((void *)each->thread.name);
+    bks_writer_deinit(&process->threads);
     bks_map_deinit(&process->pages, free);
     process->is_starved = false;
 }
@@ -156,7 +158,6 @@ bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options
     BKS_TRY(bks_open_options_import(&ours, options, error));
     if (!target)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the target must not be NULL");
-    ours.size = sizeof ours;
     const bks_accessors accessors = {.size = sizeof accessors,
                                      .kind = "process",
                                      .arch = BKS_ARCH_X86_64,

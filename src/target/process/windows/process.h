@@ -5,14 +5,13 @@
 
 #include <backstair/target.h>
 
+#include "base/array.h"
 #include "base/map.h"
-#include "base/writer.h"
 #include "os/windows/win32.h"
 
 typedef struct bks_process_thread {
-    bks_thread thread;
-    char *name;
-    HANDLE handle; /* while it is suspended */
+    bks_thread thread; /* owns its name */
+    HANDLE handle;     /* while it is suspended */
 } bks_process_thread;
 
 typedef struct bks_process {
@@ -26,14 +25,7 @@ typedef struct bks_process {
     bks_writer threads; /* bks_process_thread */
 } bks_process;
 
-static inline bks_process_thread *bks_process_thread_at(const bks_process *process, size_t index) {
-    return index < process->threads.size / sizeof(bks_process_thread)
-               ? (bks_process_thread *)process->threads.data + index
-               : NULL;
-}
-
 /* Every thread runs on afterwards, on failure too. */
 bks_status bks_process_snapshot_threads(bks_process *process, bks_error *error);
-void bks_process_forget_threads(bks_process *process);
 
 #endif

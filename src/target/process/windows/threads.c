@@ -1,5 +1,4 @@
 #include <backstair/unwind.h>
-#include <stdlib.h>
 
 #include "os/windows/context.h"
 #include "target/process/windows/process.h"
@@ -9,9 +8,8 @@
 enum { MAX_ROUNDS = 16, MAX_FRAMES = 1 << 20, PAGE = 4096, LARGEST_KEPT_FRAME = 1 << 20 };
 
 static bool is_listed(const bks_process *process, DWORD id) {
-    const bks_process_thread *thread;
-    for (size_t i = 0; (thread = bks_process_thread_at(process, i)); i++)
-        if (thread->thread.id == id)
+    BKS_FOR_EACH (bks_process_thread, each, process->threads)
+        if (each->thread.id == id)
             return true;
     return false;
 }
@@ -95,34 +93,27 @@ static void keep_stack(bks_process *process, const bks_thread *thread) {
 
 bks_status bks_process_snapshot_threads(bks_process *process, bks_error *error) {
     bks_status status = suspend_all(process, error);
-    bks_process_thread *each;
     /* Suspension is not immediate, and asking for the registers waits for it. */
-    for (size_t i = 0; status == BKS_OK && (each = bks_process_thread_at(process, i)); i++) {
+    BKS_FOR_EACH (bks_process_thread, each, process->threads) {
         CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
         context.ContextFlags |= CONTEXT_INTEGER;
-        if (each->handle && GetThreadContext(each->handle, &context))
+        if (status == BKS_OK && each->handle && GetThreadContext(each->handle, &context))
             bks_windows_context_registers(&context, &each->thread.registers);
     }
     process->keeps_pages = true;
-    for (size_t i = 0; status == BKS_OK && (each = bks_process_thread_at(process, i)); i++)
-        keep_stack(process, &each->thread);
+    BKS_FOR_EACH (bks_process_thread, each, process->threads)
+        if (status == BKS_OK)
+            keep_stack(process, &each->thread);
     process->keeps_pages = false;
-    for (size_t i = 0; (each = bks_process_thread_at(process, i)); i++)
+    BKS_FOR_EACH (bks_process_thread, each, process->threads)
         if (each->handle)
             ResumeThread(each->handle);
-    for (size_t i = 0; (each = bks_process_thread_at(process, i)); i++) {
+    BKS_FOR_EACH (bks_process_thread, each, process->threads) {
         if (!each->handle)
             continue;
-        each->thread.name = each->name = name_of(process, each->handle);
+        each->thread.name = name_of(process, each->handle);
         CloseHandle(each->handle);
         each->handle = NULL;
     }
     return status;
-}
-
-void bks_process_forget_threads(bks_process *process) {
-    bks_process_thread *thread;
-    for (size_t i = 0; (thread = bks_process_thread_at(process, i)); i++)
-        free(thread->name);
-    bks_writer_deinit(&process->threads);
 }
