@@ -12,6 +12,9 @@ typedef enum bks_stub_kind {
     BKS_STUB_FIBER_START, /* the outermost frame of a makecontext() stack */
 } bks_stub_kind;
 
+/* A bare jump's pattern ends where its operand begins: 32 bits of distance from the next
+ * instruction to the word that it jumps through. */
+
 /* Code that commonly has no table, known by its instructions. */
 typedef struct bks_stub {
     const char *pattern; /* bytes in hex; '.' matches any digit */

@@ -1,5 +1,6 @@
 /* Code that commonly has no table, known by its instructions. */
 #include "unwind/rows/known_code.h"
+#include "unwind/rows/tables.h"
 
 static const bks_stub *stub_at(const bks_query *query, uint64_t *start) {
     const bks_known_code *known = query->target->cpu->known_code;
@@ -43,6 +44,42 @@ static bool has_neighbour(const bks_query *query, const bks_stub *stub, uint64_t
     return false;
 }
 
+static bool read_destination(bks_target *target, const bks_stub *jump, uint64_t start,
+                             uint64_t *destination) {
+    uint64_t operand = start + strlen(jump->pattern) / 2;
+    int32_t distance;
+    return bks_target_read(target, operand, &distance, sizeof distance) == BKS_OK &&
+           bks_target_read(target, operand + sizeof distance + (uint64_t)distance, destination,
+                           sizeof *destination) == BKS_OK;
+}
+
+/* The row there would say more, but a second one does not fit a signal handler's stack. */
+BKS_NOINLINE static bool begins_function(bks_target *target, uint64_t address) {
+    bks_module module;
+    bks_pin pin;
+    bks_cfi cfi;
+    bks_fde fde;
+    bks_fault ignored;
+    bool begins = bks_target_pin_module(target, address, &module, &pin) == BKS_OK &&
+                  bks_module_find_fde(target, &module, address, &cfi, &fde, &ignored) == BKS_OK &&
+                  fde.start == address;
+    bks_registry_unpin(pin);
+    return begins;
+}
+
+/* A jump changes no frame, so there is none here if there is none where it leads: at a function's
+ * entry, or in the PLT while the function is not bound yet. */
+static bool leads_to_no_frame(bks_target *target, const bks_stub *jump, uint64_t start) {
+    const bks_known_code *known = target->cpu->known_code;
+    uint64_t destination;
+    if (!read_destination(target, jump, start, &destination))
+        return false;
+    const bks_stub *stub =
+        bks_match_code(target, destination, false, known->stubs, known->stub_count, NULL);
+    return (stub && stub->kind == BKS_STUB_FRAMELESS && !stub->pushed) ||
+           begins_function(target, destination);
+}
+
 /* The same bytes may lie in the middle of a function, with a dead return address on top of the
  * stack or in the link register. So it takes more to be sure that they are a stub. */
 static bool is_surely_stub(const bks_query *query, const bks_stub *stub, uint64_t start,
@@ -55,7 +92,8 @@ static bool is_surely_stub(const bks_query *query, const bks_stub *stub, uint64_
     /* A JIT that gives its functions tables leaves only its linker's stubs without. */
     if (module->flags & BKS_MODULE_JIT)
         return module->sections[BKS_SECTION_EH_FRAME].size != 0;
-    return stub->kind != BKS_STUB_BARE_JUMP || has_neighbour(query, stub, start);
+    return stub->kind != BKS_STUB_BARE_JUMP || has_neighbour(query, stub, start) ||
+           leads_to_no_frame(query->target, stub, start);
 }
 
 static bks_status find_stub_row(const bks_query *query, bool must_be_sure, bks_row *row) {
