@@ -1,5 +1,5 @@
-/* The rule that keeps every walk finite, in any target: a caller's frame lies above its callee's.
- * There are two exceptions, and each is counted.
+/* The rule that keeps a walk from going round, in any target: a caller's frame lies above its
+ * callee's. There are two exceptions, and each is counted.
  *
  * - A frame has no size, because its return address is in a register or on a stack of its own.
  * - A row that does not count from the SP leads to another stack, which may lie lower. */

@@ -12,7 +12,7 @@
 .endm
     .text
 
-function return_in_register
+.macro pops_its_return
     mov %r12, kept(%rip)
     pop %r12
     .cfi_def_cfa_offset 0
@@ -21,7 +21,16 @@ function return_in_register
     push %r12
     mov kept(%rip), %r12
     ret
+.endm
+
+function return_in_register
+    pops_its_return
 end return_in_register
+
+function signal_frame_of_no_size
+    .cfi_signal_frame
+    pops_its_return
+end signal_frame_of_no_size
 
 /* 30 frames with one SP. Their return addresses lie on a stack that rbx points into. */
 function return_stack

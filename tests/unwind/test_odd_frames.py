@@ -20,7 +20,7 @@ def views(name, folder):
 
 
 @pytest.mark.parametrize("name", ["return_in_register", "return_stack", "same_sp", "undefined_sp",
-                                  "callee_above"])
+                                  "callee_above", "signal_frame_of_no_size"])
 def test_frame_is_crossed(name, tmp_path):
     expected, walks = views(name, tmp_path)
     assert len(expected) >= (36 if name == "return_stack" else 6)
