@@ -16,6 +16,7 @@ typedef struct search {
     char id[BKS_BUILD_ID_PATH_SIZE];
     bks_status status;   /* BKS_OK once a file is taken */
     bks_error rejection; /* of the first file that was there but would not do */
+    bool is_at_own_path; /* the file that is being tried lies where the target found its own */
 } search;
 
 static uint64_t bias_with(const bks_elf_evidence *wanted, const bks_elf *elf) {
@@ -51,18 +52,31 @@ static bool fits_place(const bks_elf_evidence *wanted, const bks_elf *elf, uint6
     return true;
 }
 
+/* Builds can share an ID, so that does not prove a file that has taken the mapped one's place. Any
+ * other is spared the comparison, which a breakpoint would fail. */
+static bool is_other_successor(const search *s, const bks_elf *elf) {
+    const bks_elf_evidence *wanted = s->wanted;
+    const bks_mapping *mapping = bks_mapping_at(wanted->mappings, wanted->mapping->start);
+    uint8_t buffer[BKS_MATCH_BUFFER_SIZE];
+    return s->is_at_own_path && wanted->loaded.segment_count && mapping &&
+           bks_is_deleted(mapping->path) &&
+           bks_elf_match_contents(&wanted->loaded, elf, buffer) == BKS_MATCH_NO;
+}
+
 static bks_match judge(const search *s, const char *path, const bks_elf *elf, const char **why) {
     const bks_elf_evidence *wanted = s->wanted;
     *why = "it is no program or library for this CPU";
     if (!bks_elf_is_loadable(&elf->header, wanted->machine))
         return BKS_MATCH_NO;
     bks_match match = bks_elf_match_headers(&wanted->loaded, wanted->build_id, elf, why);
-    if (match != BKS_MATCH_LIKELY)
+    if (match == BKS_MATCH_NO)
         return match;
+    *why = "its contents differ";
+    if (match == BKS_MATCH_YES)
+        return is_other_successor(s, elf) ? BKS_MATCH_NO : BKS_MATCH_YES;
     if (bks_locator_is_live(s->locator) && wanted->mapping->inode &&
         bks_os_file_inode(path) == wanted->mapping->inode)
         return BKS_MATCH_YES;
-    *why = "its contents differ";
     bks_loaded_elf loaded = wanted->loaded;
     loaded.bias = bias_with(wanted, elf);
     uint8_t buffer[BKS_MATCH_BUFFER_SIZE];
@@ -112,8 +126,10 @@ BKS_PRINTF(2, 3) static void try_path(search *s, const char *format, ...) {
 }
 
 static void try_own_path(search *s) {
+    s->is_at_own_path = true;
     if (!bks_is_network_path(s->wanted->name))
         try_path(s, "%s", s->wanted->name);
+    s->is_at_own_path = false;
 }
 
 static void try_named_program(search *s) {
@@ -128,7 +144,9 @@ static void try_named_program(search *s) {
 static void try_proc(search *s) {
     const char *proc = s->locator->proc;
     const bks_mapping *mapping = s->wanted->mapping;
+    s->is_at_own_path = true;
     try_path(s, "%s/root%s", proc, s->wanted->name);
+    s->is_at_own_path = false;
     const bks_status status = s->status;
     const bks_error rejection = s->rejection;
     try_path(s, "%s/map_files/%" PRIx64 "-%" PRIx64, proc, mapping->start, mapping->end);
@@ -160,7 +178,7 @@ static void report(search *s) {
 }
 
 bks_status bks_locate_elf(bks_locator *locator, const bks_elf_evidence *wanted, bks_located *file) {
-    search s = {locator, wanted, file, "", BKS_ERROR_MISSING_FILE, {0}};
+    search s = {locator, wanted, file, "", BKS_ERROR_MISSING_FILE, {0}, false};
     bks_build_id_path(wanted->build_id, s.id);
     bool is_provable = wanted->build_id.size || bks_locator_is_live(locator);
     if (wanted->entry && locator->executable)

@@ -49,7 +49,7 @@ bks_status bks_locator_take(bks_locator *locator, const char *path, bks_span byt
         free(copy);
         return bks_fail_no_memory(error);
     }
-    *file = (bks_located){BKS_OK, copy, bytes};
+    *file = (bks_located){BKS_OK, copy, bytes, key};
     return BKS_OK;
 }
 

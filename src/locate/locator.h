@@ -38,11 +38,21 @@ static inline const bks_mapping *bks_mapping_at(const bks_writer *mappings, uint
     return bks_item_holding(mappings, sizeof(bks_mapping), address);
 }
 
+/* Linux puts this after the path of a mapped file that has been deleted or replaced. */
+#define BKS_DELETED " (deleted)"
+
+static inline bool bks_is_deleted(const char *path) {
+    size_t length = strlen(path);
+    return length > strlen(BKS_DELETED) &&
+           !strcmp(path + length - strlen(BKS_DELETED), BKS_DELETED);
+}
+
 /* What a search found. Start from {0}. */
 typedef struct bks_located {
     bks_status status; /* BKS_OK, BKS_ERROR_MISSING_FILE or BKS_ERROR_MISMATCH */
     char *path;        /* of the file that matches, or NULL */
     bks_span bytes;
+    uint64_t key; /* its bks_os_file_key() when it was found */
 } bks_located;
 
 void bks_located_deinit(bks_located *file);

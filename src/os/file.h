@@ -22,7 +22,8 @@ static inline bool bks_is_host_failure(const bks_error *error) {
     return error->status == BKS_ERROR_NO_MEMORY || error->status == BKS_ERROR_SYSTEM;
 }
 
-/* A key that all the paths of one file share. Only for a path that has just been mapped. */
+/* A key that all the paths of one file share, and that on Linux changes when the file is written.
+ * Only for a path that has just been mapped. */
 uint64_t bks_os_file_key(const char *path);
 
 /* The number that /proc/ID/maps shows for the file, or 0. */

@@ -44,6 +44,8 @@ typedef struct bks_code_source {
                        bks_pin *pin);
     /* Adds to a module that `find` gave what no walk needs, and so should not pay for. */
     void (*complete)(bks_module *module);
+    /* bks_located.key of the file behind the module at `address`, or 0. */
+    uint64_t (*file_key)(void *state, uint64_t address);
     bks_status (*each_module)(bks_space *space, void *state, const bks_listing *listing);
     bks_status (*each_region)(bks_space *space, void *state, const bks_listing *listing);
     /* These two give BKS_ERROR_NOT_FOUND for an address in none of its modules. */

@@ -30,6 +30,14 @@ bks_status bks_space_find(bks_target *target, uint64_t pc, bks_module *module, b
     return result;
 }
 
+bool bks_origin_is_self(const bks_target *target, const bks_origin *origin) {
+    BKS_EACH_LAYER (layer, target)
+        EACH_SOURCE (source, &layer->space)
+            if (source == origin->source)
+                return layer->is_self;
+    return false;
+}
+
 bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,
                                  bks_pin *pin) {
     bks_origin origin = {0};

@@ -53,6 +53,9 @@ typedef struct bks_origin {
  * `origin` hold an earlier answer, its source is spared being asked again. */
 bks_status bks_space_find(bks_target *target, uint64_t pc, bks_module *module, bks_origin *origin);
 
+/* Whether a source of this process gave the answer, be it through the targets that lie on it. */
+bool bks_origin_is_self(const bks_target *target, const bks_origin *origin);
+
 /* The state of one of the space's sources, or NULL if it has no such source. */
 void *bks_space_state(const bks_space *space, const bks_code_source *source);
 

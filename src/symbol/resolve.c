@@ -18,7 +18,9 @@ typedef struct answer {
 
 typedef struct query {
     bks_symbolizer *symbolizer;
-    bks_module *module;
+    bks_module *module; /* all zeros if there is none */
+    bool is_own_image;  /* this process's ELF loader gave it, so its path is not proven yet */
+    uint64_t file_key;  /* of the file that the target found for it, or 0 */
     uint64_t module_key;
     uint64_t address;
     bool wants_lines;
@@ -122,11 +124,6 @@ static uint64_t key_of_contents(const bks_module *module) {
     return bks_hash_bytes(parts, sizeof parts);
 }
 
-static bool is_own_image(const bks_symbolizer *symbolizer, const bks_module *module) {
-    return !BKS_HOST_IS_WINDOWS && symbolizer->target->is_self && module->end &&
-           !(module->flags & BKS_MODULE_JIT);
-}
-
 /* A load keeps the state that it first got, whatever then becomes of its file. */
 static bks_module_state *state_of_own_image(query *q) {
     bks_symbolizer *symbolizer = q->symbolizer;
@@ -149,10 +146,11 @@ static bks_module_state *state_of_own_image(query *q) {
 
 static bks_module_state *state_of(query *q) {
     bks_symbolizer *symbolizer = q->symbolizer;
-    if (is_own_image(symbolizer, q->module))
+    if (q->is_own_image)
         return state_of_own_image(q);
+    /* After a reload, another file may have the same path, place and build ID. */
     return bks_map_get_or_add(lends_bytes(q->module) ? &symbolizer->objects : &symbolizer->files,
-                              key_of_contents(q->module), sizeof(bks_module_state));
+                              key_of_contents(q->module) ^ q->file_key, sizeof(bks_module_state));
 }
 
 static void open_provider(query *q, bks_module_state *state, bks_provider_state *slot,
@@ -203,8 +201,7 @@ static bks_status ask_symbol_tables(query *q, bks_module_state *state) {
     bks_elf_name name;
     bks_status status = bks_elf_names_find(&state->names, q->address - q->module->base, &name);
     /* These are not indexed, since the state may outlive the image's memory. */
-    if (status == BKS_ERROR_NOT_FOUND && !state->file.size &&
-        is_own_image(q->symbolizer, q->module) &&
+    if (status == BKS_ERROR_NOT_FOUND && !state->file.size && q->is_own_image &&
         bks_elf_names_scan_loaded(q->module, q->address - q->module->base, &name))
         status = BKS_OK;
     if (status != BKS_OK)
@@ -262,62 +259,75 @@ static const char *demangled(bks_symbolizer *symbolizer, const char *name) {
     return name;
 }
 
-/* `module` is all zeros if there is none. */
-static const bks_symbol *resolve(bks_symbolizer *symbolizer, bks_module *module, uint64_t key,
-                                 uint64_t address) {
-    query q = {.symbolizer = symbolizer, .module = module, .module_key = key, .address = address};
-    q.wants_lines = !(symbolizer->options.flags & BKS_SYMBOLS_NAMES_ONLY);
-    if (module->end && ask_module(&q) != BKS_OK)
+static const bks_symbol *resolve(query *q) {
+    bks_symbolizer *symbolizer = q->symbolizer;
+    const bks_module *module = q->module;
+    q->wants_lines = !(symbolizer->options.flags & BKS_SYMBOLS_NAMES_ONLY);
+    if (module->end && ask_module(q) != BKS_OK)
         return NULL;
-    if (!q.function)
-        ask_target(&q);
-    if (!q.lines.count) {
+    if (!q->function)
+        ask_target(q);
+    if (!q->lines.count) {
         bks_sink_add_frame(&symbolizer->sink, NULL, 0, NULL, 0);
-        q.lines = take_frames(symbolizer);
-        if (!q.lines.count)
+        q->lines = take_frames(symbolizer);
+        if (!q->lines.count)
             return NULL;
     }
-    q.lines.outer->function = q.function;
-    q.lines.outer->start = q.start <= address ? q.start : 0;
+    q->lines.outer->function = q->function;
+    q->lines.outer->start = q->start <= q->address ? q->start : 0;
     const char *module_name = bks_scratch_string(&symbolizer->pool, module->name);
-    for (bks_symbol *frame = q.lines.inner; frame; frame = (bks_symbol *)frame->outer) {
+    for (bks_symbol *frame = q->lines.inner; frame; frame = (bks_symbol *)frame->outer) {
         frame->function = demangled(symbolizer, frame->function);
         frame->module = module_name;
         frame->module_base = module->base;
         frame->jit = module->flags & BKS_MODULE_JIT;
     }
-    return q.lines.inner;
+    return q->lines.inner;
 }
 
-static const answer *look_up(bks_symbolizer *symbolizer, bks_module *module, uint64_t address,
-                             const answer *known) {
+static const answer *look_up(query *q, const answer *known) {
+    bks_symbolizer *symbolizer = q->symbolizer;
     /* Another library may have had this address, path and build ID. */
     uint64_t load = 0;
-    if (is_own_image(symbolizer, module))
-        (void)bks_os_image_identity(address, &load);
-    uint64_t key = key_of(module) ^ load;
-    if (known && known->module_key == key)
+    if (q->is_own_image)
+        (void)bks_os_image_identity(q->address, &load);
+    q->module_key = key_of(q->module) ^ load;
+    if (known && known->module_key == q->module_key)
         return known;
     symbolizer->pool.failed = false;
     answer *fresh = bks_scratch_take(&symbolizer->pool, sizeof *fresh);
     if (!fresh)
         return NULL;
-    *fresh = (answer){key, resolve(symbolizer, module, key, address)};
+    *fresh = (answer){q->module_key, resolve(q)};
     bool is_whole = fresh->symbol && !symbolizer->pool.failed;
-    return is_whole && bks_map_put(&symbolizer->answers, address, fresh) ? fresh : NULL;
+    return is_whole && bks_map_put(&symbolizer->answers, q->address, fresh) ? fresh : NULL;
+}
+
+static const answer *find_answer(bks_symbolizer *symbolizer, uint64_t address,
+                                 const answer *known) {
+    bks_module module;
+    bks_origin origin = {0};
+    query q = {.symbolizer = symbolizer, .module = &module, .address = address};
+    bks_status status = bks_space_find(symbolizer->target, address, &module, &origin);
+    if (status == BKS_OK) {
+        q.is_own_image = !BKS_HOST_IS_WINDOWS && !(module.flags & BKS_MODULE_JIT) &&
+                         bks_origin_is_self(symbolizer->target, &origin);
+        if (origin.source->calls->file_key)
+            q.file_key = origin.source->calls->file_key(origin.source->state, address);
+    } else {
+        module = (bks_module){0};
+    }
+    const answer *found = status == BKS_ERROR_NO_MEMORY ? NULL : look_up(&q, known);
+    bks_registry_unpin(origin.pin);
+    return found;
 }
 
 bks_status bks_symbolizer_find(bks_symbolizer *symbolizer, uint64_t address,
                                const bks_symbol **symbol) {
     const answer *known = bks_map_get(&symbolizer->answers, address);
     /* This process is never a snapshot: its code may have been replaced since the last call. */
-    if (!known || symbolizer->target->is_self) {
-        bks_module module;
-        bks_pin pin;
-        bks_status status = bks_target_pin_module(symbolizer->target, address, &module, &pin);
-        known = status == BKS_ERROR_NO_MEMORY ? NULL : look_up(symbolizer, &module, address, known);
-        bks_registry_unpin(pin);
-    }
+    if (!known || symbolizer->target->is_self)
+        known = find_answer(symbolizer, address, known);
     if (!known)
         return BKS_ERROR_NO_MEMORY;
     *symbol = known->symbol;

@@ -1,10 +1,12 @@
 /* own_names STEP...: runs "load PATH", "unload", "move FROM TO", "remove PATH", "enter FOLDER",
  * "patch" and "name". The last calls back through the library, and says what each reader makes of
- * the library's two frames and of our own. */
+ * the library's two frames and of our own. The symbolizer reads bks_target_self(), or after "layer"
+ * a target that lies on it, or after "outside" this process as if it were another. */
 #define UNW_LOCAL_ONLY
 #include <backstair/backtrace.h>
 #include <backstair/crash.h>
 #include <backstair/libdw.h>
+#include <backstair/open.h>
 #include <dlfcn.h>
 #include <libunwind.h>
 #include <stdio.h>
@@ -15,11 +17,16 @@
 
 enum { DEPTH = 4 };
 
+static bks_target *target;
 static bks_symbolizer *symbolizer;
 
 static void name_frames(void) {
     void *frames[DEPTH];
     bks_backtrace(frames, DEPTH);
+    if (bks_target_refresh(target, NULL) != BKS_OK)
+        exit(1);
+    if (target != bks_target_self())
+        bks_symbolizer_retarget(symbolizer, target);
     unw_context_t context;
     unw_cursor_t cursor;
     unw_getcontext(&context);
@@ -32,7 +39,7 @@ static void name_frames(void) {
         unw_step(&cursor);
         unw_get_proc_name(&cursor, nearest, sizeof nearest, NULL);
         if (bks_symbolizer_find(symbolizer, address, &symbol) != BKS_OK ||
-            bks_target_find_module(bks_target_self(), address, &module) != BKS_OK)
+            bks_target_find_module(target, address, &module) != BKS_OK)
             exit(1);
         char *path = module.path ? realpath(module.path, NULL) : NULL;
         printf("%s\t%d\t%s\t%s\n", symbol->function ? symbol->function : "??", symbol->line != 0,
@@ -56,7 +63,10 @@ int main(int count, char **word) {
     const bks_symbolizer_options options = {.size = sizeof options,
                                             .provider = bks_libdw_provider()};
     void *library = NULL;
-    int failed = bks_symbolizer_create(bks_target_self(), &options, &symbolizer, NULL) != BKS_OK;
+    const bks_accessors layer = {.size = sizeof layer, .base = bks_target_self()};
+    const bks_open_options running = {.size = sizeof running, .flags = BKS_OPEN_NO_STOP};
+    target = bks_target_self();
+    int failed = bks_symbolizer_create(target, &options, &symbolizer, NULL) != BKS_OK;
     for (int i = 1; i < count && !failed; i++) {
         if (!strcmp(word[i], "load")) {
             library = dlopen(word[++i], RTLD_NOW);
@@ -70,6 +80,10 @@ int main(int count, char **word) {
             failed = unlink(word[++i]);
         } else if (!strcmp(word[i], "enter")) {
             failed = chdir(word[++i]);
+        } else if (!strcmp(word[i], "layer")) {
+            failed = bks_target_create(&layer, NULL, &target, NULL) != BKS_OK;
+        } else if (!strcmp(word[i], "outside")) {
+            failed = bks_target_open_process((uint64_t)getpid(), &running, &target, NULL) != BKS_OK;
         } else if (!strcmp(word[i], "patch")) {
             failed = patch(library);
         } else {
@@ -79,5 +93,6 @@ int main(int count, char **word) {
     for (size_t i = 0; bks_symbolizer_warning(symbolizer, i); i++)
         fprintf(stderr, "warning: %s\n", bks_symbolizer_warning(symbolizer, i));
     bks_symbolizer_destroy(symbolizer);
+    bks_target_destroy(target);
     return failed != 0;
 }

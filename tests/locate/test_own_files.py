@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from support.harness import BUILD, ROOT, built, run, tool
+from support.scenes import unprivileged
 
 pytestmark = pytest.mark.unsanitized(reason="these build their own programs")
 
@@ -56,17 +57,37 @@ def from_memory(program):
             ("main", "1", "main", str(program), "main")]
 
 
+@pytest.mark.parametrize("view", ["", "layer"])
 @pytest.mark.parametrize("build_id", BUILD_IDS)
-def test_a_replaced_library(program, tmp_path, build_id):
+def test_a_replaced_library(program, tmp_path, build_id, view):
     library(tmp_path / "l.so", "first", build_id)
     library(tmp_path / "new.so", "other", build_id)
-    found, errors = names(program, steps="load ./l.so move new.so l.so name", cwd=tmp_path)
+    found, errors = names(program, steps=f"{view} load ./l.so move new.so l.so name", cwd=tmp_path)
     assert found == from_memory(program) and "./l.so is not the file that was loaded" in errors
 
 
-def test_a_deleted_library(program, tmp_path):
+@pytest.mark.parametrize("build_id", BUILD_IDS)
+def test_a_replaced_library_from_outside(program, tmp_path, build_id):
+    library(tmp_path / "l.so", "first", build_id)
+    library(tmp_path / "new.so", "other", build_id)
+    found, _ = names(*unprivileged(), program, steps="load ./l.so move new.so l.so outside name",
+                     cwd=tmp_path)
+    assert found == from_memory(program)
+
+
+@pytest.mark.parametrize("steps", ["patch", "move copy.so l.so"])
+def test_from_outside_the_same_build_still_serves(program, tmp_path, steps):
+    path = library(tmp_path / "l.so", "first")
+    shutil.copy(path, tmp_path / "copy.so")
+    found, _ = names(*unprivileged(), program, steps=f"load ./l.so {steps} outside name",
+                     cwd=tmp_path)
+    assert found == whole("first", path, program)
+
+
+@pytest.mark.parametrize("view", ["", "layer"])
+def test_a_deleted_library(program, tmp_path, view):
     library(tmp_path / "l.so", "first")
-    found, _ = names(program, steps="load ./l.so remove l.so name", cwd=tmp_path)
+    found, _ = names(program, steps=f"{view} load ./l.so remove l.so name", cwd=tmp_path)
     assert found == from_memory(program)
 
 
@@ -81,12 +102,13 @@ def test_the_right_file_is_found(program, tmp_path, build_id, steps, place):
     assert found == whole("first", tmp_path / place, program) and "warning" not in errors
 
 
+@pytest.mark.parametrize("view", ["", "layer", "outside"])
 @pytest.mark.parametrize("build_id", BUILD_IDS)
-def test_one_symbolizer_follows_a_reload(program, tmp_path, build_id):
+def test_one_symbolizer_follows_a_reload(program, tmp_path, build_id, view):
     path = library(tmp_path / "l.so", "first", build_id)
     library(tmp_path / "new.so", "other", build_id)
-    found, _ = names(program, steps="load ./l.so name unload move new.so l.so load ./l.so name",
-                     cwd=tmp_path)
+    steps = f"{view} load ./l.so name unload move new.so l.so load ./l.so name"
+    found, _ = names(program, steps=steps, cwd=tmp_path)
     assert found == whole("first", path, program) + whole("other", path, program)
 
 

@@ -1,6 +1,6 @@
 /* Preloaded, it puts copies in place of the read-only segments of the program and of libc, as
- * loaders for huge pages do. REMAP_ONTO is "memory" or "memfd". REMAP_PART is "all", "headers" or
- * "code". */
+ * loaders for huge pages do. REMAP_ONTO is "memory" or "memfd". REMAP_PART is "all", "headers",
+ * "code", or "data" for the writable segments as well as all others. */
 #include <link.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -35,8 +35,10 @@ static int remap_image(struct dl_phdr_info *image, size_t size, void *context) {
                          (is_set("REMAP_PART", "headers") && !s->p_offset);
         uintptr_t start = (image->dlpi_addr + s->p_vaddr) & -page;
         uintptr_t end = (image->dlpi_addr + s->p_vaddr + s->p_memsz + page - 1) & -page;
-        if (s->p_type == PT_LOAD && !(s->p_flags & PF_W) && is_chosen)
-            replace((char *)start, end - start, is_code ? PROT_READ | PROT_EXEC : PROT_READ);
+        bool is_data = s->p_flags & PF_W;
+        int protection = PROT_READ | (is_code ? PROT_EXEC : 0) | (is_data ? PROT_WRITE : 0);
+        if (s->p_type == PT_LOAD && (is_set("REMAP_PART", "data") || (is_chosen && !is_data)))
+            replace((char *)start, end - start, protection);
     }
     return 0;
 }

@@ -17,13 +17,14 @@ def built(tmp_path_factory):
 
 
 @pytest.mark.parametrize("onto", ["memory", "memfd"])
-@pytest.mark.parametrize("part", ["all", "headers", "code"])
+@pytest.mark.parametrize("part", ["all", "headers", "code", "data"])
 def test_remapped_images_keep_their_tables_and_names(built, tmp_path, onto, part):
     program, library = built
     words = [f"LD_PRELOAD={library}", f"REMAP_ONTO={onto}", f"REMAP_PART={part}"]
     with scenes.scene(harness.tool("env"), *words, program, "threads", folder=tmp_path) as process:
         maps = pathlib.Path(f"/proc/{process.pid}/maps").read_text().splitlines()
-        assert 0 < sum(line.endswith(str(program)) for line in maps) < 5
+        left = sum(line.endswith(str(program)) for line in maps)
+        assert left == 0 if part == "data" else 0 < left < 5
         live = scenes.stack(process.pid)[0]
         core = scenes.stack(cores.kernel_core(process, tmp_path))[0]
     for threads in (live, core):

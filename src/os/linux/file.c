@@ -69,7 +69,8 @@ uint64_t bks_os_file_key(const char *path) {
     struct stat about;
     if (stat(path, &about) != 0)
         return 0;
-    const uint64_t identity[] = {about.st_dev, about.st_ino};
+    const uint64_t identity[] = {about.st_dev, about.st_ino, (uint64_t)about.st_size,
+                                 (uint64_t)about.st_mtim.tv_sec, (uint64_t)about.st_mtim.tv_nsec};
     return bks_hash_bytes(identity, sizeof identity);
 }
 

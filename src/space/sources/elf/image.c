@@ -9,10 +9,7 @@
 enum { LARGEST_NOTES = 4096 };
 
 bool bks_image_rename(bks_image *image, const char *name) {
-    static const char deleted[] = " (deleted)";
-    size_t length = strlen(name);
-    if (length >= sizeof deleted && !strcmp(name + length - (sizeof deleted - 1), deleted))
-        length -= sizeof deleted - 1;
+    size_t length = strlen(name) - (bks_is_deleted(name) ? strlen(BKS_DELETED) : 0);
     free(image->name);
     image->module.name = image->name = bks_copy_text(name, bks_min(length, BKS_LONGEST_PATH));
     return image->name != NULL;

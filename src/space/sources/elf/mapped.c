@@ -7,13 +7,28 @@ static bks_mapping without_path(const bks_mapping *mapping) {
 }
 
 /* The mapping of a segment, if that is of a file and at the segment's own offset. */
-static const bks_mapping *backing_of(const bks_space *space, const bks_image *image,
+static const bks_mapping *mapping_of(const bks_space *space, const bks_image *image,
                                      const bks_elf_segment *segment) {
     uint64_t address = image->module.base + segment->address;
     const bks_mapping *mapping = bks_mapping_at(&space->mappings, address);
     bool agrees = segment->type == BKS_PT_LOAD && mapping && *mapping->path &&
                   mapping->offset + (address - mapping->start) == segment->offset;
     return agrees ? mapping : NULL;
+}
+
+/* The same, unless that is a mere copy. libhugetlbfs gives each segment a deleted file of its own,
+ * of which the first looks like the image's. One that is the image's holds the last segment too. */
+static const bks_mapping *backing_of(const bks_space *space, const bks_image *image,
+                                     const bks_elf_segment *segment) {
+    const bks_mapping *mapping = mapping_of(space, image, segment);
+    if (!mapping || !bks_is_deleted(mapping->path))
+        return mapping;
+    const bks_loaded_elf loaded = bks_image_loaded(space, image);
+    const bks_elf_segment *last = &loaded.segments[loaded.segment_count - 1];
+    while (last > segment && (last->type != BKS_PT_LOAD || !last->file_size))
+        last--;
+    const bks_mapping *other = mapping_of(space, image, last);
+    return other && !strcmp(other->path, mapping->path) ? mapping : NULL;
 }
 
 /* Code may have been moved to anonymous huge pages, and then a later segment vouches for it. */

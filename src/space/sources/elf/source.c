@@ -17,6 +17,11 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     return BKS_OK;
 }
 
+static uint64_t file_key(void *state, uint64_t address) {
+    const bks_image *image = bks_image_holding(state, address);
+    return image ? image->file.key : 0;
+}
+
 static bks_status each_module(bks_space *space, void *state, const bks_listing *listing) {
     for (size_t i = 0; i < bks_image_count(state); i++) {
         bks_image *image = bks_image_at(state, i);
@@ -128,6 +133,7 @@ const bks_code_source bks_elf_images_source = {.state_size = sizeof(bks_images),
                                                .serves = BKS_SERVES_LINUX_PROCESSES,
                                                .init = init,
                                                .find = find,
+                                               .file_key = file_key,
                                                .each_module = each_module,
                                                .find_symbol = find_symbol,
                                                .read_file = read_file,
