@@ -72,7 +72,7 @@ static bks_frame_list take_frames(bks_symbolizer *symbolizer) {
 
 static void merge_frames(query *q) {
     bks_frame_list list = take_frames(q->symbolizer);
-    if (!list.count)
+    if (!list.outer)
         return;
     if (!q->function && list.outer->function) {
         q->function = list.outer->function;
