@@ -1,5 +1,5 @@
-/* The line between the adapter's two halves. engine/ is C++ that talks to LLVM and knows no file
- * format. link/ is C that knows the host's object format and needs no LLVM. */
+/* The line between the adapter's two halves. engine/ is C++ that talks to LLVM. link/ is C that
+ * puts an object in the arena, and needs no LLVM. */
 #ifndef BKS_LLVM_LINK_H
 #define BKS_LLVM_LINK_H
 
@@ -37,7 +37,7 @@ typedef struct bks_llvm_link {
     const bks_llvm_piece *pieces;
     size_t piece_count;
     bks_bytes object; /* as the linker read it; empty if it linked a graph without one */
-    bks_bytes name;   /* of the object's buffer, without a terminator */
+    bks_bytes name;   /* without a terminator; empty for that of the object's source file */
 } bks_llvm_link;
 
 /* Changes an object, before RuntimeDyld reads it, so that it can be linked at any address. */
@@ -49,13 +49,6 @@ bks_status bks_llvm_place(bks_jit *jit, bks_llvm_piece *pieces, size_t count, bk
 
 /* Describes the region and commits it. On failure it stays reserved. */
 bks_status bks_llvm_commit(bks_jit *jit, const bks_llvm_link *link, bks_error *error);
-
-/* The one call in the other direction: LLVM decodes the DWARF line tables of an object whose
- * sections have their addresses. A line of 0 ends a run. `file` lasts for the call alone. */
-typedef void bks_llvm_line_visitor(void *context, uint64_t address, const char *file,
-                                   uint32_t line);
-void bks_llvm_read_lines(const void *object, size_t size, bks_llvm_line_visitor *visit,
-                         void *context);
 
 BKS_END_DECLS
 #endif

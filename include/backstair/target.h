@@ -217,7 +217,8 @@ BKS_API bks_status bks_target_find_procedure(bks_target *target, uint64_t addres
 typedef bks_status (*bks_module_visitor)(void *context, const bks_module *module);
 
 /* Visit the modules that the accessors list, and the JIT regions in address order within each copy
- * of the library. `visit` must not refresh the target. Exclusive. */
+ * of the library. Those of other JITs in another process's GDB list follow, with the ID 0. `visit`
+ * must not refresh the target. Exclusive. */
 BKS_API bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit,
                                           void *context, bks_error *error);
 BKS_API bks_status bks_target_each_region(bks_target *target, bks_module_visitor visit,

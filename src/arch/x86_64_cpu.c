@@ -75,6 +75,7 @@ static const bks_relocation_kind relocations[] = {
     {10, 4, BKS_RELOCATION_SYMBOL},     /* R_X86_64_32 */
     {1, 8, BKS_RELOCATION_SYMBOL},      /* R_X86_64_64 */
     {2, 4, BKS_RELOCATION_FROM_PLACE},  /* R_X86_64_PC32 */
+    {4, 4, BKS_RELOCATION_FROM_PLACE},  /* R_X86_64_PLT32 */
     {11, 4, BKS_RELOCATION_SYMBOL},     /* R_X86_64_32S */
     {24, 8, BKS_RELOCATION_FROM_PLACE}, /* R_X86_64_PC64 */
     {8, 8, BKS_RELOCATION_LOAD_BIAS},   /* R_X86_64_RELATIVE */

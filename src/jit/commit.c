@@ -17,6 +17,7 @@ typedef struct progress {
     bks_entry *entry;
     bks_reservation *reservation;
     size_t published;
+    uint32_t suppressed;
     bool sealed, registered;
 } progress;
 
@@ -41,6 +42,7 @@ static bks_status make_entry(bks_jit *jit, progress *step, bks_error *error) {
     bks_writer_deinit(&step->record);
     step->entry = (bks_entry *)(allocation + slots_size);
     step->entry->jit = jit;
+    step->entry->suppressed = step->suppressed;
     return BKS_OK;
 }
 
@@ -87,8 +89,9 @@ static bks_status advance(bks_jit *jit, const bks_region *region, progress *step
         bks_atomic_add(bks_registry_overlays(bks_registry_ours()), 1);
     for (; step->published < jit->publisher_count; step->published++) {
         const bks_open_publisher *publisher = &jit->publishers[step->published];
-        BKS_TRY(publisher->calls->add(publisher->state, record,
-                                      bks_entry_slot(step->entry, publisher), error));
+        if (!(publisher->calls->flag & step->entry->suppressed))
+            BKS_TRY(publisher->calls->add(publisher->state, record,
+                                          bks_entry_slot(step->entry, publisher), error));
     }
     return BKS_OK;
 }
@@ -134,14 +137,16 @@ static void finish(bks_jit *jit, progress *steps, size_t count) {
     }
 }
 
-bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
-                          const bks_description *descriptions, size_t count, bks_error *error) {
+bks_status bks_jit_commit_some(bks_jit *jit, const bks_region *regions,
+                               const bks_description *descriptions, const uint32_t *suppressed,
+                               size_t count, bks_error *error) {
     progress only = {0};
     progress *steps = count > 1 ? calloc(count, sizeof *steps) : &only;
     if (!steps)
         return bks_fail_no_memory(error);
     bks_status status = BKS_OK;
     for (size_t i = 0; i < count && status == BKS_OK; i++) {
+        steps[i].suppressed = suppressed ? suppressed[i] : 0;
         /* The array's stride is the size of the caller's struct, not of ours. */
         const char *description =
             descriptions ? (const char *)descriptions + i * descriptions->size : NULL;
@@ -162,4 +167,9 @@ bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
     if (steps != &only)
         free(steps);
     return status;
+}
+
+bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
+                          const bks_description *descriptions, size_t count, bks_error *error) {
+    return bks_jit_commit_some(jit, regions, descriptions, NULL, count, error);
 }

@@ -20,6 +20,7 @@ typedef struct bks_entry {
     struct bks_entry *next, *previous;
     bks_jit *jit;
     bool adopted, claimed;
+    uint32_t suppressed; /* BKS_PUBLISH_* that do not hear of it */
     bks_registry_region record;
 } bks_entry;
 
@@ -43,6 +44,11 @@ struct bks_jit {
 bks_status bks_jit_assemble(const bks_jit_options *options, bks_arena *arena,
                             const bks_publisher *const *publishers, size_t count, bks_jit **jit,
                             bks_error *error);
+
+/* bks_jit_commit(), with BKS_PUBLISH_* flags to leave out for each region, or NULL for none. */
+bks_status bks_jit_commit_some(bks_jit *jit, const bks_region *regions,
+                               const bks_description *descriptions, const uint32_t *suppressed,
+                               size_t count, bks_error *error);
 
 /* The region of this copy of the library that holds `address`, or NULL. */
 bks_entry *bks_entry_find(uint64_t address);

@@ -16,6 +16,9 @@
 typedef struct bks_publisher {
     /* Whether it wants a word of its own with each region. If not, `slot` is NULL. */
     bool has_slot;
+    uint32_t flag; /* its BKS_PUBLISH_*, or 0 if every region must reach it */
+    /* Whether someone else has told its reader of the code at `address`. It needs no lock. */
+    bool (*is_known)(uint64_t address);
     /* `options` lives as long as the JIT. */
     bks_status (*open)(const bks_jit_options *options, void **state, bks_error *error);
     void (*close)(void *state);

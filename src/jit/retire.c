@@ -13,7 +13,7 @@ bks_entry *bks_entry_find(uint64_t address) {
 void bks_entry_withdraw(bks_entry *entry, size_t count) {
     while (count-- > 0) {
         const bks_open_publisher *publisher = &entry->jit->publishers[count];
-        if (publisher->calls->remove)
+        if (publisher->calls->remove && !(publisher->calls->flag & entry->suppressed))
             publisher->calls->remove(publisher->state, &entry->record,
                                      bks_entry_slot(entry, publisher));
     }

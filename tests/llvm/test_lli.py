@@ -61,10 +61,9 @@ def test_text_with_no_triple_runs(engine, release, tmp_path):
 @pytest.mark.unsanitized  # ASan takes the signal after us, and exits
 def test_a_crash_prints_the_trace(engine, chain):
     done = harness.run(*lli(engine, chain, "crash"), status=-signal.SIGSEGV)
-    frames = re.findall(r" (\w+)\+0x\w+ at \S+chain\.c:(\d+) ", done.stderr)
-    # The handler has lines and no inlined calls.
-    assert [(name, int(line)) for name, line in frames] == [
-        ("crash", line_of("crash")), ("compare", line_of("difference")), *CHAIN[2:]]
+    frames = re.findall(r" (\w+)(?:\+0x\w+)? at \S+chain\.c:(\d+) (\[inlined)?", done.stderr)
+    assert [(name, int(line)) for name, line, _ in frames] == [("crash", line_of("crash")), *CHAIN]
+    assert [name for name, _, inlined in frames if inlined] == ["difference"]
     assert "_start" in done.stderr.splitlines()[-1]
 
 

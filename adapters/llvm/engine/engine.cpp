@@ -33,6 +33,12 @@ bks_llvm_role backstair::role_of(llvm::StringRef section_name, bool executable, 
     return writable ? BKS_ROLE_DATA : BKS_ROLE_RODATA;
 }
 
+/* LLVM names a buffer after its module, or "<in-memory object>" and the like. */
+llvm::StringRef backstair::name_of(llvm::StringRef buffer_name) {
+    buffer_name.consume_back("-jitted-objectbuffer");
+    return buffer_name.take_front() == "<" ? "" : buffer_name;
+}
+
 void bks_llvm_add_unwind_tables(LLVMModuleRef module) {
     /* Since LLVM 15 the attribute has a value, and this one asks for every instruction. */
     constexpr uint64_t asynchronous = LLVM_VERSION_MAJOR >= 15 ? 2 : 0;

@@ -16,6 +16,9 @@ bks_status choose_jit(bks_jit *&jit, bks_error *error);
 
 bks_llvm_role role_of(llvm::StringRef section_name, bool executable, bool writable);
 
+/* The region's name for an object's buffer, or "" to leave that to the object. */
+llvm::StringRef name_of(llvm::StringRef buffer_name);
+
 inline bks_bytes bytes_of(llvm::StringRef text) { return {text.data(), text.size(), 0}; }
 
 } // namespace backstair

@@ -232,7 +232,8 @@ class Link final : public jl::JITLinkMemoryManager::InFlightAlloc {
 
     Error commit() {
         const bks_llvm_link link = {allocation->region, pieces.data(), pieces.size(),
-                                    bytes_of(object.getBuffer()), bytes_of(graph.getName())};
+                                    bytes_of(object.getBuffer()),
+                                    bytes_of(name_of(graph.getName()))};
         bks_error error;
         if (bks_llvm_commit(allocation->jit, &link, &error) != BKS_OK)
             return to_error(error);

@@ -66,7 +66,7 @@ void DyldMemory::identify(const llvm::object::ObjectFile &object,
     if (pending.empty() || pending.back().error.status != BKS_OK)
         return;
     pending.back().link.object = bytes_of(object.getData());
-    pending.back().link.name = bytes_of(object.getFileName());
+    pending.back().link.name = bytes_of(name_of(object.getFileName()));
     llvm::DenseMap<uint64_t, bks_llvm_piece *> by_address;
     for (bks_llvm_piece &piece : pending.back().pieces)
         by_address[piece.address] = &piece;

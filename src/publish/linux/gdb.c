@@ -150,6 +150,8 @@ static bks_status open_gdb(const bks_jit_options *options, void **state, bks_err
 }
 
 const bks_publisher bks_gdb_publisher = {.has_slot = true,
+                                         .flag = BKS_PUBLISH_GDB,
+                                         .is_known = bks_gdb_list_has_lately,
                                          .open = open_gdb,
                                          .add = add,
                                          .flush = flush,

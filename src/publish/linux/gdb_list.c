@@ -12,7 +12,9 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "image/elf/elf.h"
 #include "os/lock.h"
+#include "os/self.h"
 #include "publish/debug_image.h"
 
 #define HELPER_NAME "libbackstair-gdb.so.1"
@@ -91,6 +93,40 @@ bks_status bks_gdb_list_open(bks_error *error) {
     bks_status status = front ? BKS_OK : join(&found, error);
     bks_os_unlock_writers();
     return status;
+}
+
+static bool read_guarded(uint64_t address, void *buffer, size_t size) {
+    return bks_os_guarded_read(address, buffer, size) == BKS_OK;
+}
+
+static bool has_code_at(const bks_gdb_entry *entry, uint64_t address) {
+    bks_elf_header header;
+    bks_elf_section section;
+    uint64_t file = bks_address(entry->file);
+    if (!read_guarded(file, &header, sizeof header) || !bks_elf_is_supported(&header))
+        return false;
+    for (size_t i = 0;
+         i < header.section_count &&
+         read_guarded(file + header.sections_offset + i * sizeof section, &section, sizeof section);
+         i++)
+        if ((section.flags & BKS_SHF_EXECINSTR) && address - section.address < section.size)
+            return true;
+    return false;
+}
+
+/* The owners of the entries may free them meanwhile, so every read is guarded. */
+bool bks_gdb_list_has_lately(uint64_t address) {
+    enum { NEWEST = 16 };
+    bks_gdb_descriptor head;
+    bks_gdb_entry entry = {0};
+    if (read_guarded(bks_address(ours.descriptor), &head, sizeof head))
+        entry.next = head.first;
+    for (unsigned i = 0; i < NEWEST && entry.next && entry.next != front &&
+                         read_guarded(bks_address(entry.next), &entry, sizeof entry);
+         i++)
+        if (has_code_at(&entry, address))
+            return true;
+    return false;
 }
 
 static void notify(uint32_t action, bks_gdb_entry *entry) {

@@ -263,7 +263,8 @@ static void describe(const bks_jit_options *options, const bks_registry_region *
 }
 
 static bks_status open_dump(const bks_jit_options *options, void **state, bks_error *error) {
-    static bks_perf_file file = {.prefix = "jit-",
+    static bks_perf_file file = {.flag = BKS_PUBLISH_JITDUMP,
+                                 .prefix = "jit-",
                                  .suffix = ".dump",
                                  .describe = describe,
                                  .write_header = write_header,
@@ -272,4 +273,4 @@ static bks_status open_dump(const bks_jit_options *options, void **state, bks_er
     return bks_perf_file_open(&file, folder && *folder ? folder : "/tmp", options, state, error);
 }
 
-const bks_publisher bks_jitdump_publisher = BKS_PERF_FILE_PUBLISHER(open_dump);
+const bks_publisher bks_jitdump_publisher = BKS_PERF_FILE_PUBLISHER(BKS_PUBLISH_JITDUMP, open_dump);

@@ -241,7 +241,8 @@ void bks_perf_file_fork(void *state, bks_fork_phase phase) {
     const user *u = state;
     const bks_jit *jit = bks_pointer(bks_address(u->options) - offsetof(bks_jit, options));
     for (const bks_entry *entry = jit->entries; entry; entry = entry->next) {
-        if (bks_perf_file_add(state, &entry->record, NULL, NULL) != BKS_OK)
+        if (!(entry->suppressed & u->file->flag) &&
+            bks_perf_file_add(state, &entry->record, NULL, NULL) != BKS_OK)
             bks_diagnose(u->options, "out of memory: perf will not know all of the child's code");
         if (!entry->next || u->file->pending.size > WORTH_KEEPING)
             bks_perf_file_settle(state);

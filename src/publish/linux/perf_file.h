@@ -9,6 +9,7 @@
 #include "jit/publisher.h"
 
 typedef struct bks_perf_file {
+    uint32_t flag;               /* its publisher's */
     const char *prefix, *suffix; /* around the pid */
     /* Appends what the file says of a region. */
     void (*describe)(const bks_jit_options *options, const bks_registry_region *record,
@@ -40,8 +41,9 @@ void bks_perf_file_remove(void *state, const bks_registry_region *record, void *
 void bks_perf_file_settle(void *state);
 void bks_perf_file_fork(void *state, bks_fork_phase phase);
 
-#define BKS_PERF_FILE_PUBLISHER(opener)                                                            \
-    {.open = (opener),                                                                             \
+#define BKS_PERF_FILE_PUBLISHER(publish, opener)                                                   \
+    {.flag = (publish),                                                                            \
+     .open = (opener),                                                                             \
      .close = bks_perf_file_close,                                                                 \
      .add = bks_perf_file_add,                                                                     \
      .remove = bks_perf_file_remove,                                                               \

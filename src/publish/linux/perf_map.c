@@ -19,8 +19,10 @@ static void describe(const bks_jit_options *options, const bks_registry_region *
 }
 
 static bks_status open_map(const bks_jit_options *options, void **state, bks_error *error) {
-    static bks_perf_file file = {.prefix = "perf-", .suffix = ".map", .describe = describe};
+    static bks_perf_file file = {
+        .flag = BKS_PUBLISH_PERF_MAP, .prefix = "perf-", .suffix = ".map", .describe = describe};
     return bks_perf_file_open(&file, "/tmp", options, state, error); /* perf looks nowhere else */
 }
 
-const bks_publisher bks_perf_map_publisher = BKS_PERF_FILE_PUBLISHER(open_map);
+const bks_publisher bks_perf_map_publisher =
+    BKS_PERF_FILE_PUBLISHER(BKS_PUBLISH_PERF_MAP, open_map);

@@ -74,5 +74,19 @@ static void settle(void *state) {
     bks_gcc_groups_settle();
 }
 
-const bks_publisher bks_unwinder_publisher = {
-    .has_slot = true, .open = open_unwinder, .add = add, .remove = withdraw, .settle = settle};
+static bool is_known(uint64_t address) {
+    const bks_runtimes *runtimes = bks_find_runtimes();
+    void *bases[3];
+    for (size_t i = 0; i < runtimes->count; i++)
+        if (runtimes->all[i].find(bks_pointer(address), (void *)bases))
+            return true;
+    return false;
+}
+
+const bks_publisher bks_unwinder_publisher = {.has_slot = true,
+                                              .flag = BKS_PUBLISH_UNWINDER,
+                                              .is_known = is_known,
+                                              .open = open_unwinder,
+                                              .add = add,
+                                              .remove = withdraw,
+                                              .settle = settle};

@@ -163,7 +163,14 @@ static void settle(void *state) {
     }
 }
 
-const bks_publisher bks_unwinder_publisher = {.has_slot = true,
+static bool is_known(uint64_t address) {
+    DWORD64 base;
+    return RtlLookupFunctionEntry(address, &base, NULL) != NULL;
+}
+
+const bks_publisher bks_unwinder_publisher = {.flag = BKS_PUBLISH_UNWINDER,
+                                              .is_known = is_known,
+                                              .has_slot = true,
                                               .open = open_publisher,
                                               .close = free,
                                               .add = add,

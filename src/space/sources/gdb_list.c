@@ -5,6 +5,7 @@
 #include "base/ranges.h"
 #include "image/elf/symtab.h"
 #include "space/sources/elf/image.h"
+#include "space/sources/gdb_regions.h"
 
 enum { INTERFACE_VERSION = 1, MAX_ENTRIES = 1 << 20, MAX_RANGES = 1 << 22, MAX_OBJECT = 1 << 30 };
 
@@ -31,6 +32,7 @@ typedef struct gdb_code {
     bks_writer objects; /* oldest last */
     bks_ranges ranges;
     bks_claims indexed, copied; /* section tables, and whole objects */
+    bks_scratch records;        /* of the regions that were listed */
 } gdb_code;
 
 static void forget(bks_space *space, void *state);
@@ -209,6 +211,27 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     return BKS_OK;
 }
 
+static bks_status each_region(bks_space *space, void *state, const bks_listing *listing) {
+    gdb_code *code = state;
+    if (!code->is_read && read_lists(code, space) != BKS_OK)
+        return bks_fail_no_memory(listing->error);
+    bks_map listed = {0};
+    bks_status status = BKS_OK;
+    for (size_t i = 0; status == BKS_OK && i < bks_ranges_count(&code->ranges); i++) {
+        const bks_range *range = bks_ranges_at(&code->ranges, i);
+        object *o = &BKS_ITEMS(code->objects, object)[~range->value];
+        if (bks_map_get(&listed, o->address) ||
+            !bks_gdb_object_holds(space, o->address, range->start) || !o->bytes)
+            continue;
+        const bks_section file = {o->address, o->size, o->bytes};
+        status = bks_map_put(&listed, o->address, o)
+                     ? bks_gdb_object_each_region(space, &file, &code->records, listing)
+                     : bks_fail_no_memory(listing->error);
+    }
+    bks_map_deinit(&listed, NULL);
+    return status;
+}
+
 /* Keeps the descriptors. */
 static void forget(bks_space *space, void *state) {
     gdb_code *code = state;
@@ -219,6 +242,7 @@ static void forget(bks_space *space, void *state) {
     bks_ranges_deinit(&code->ranges);
     bks_claims_deinit(&code->indexed);
     bks_claims_deinit(&code->copied);
+    bks_scratch_deinit(&code->records);
     code->is_read = false;
 }
 
@@ -230,5 +254,6 @@ static void deinit(bks_space *space, void *state) {
 const bks_code_source bks_gdb_list_source = {.state_size = sizeof(gdb_code),
                                              .serves = BKS_SERVES_LINUX_PROCESSES,
                                              .find = find,
+                                             .each_region = each_region,
                                              .forget = forget,
                                              .deinit = deinit};

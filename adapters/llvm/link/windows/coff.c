@@ -111,7 +111,8 @@ static int by_begin(const void *a, const void *b) {
 /* Each COMDAT function has a section of its own, and RuntimeDyld pads every one. */
 static void add_tables(bks_llvm_draft *draft) {
     const bks_llvm_link *link = draft->link;
-    uint8_t *table = bks_scratch_take(&draft->scratch, bks_llvm_extent(link, BKS_ROLE_PDATA).size);
+    uint8_t *table =
+        bks_scratch_take(&draft->file.scratch, bks_llvm_extent(link, BKS_ROLE_PDATA).size);
     if (!table)
         return;
     size_t size = 0;
@@ -122,57 +123,37 @@ static void add_tables(bks_llvm_draft *draft) {
         size += link->pieces[i].used / sizeof(bks_win64_entry) * sizeof(bks_win64_entry);
     }
     qsort(table, size / sizeof(bks_win64_entry), sizeof(bks_win64_entry), by_begin);
-    draft->description.pdata = (bks_bytes){table, size, (uintptr_t)link->region.code.address};
-    draft->description.xdata = bks_llvm_extent(link, BKS_ROLE_XDATA);
+    draft->part.description.pdata = (bks_bytes){table, size, (uintptr_t)link->region.code.address};
+    draft->part.description.xdata = bks_llvm_extent(link, BKS_ROLE_XDATA);
 }
 
-/* Only a name that lies in the symbol itself can lack its end: our copy ends in a zero byte. */
-static const char *name_of(bks_llvm_draft *draft, bks_coff_name name) {
-    enum { SHORT_NAME_SIZE = 8 };
-    if (name.length != SHORT_NAME_SIZE)
-        return name.text;
-    const char *copy = bks_scratch_text(&draft->scratch, name.text, SHORT_NAME_SIZE);
-    return copy ? copy : "";
-}
-
-static void add_symbols(bks_llvm_draft *draft, const object *file) {
-    bks_coff_symbol symbol;
-    for (size_t i = 0; bks_coff_symbol_at(&file->coff, i, &symbol); i += 1U + symbol.aux_count) {
-        if (symbol.storage_class == BKS_COFF_CLASS_FILE && !draft->description.name)
-            draft->description.name =
-                bks_scratch_text(&draft->scratch, (const char *)symbol.aux.data, symbol.aux.size);
-        const bks_llvm_piece *piece = piece_of(file, &symbol);
-        if (symbol.type == BKS_COFF_TYPE_FUNCTION && piece && piece->role == BKS_ROLE_CODE &&
-            symbol.value < piece->used)
-            bks_llvm_add_function(draft, name_of(draft, symbol.name), piece->address + symbol.value,
-                                  piece->used - symbol.value, NULL);
-    }
-    /* A symbol has no size, so a function runs up to the next one or the end of its section. That
-     * leaves all but the last of a function's aliases empty, which a commit ignores. */
-    size_t count = bks_llvm_sort_functions(draft);
-    bks_function *all = BKS_ITEMS(draft->functions, bks_function);
-    for (size_t i = 1; i < count; i++)
-        if (all[i - 1].size > all[i].offset - all[i - 1].offset)
-            all[i - 1].size = all[i].offset - all[i - 1].offset;
+/* Each section's piece, or NULL, by its index. */
+static const bks_llvm_piece **list_pieces(bks_llvm_draft *draft, size_t count) {
+    const bks_llvm_piece **pieces = bks_scratch_take(&draft->file.scratch, count * sizeof(void *));
+    if (!pieces)
+        return NULL;
+    memset((void *)pieces, 0, count * sizeof(void *));
+    for (size_t i = 0; i < draft->link->piece_count; i++)
+        if (draft->link->pieces[i].section < count)
+            pieces[draft->link->pieces[i].section] = &draft->link->pieces[i];
+    return pieces;
 }
 
 bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error) {
-    size_t size = draft->link->object.size;
-    const uint8_t *copy = bks_llvm_copy_object(draft);
-    if (!copy)
-        return BKS_ERROR_NO_MEMORY;
     object file;
-    if (!open_object(copy, size, &file.coff))
+    if (!open_object(draft->link->object.data, draft->link->object.size, &file.coff))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                         "the object is not x86-64 COFF with at most 65,279 sections: is the "
                         "target triple the host's?");
-    file.pieces = bks_llvm_sections(draft, file.coff.section_count);
+    BKS_TRY(bks_llvm_read_object(draft, error));
+    const bks_span copy = draft->file.file;
+    file.coff = draft->file.coff;
+    file.pieces = list_pieces(draft, file.coff.section_count);
     if (!file.pieces)
-        return BKS_ERROR_NO_MEMORY;
+        return bks_fail_no_memory(error);
     BKS_TRY(rebase(draft, &file, error));
     add_tables(draft);
-    add_symbols(draft, &file);
     /* Even without CodeView: a backing DLL needs the relocations, to move offsets to its base. */
-    draft->description.object = (bks_bytes){copy, size, 0};
+    draft->part.description.object = (bks_bytes){copy.data, copy.size, 0};
     return BKS_OK;
 }

@@ -1,0 +1,95 @@
+/* Following an object's relocations. */
+#include "object/format.h"
+
+static const bks_file_symbol *symbol_of(const bks_object_file *object,
+                                        const bks_file_relocation *relocation) {
+    if (relocation->symbol >= BKS_ITEM_COUNT(object->symbols, bks_file_symbol))
+        return NULL;
+    return BKS_ITEMS(object->symbols, bks_file_symbol) + relocation->symbol;
+}
+
+/* A section that is never loaded lies at 0, so that a symbol in it gives an offset. */
+static uint64_t own_address(const bks_file_symbol *symbol) {
+    const bks_file_section *home = symbol->section;
+    if (home && bks_file_section_is_placed(home))
+        return home->address + symbol->offset;
+    return home && !home->is_loadable ? symbol->offset : 0;
+}
+
+void bks_object_file_relocate(bks_object_file *object, const bks_file_section *section,
+                              uint64_t address, uint8_t *bytes) {
+    bks_file_relocation relocation;
+    for (size_t i = 0; object->format->relocation_at(object, section, i, &relocation); i++) {
+        const bks_file_symbol *symbol = symbol_of(object, &relocation);
+        const bks_relocation_kind *kind = relocation.kind;
+        if (!symbol || !kind || !bks_fits(relocation.offset, kind->size, section->bytes.size))
+            continue;
+        uint64_t value = own_address(symbol) + relocation.addend;
+        if (kind->base == BKS_RELOCATION_FROM_PLACE)
+            value -= address + relocation.offset;
+        memcpy(bytes + relocation.offset, &value, kind->size);
+    }
+}
+
+bks_span bks_object_file_copy(bks_object_file *object, const bks_file_section *section,
+                              uint64_t address) {
+    if (!section->relocations.size || !section->bytes.size)
+        return section->bytes;
+    uint8_t *copy = bks_scratch_take(&object->scratch, section->bytes.size);
+    if (!copy)
+        return (bks_span){NULL, 0};
+    memcpy(copy, section->bytes.data, section->bytes.size);
+    bks_object_file_relocate(object, section, address, copy);
+    return (bks_span){copy, section->bytes.size};
+}
+
+/* The loader knows of what another object defines, which includes data that it dropped from this
+ * one as a repeat. Code that it dropped takes its tables with it. */
+static uint64_t target_of(const bks_object_file *object, const bks_file_symbol *symbol,
+                          uint64_t addend) {
+    const bks_file_section *home = symbol->section;
+    uint64_t address = 0;
+    if (home && bks_file_section_is_placed(home))
+        address = home->address + symbol->offset;
+    else if (object->find_symbol && *symbol->name && !(home && home->is_code))
+        address = object->find_symbol(object->context, symbol->name);
+    return address ? address + addend : 0;
+}
+
+bks_status bks_object_file_references(bks_object_file *object, const bks_file_section *section,
+                                      bks_writer *references, bks_error *error) {
+    if (!bks_object_file_spend(object, section->bytes.size + section->relocations.size))
+        return bks_fail(error, BKS_ERROR_LIMIT, "the object's tables overlap");
+    bks_file_relocation relocation;
+    for (size_t i = 0; object->format->relocation_at(object, section, i, &relocation); i++) {
+        if (!relocation.kind)
+            return bks_fail_at(error, BKS_ERROR_UNSUPPORTED, relocation.offset,
+                               "section %.100s has a relocation of the unknown type %" PRIu32,
+                               section->name, relocation.type);
+        const bks_file_symbol *symbol = symbol_of(object, &relocation);
+        if (!symbol || !bks_fits(relocation.offset, relocation.kind->size, section->bytes.size))
+            return bks_fail_at(error, BKS_ERROR_MALFORMED, relocation.offset,
+                               "section %.100s has a relocation past its end or to no symbol",
+                               section->name);
+        const bks_file_reference reference = {relocation.offset, symbol, relocation.addend,
+                                              target_of(object, symbol, relocation.addend)};
+        if (relocation.kind->size && !BKS_APPEND(*references, reference))
+            return bks_fail_no_memory(error);
+    }
+    bks_sort_by_start(references, sizeof(bks_file_reference));
+    return BKS_OK;
+}
+
+const bks_file_reference *bks_reference_within(const bks_writer *references, uint64_t start,
+                                               uint64_t end) {
+    size_t index = bks_count_below(references, sizeof(bks_file_reference), start);
+    if (index == BKS_ITEM_COUNT(*references, bks_file_reference))
+        return NULL;
+    const bks_file_reference *found = BKS_ITEMS(*references, bks_file_reference) + index;
+    return found->offset < end ? found : NULL;
+}
+
+const char *bks_reference_name(const bks_file_reference *reference) {
+    const bks_file_symbol *symbol = reference->symbol;
+    return *symbol->name || !symbol->section ? symbol->name : symbol->section->name;
+}
