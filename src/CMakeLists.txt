@@ -3,7 +3,7 @@ bks_host_sources(sources)
 # What a trace runs is linked in one piece, so that the first one takes few page faults.
 set(walk ${sources})
 list(FILTER walk INCLUDE REGEX "^(self/|space/(space|target)|unwind/(cached_rule|resolve|rule_cache|rows/tables|window)|\
-registry/local|arch/.*cpu|format/dwarf/(common|entry|instruction|pointer|program|search)|\
+registry/local|arch/(cpu|${BKS_HOST_CPU}_cpu)|format/dwarf/(common|entry|instruction|pointer|program|search)|\
 image/elf/(loaded|note)|os/linux/(executable|guarded|images|loader|stack))")
 list(PREPEND sources ${walk})
 list(REMOVE_DUPLICATES sources)

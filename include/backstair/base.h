@@ -90,9 +90,14 @@ typedef struct bks_error {
     char message[496]; /* names the cause; may quote a target's bytes, so escape it for display */
 } bks_error;
 
-typedef enum bks_arch BKS_INT_ENUM { BKS_ARCH_X86_64 = 1, BKS_ARCH_AARCH64 = 2 } bks_arch;
+typedef enum bks_arch BKS_INT_ENUM {
+    BKS_ARCH_X86_64 = 1,
+    BKS_ARCH_AARCH64 = 2,
+    BKS_ARCH_IA64 = 3 /* Itanium, whose files and dumps alone are read */
+} bks_arch;
 
-/* Registers go by their DWARF numbers on every system. These stand for a role on any CPU. */
+/* Registers go by their DWARF numbers, but for Itanium's (see target.h). These stand for a role on
+ * any CPU that has it. */
 enum { BKS_REGISTER_PC = -1, BKS_REGISTER_SP = -2, BKS_REGISTER_FP = -3 };
 
 /* The BKS_VERSION of the library that is running. Signal-safe. */
@@ -101,7 +106,7 @@ BKS_API const char *bks_version(void);
 /* A short phrase such as "truncated input", for any value. Signal-safe. */
 BKS_API const char *bks_status_name(bks_status status);
 
-/* "x86_64", "aarch64" or "unknown". Signal-safe. */
+/* "x86_64", "aarch64", "ia64" or "unknown". Signal-safe. */
 BKS_API const char *bks_arch_name(bks_arch arch);
 
 /* The name of a DWARF register, such as "rbx", or NULL if we know none. Signal-safe. */

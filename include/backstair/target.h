@@ -25,10 +25,12 @@ typedef enum bks_section_kind BKS_INT_ENUM {
     BKS_SECTION_XDATA = 4,       /* optional copy of the unwind info that PDATA refers to */
     BKS_SECTION_ORC_IP = 5,
     BKS_SECTION_ORC = 6,
-    BKS_SECTION_STACK_MAP = 7, /* .llvm_stackmaps, relocated */
-    BKS_SECTION_OBJECT = 8,    /* an ELF or COFF image of code that has no file */
-    BKS_SECTION_REGION = 9,    /* a JIT region's record; see registry_format.h */
-    BKS_SECTION_CAPACITY = 12  /* final; the sections without a kind yet must be absent */
+    BKS_SECTION_STACK_MAP = 7,    /* .llvm_stackmaps, relocated */
+    BKS_SECTION_OBJECT = 8,       /* an ELF or COFF image of code that has no file */
+    BKS_SECTION_REGION = 9,       /* a JIT region's record; see registry_format.h */
+    BKS_SECTION_IA64_UNWIND = 3,  /* on Itanium: .IA_64.unwind */
+    BKS_SECTION_IA64_SEGMENT = 4, /* what its offsets count from, which holds the unwind info */
+    BKS_SECTION_CAPACITY = 12     /* final; the sections without a kind yet must be absent */
 } bks_section_kind;
 
 enum {
@@ -62,6 +64,22 @@ typedef struct bks_registers {
     uint64_t known; /* bit n is set if value[n] holds */
     uint64_t value[33];
 } bks_registers;
+
+/* Itanium's registers go by these numbers instead. Its stacked registers are read from the backing
+ * store, and its other general registers through bks_accessors.read_register. */
+enum {
+    BKS_IA64_IP = 0,  /* a bundle's address, plus the slot */
+    BKS_IA64_SP = 1,  /* r12 */
+    BKS_IA64_BSP = 2, /* where the frame's r32 belongs */
+    BKS_IA64_CFM = 3, /* in its low 38 bits */
+    BKS_IA64_R4 = 4,  /* and on to r7 */
+    BKS_IA64_B0 = 8,  /* and on to b7 */
+    BKS_IA64_PFS = 16,
+    BKS_IA64_PR = 17,
+    BKS_IA64_UNAT = 18,
+    BKS_IA64_LC = 19,
+    BKS_IA64_FPSR = 20
+};
 
 enum {
     BKS_THREAD_CRASHED = 1,        /* took the fatal signal or exception, or panicked */
@@ -153,6 +171,9 @@ typedef struct bks_accessors {
     /* Makes the target a process that gives its mappings (see mappings.h), and says where their
      * files may be. It is copied, and its `flags` are ignored. */
     const struct bks_open_options *files;
+
+    /* Itanium: gives one of r1 to r31 in the thread's first frame, if a table needs it. */
+    bks_status (*read_register)(void *context, uint64_t thread, uint32_t number, uint64_t *value);
 } bks_accessors;
 
 /* This process. It needs no set-up, lists no threads, and is left alone by bks_target_refresh() and

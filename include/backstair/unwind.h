@@ -20,9 +20,10 @@ typedef enum bks_method BKS_INT_ENUM {
     BKS_METHOD_WIN64 = 2,
     BKS_METHOD_ORC = 3,
     BKS_METHOD_FRAME_POINTER = 4,
-    BKS_METHOD_STUB = 5,    /* a PLT entry or signal trampoline, known by its instructions */
-    BKS_METHOD_LEAF = 6,    /* the return address was taken from where a call leaves it */
-    BKS_METHOD_EPILOGUE = 7 /* the function's instructions were followed to its return */
+    BKS_METHOD_STUB = 5,     /* a PLT entry or signal trampoline, known by its instructions */
+    BKS_METHOD_LEAF = 6,     /* the return address was taken from where a call leaves it */
+    BKS_METHOD_EPILOGUE = 7, /* the function's instructions were followed to its return */
+    BKS_METHOD_IA64 = 8
 } bks_method;
 
 /* Flags for starting a walk. */

@@ -25,6 +25,7 @@ static const uint16_t context_offsets[] = {
 static const bks_thread_layout thread = {
     /* word_count */ 34,
     /* words */ NULL,
+    /* read_set */ NULL,
     /* thread_pointer_word */ 0,
     /* thread_pointer_note */ 0x401, /* NT_ARM_TLS */
     /* signature_mask_note */ 0x406, /* NT_ARM_PAC_MASK */
@@ -51,7 +52,7 @@ const bks_cpu bks_cpu_aarch64 = {
     BKS_ARM_PC, BKS_ARM_SP, BKS_ARM_FP, /* return_slot */ BKS_ARM_LR, /* call_push */ 0,
     /* general_count */ 33, /* vectors */ BKS_ARM_V0, 32, /* slotted */ BKS_ARM_V0 + 8, 8, 8,
     /* preserved */ X19_TO_X29 | D8_TO_D15, general_names, vector_names,
-    /* code_unit */ BKS_A64_SIZE, /* formats */ 0,
+    /* code_unit */ BKS_A64_SIZE, /* formats */ 0, /* table_segment */ 0,
     /* signs_returns */ true, /* record_ends_frame */ false,
     /* signal_context, after a siginfo_t */ 128, /* context_vectors */ 8, context_offsets,
     &thread, relocations,

@@ -1,6 +1,7 @@
 #include "arch/sites.h"
 
-static const bks_cpu *const cpus[] = {&bks_cpu_x86_64, &bks_cpu_aarch64};
+static const bks_cpu *const cpus[] = {&bks_cpu_x86_64, &bks_cpu_aarch64,
+                                      BKS_WITH_IA64(&bks_cpu_ia64)};
 
 const bks_cpu *bks_cpu_for(bks_arch arch, bool windows) {
     if (windows)

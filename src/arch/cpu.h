@@ -44,7 +44,16 @@ enum {
 };
 
 /* The table formats that exist for some CPUs only. */
-enum { BKS_CPU_HAS_ORC = 1, BKS_CPU_HAS_WIN64 = 2 };
+enum { BKS_CPU_HAS_ORC = 1, BKS_CPU_HAS_WIN64 = 2, BKS_CPU_HAS_IA64 = 4 };
+
+/* Wraps Itanium's entry in a list, since a build may leave that CPU out. */
+#ifdef BKS_WITHOUT_IA64
+#define BKS_WITH_IA64(...)
+#define BKS_DUMP_CPUS "x86-64 and AArch64"
+#else
+#define BKS_WITH_IA64(...) __VA_ARGS__,
+#define BKS_DUMP_CPUS "x86-64, AArch64 and Itanium"
+#endif
 
 typedef enum bks_relocation_base {
     BKS_RELOCATION_SYMBOL,     /* symbol + addend */
@@ -63,10 +72,12 @@ enum { BKS_CALL_ARGUMENTS = 6, BKS_REGISTER_SET_WORDS = 34 /* the most that any 
 /* How Linux shows a thread to ptrace and in a core. A word is an index into user_regs_struct. */
 typedef struct bks_thread_layout {
     uint8_t word_count;
-    const uint8_t *words;         /* of each general register; NULL if they are in DWARF's order */
-    uint8_t thread_pointer_word;  /* 0 if it is in a register set of its own, */
-    uint16_t thread_pointer_note; /* which is this one */
-    uint16_t signature_mask_note; /* or 0 */
+    const uint8_t *words; /* of each general register; NULL if they are in DWARF's order */
+    /* In place of those two, for a set that takes more than copying; or NULL. */
+    bool (*read_set)(bks_span set, bks_registers *registers);
+    uint8_t thread_pointer_word;                /* 0 if it is in a register set of its own, */
+    uint16_t thread_pointer_note;               /* which is this one */
+    uint16_t signature_mask_note;               /* or 0 */
     uint8_t call_arguments[BKS_CALL_ARGUMENTS]; /* the slots of a system call's */
     /* If a stop has made a wait without a timeout fail with EINTR, and the kernel has yet to decide
      * on a restart: the word of the call's result. Otherwise -1. NULL if that is never so. */
@@ -97,6 +108,7 @@ typedef struct bks_cpu {
 
     uint8_t code_unit;      /* every instruction's address is a multiple of it */
     uint8_t formats;        /* BKS_CPU_HAS_* */
+    uint32_t table_segment; /* the ELF segment type of a function table of its own, or 0 */
     bool signs_returns;     /* a return address may carry a pointer-authentication code */
     bool record_ends_frame; /* the caller's SP lies right above the frame record */
 
@@ -114,10 +126,10 @@ typedef struct bks_cpu {
     const struct bks_site_code *sites;      /* see sites.h; NULL if the CPU has no stack maps */
 } bks_cpu;
 
-/* The name of each, for a command's help. */
+/* The name of each that has stack maps, for a command's help. */
 #define BKS_CPU_NAMES "x86_64|aarch64"
 
-extern const bks_cpu bks_cpu_x86_64, bks_cpu_win64, bks_cpu_aarch64;
+extern const bks_cpu bks_cpu_x86_64, bks_cpu_win64, bks_cpu_aarch64, bks_cpu_ia64;
 
 /* These return NULL for a CPU that we do not support. */
 const bks_cpu *bks_cpu_for(bks_arch arch, bool windows);

@@ -30,7 +30,9 @@ enum {
     BKS_ROW_SIGNED = 4,    /* the return address may carry a pointer-authentication code */
     BKS_ROW_ZERO_ENDS = 8, /* by this format's convention, a zero return address ends the stack */
     BKS_ROW_B_KEY = 16,    /* a pointer-authentication code is made with the B key */
-    BKS_ROW_DOUBTED = 32   /* whoever described the frame calls it a guess */
+    BKS_ROW_DOUBTED = 32,  /* whoever described the frame calls it a guess */
+    BKS_ROW_SECOND_STACK = 64, /* the caller lies further along another stack, which has an end */
+    BKS_ROW_TO_ENTRY = 128     /* the caller resumes at its start, so its PC is no return address */
 };
 
 /* A slot without a rule is unchanged if the ABI preserves it, and otherwise lost. The SP without a

@@ -64,6 +64,7 @@ static int interrupted_wait(const uint64_t *words) {
 static const bks_thread_layout thread = {
     /* word_count */ 27,
     register_words,
+    /* read_set */ NULL,
     WORD_FS_BASE,
     /* thread_pointer_note */ 0,
     /* signature_mask_note */ 0,
@@ -88,7 +89,7 @@ static const bks_relocation_kind relocations[] = {
     BKS_X86_RIP, BKS_X86_RSP, BKS_X86_RBP, /* return_slot */ BKS_X86_RIP, /* call_push */ 8,       \
     /* general_count */ 17, /* vectors */ BKS_X86_XMM0, 16, /* slotted */ BKS_X86_XMM0, 16, 16,    \
     preserved, general_names, vector_names,                                                        \
-    /* code_unit */ 1, BKS_CPU_HAS_ORC | BKS_CPU_HAS_WIN64,                                        \
+    /* code_unit */ 1, BKS_CPU_HAS_ORC | BKS_CPU_HAS_WIN64, /* table_segment */ 0,                 \
     /* signs_returns */ false, /* record_ends_frame */ true,                                       \
     /* signal_context */ 0, /* context_vectors */ 0, context_offsets, &thread, relocations,        \
     &bks_x86_64_known_code, bks_x86_classify, follow,                                              \

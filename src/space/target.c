@@ -36,6 +36,15 @@ bks_status bks_target_stack_bounds(const bks_target *target, uint64_t thread, ui
     return BKS_ERROR_NOT_FOUND;
 }
 
+bks_status bks_target_read_register(const bks_target *target, uint64_t thread, uint32_t number,
+                                    uint64_t *value) {
+    BKS_EACH_LAYER (layer, target)
+        if (layer->accessors.read_register &&
+            layer->accessors.read_register(layer->context, thread, number, value) == BKS_OK)
+            return BKS_OK;
+    return BKS_ERROR_NOT_FOUND;
+}
+
 bks_status bks_target_describe_frame(const bks_target *target, uint64_t thread,
                                      const struct bks_cursor *cursor, bks_frame_layout *layout) {
     BKS_EACH_LAYER (layer, target) {

@@ -9,6 +9,7 @@
 #include "space/space.h"
 
 enum { BKS_MAX_LAYERS = 4 }; /* the base included */
+enum { BKS_ROW_PROGRAM_SIZE = 256 };
 
 struct bks_target {
     bks_accessors accessors;
@@ -18,6 +19,8 @@ struct bks_target {
     bool is_self;
     uint64_t debt; /* see unwind/effort.h */
     bks_space space;
+    /* Not in this process: for the expressions of a row that is made for one step. */
+    uint8_t row_program[BKS_ROW_PROGRAM_SIZE];
 };
 
 /* Runs the statement that follows for the target, and then for each beneath it. */
@@ -36,6 +39,8 @@ bks_status bks_target_find_symbol(bks_target *target, uint64_t address, const ch
                                   uint64_t *start);
 bks_status bks_target_stack_bounds(const bks_target *target, uint64_t thread, uint64_t sp,
                                    uint64_t *low, uint64_t *high);
+bks_status bks_target_read_register(const bks_target *target, uint64_t thread, uint32_t number,
+                                    uint64_t *value);
 bks_status bks_target_describe_frame(const bks_target *target, uint64_t thread,
                                      const struct bks_cursor *cursor, bks_frame_layout *layout);
 

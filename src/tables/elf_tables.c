@@ -93,6 +93,24 @@ static void take_segment(const bks_elf *elf, bks_cfi *cfi) {
     }
 }
 
+static bks_status init_dwarf(bks_tables *tables, const bks_elf *elf, bks_error *error) {
+    tables->next = next;
+    tables->find = find;
+    bks_cfi *sections = tables->elf.sections;
+    sections[0] = (bks_cfi){.cpu = tables->cpu};
+    sections[1] = (bks_cfi){.cpu = tables->cpu, .is_debug_frame = true};
+    (void)take_section(elf, &sections[0]);
+    if (!elf->section_count)
+        take_segment(elf, &sections[0]);
+    bool is_compressed = take_section(elf, &sections[1]);
+    if (sections[0].section.size || sections[1].section.size)
+        return BKS_OK;
+    if (is_compressed)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        ".debug_frame is compressed; try objcopy --decompress-debug-sections");
+    return bks_fail(error, BKS_ERROR_NOT_FOUND, "the file holds no .eh_frame or .debug_frame");
+}
+
 bks_status bks_tables_init_elf(bks_tables *tables, bks_span file, bks_error *error) {
     bks_elf elf;
     BKS_TRY(bks_elf_parse(file, &elf, error));
@@ -104,19 +122,11 @@ bks_status bks_tables_init_elf(bks_tables *tables, bks_span file, bks_error *err
     }
     if (elf.header.type != BKS_ET_EXEC && elf.header.type != BKS_ET_DYN)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "not an executable or a shared library");
-    tables->next = next;
-    tables->find = find;
-    bks_cfi *sections = tables->elf.sections;
-    sections[0] = (bks_cfi){.cpu = tables->cpu};
-    sections[1] = (bks_cfi){.cpu = tables->cpu, .is_debug_frame = true};
-    (void)take_section(&elf, &sections[0]);
-    if (!elf.section_count)
-        take_segment(&elf, &sections[0]);
-    bool is_compressed = take_section(&elf, &sections[1]);
-    if (sections[0].section.size || sections[1].section.size)
-        return BKS_OK;
-    if (is_compressed)
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
-                        ".debug_frame is compressed; try objcopy --decompress-debug-sections");
-    return bks_fail(error, BKS_ERROR_NOT_FOUND, "the file holds no .eh_frame or .debug_frame");
+    /* Each but the last gives BKS_END to leave the file to the next. */
+    static bks_status (*const formats[])(bks_tables *, const bks_elf *, bks_error *) = {
+        BKS_WITH_IA64(bks_tables_init_ia64) init_dwarf};
+    bks_status status = BKS_END;
+    for (size_t i = 0; i < BKS_COUNT(formats) && status == BKS_END; i++)
+        status = formats[i](tables, &elf, error);
+    return status;
 }

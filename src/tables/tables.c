@@ -38,8 +38,10 @@ bks_status bks_tables_open(const char *path, bks_tables **tables, bks_error *err
 }
 
 void bks_tables_destroy(bks_tables *tables) {
-    if (tables)
-        bks_os_unmap_file(tables->mapping);
+    if (!tables)
+        return;
+    bks_os_unmap_file(tables->mapping);
+    bks_writer_deinit(&tables->records);
     free(tables);
 }
 

@@ -1,11 +1,13 @@
-/* What the two kinds of file behind a bks_tables share. */
+/* What the kinds of file behind a bks_tables share. */
 #ifndef BKS_TABLES_TABLES_H
 #define BKS_TABLES_TABLES_H
 
 #include <backstair/tables.h>
 
+#include "base/writer.h"
 #include "format/dwarf/cfi.h"
 #include "format/win64/win64.h"
+#include "image/elf/elf.h"
 #include "image/pe/pe.h"
 
 typedef struct bks_elf_tables {
@@ -23,6 +25,13 @@ typedef struct bks_pe_tables {
     bks_win64_entry entry;
 } bks_pe_tables;
 
+typedef struct bks_ia64_tables {
+    bks_module module;
+    size_t next_index;
+    const uint8_t *printed; /* the records whose text is at hand */
+    uint64_t replayed;
+} bks_ia64_tables;
+
 /* Each `next` and `find` sets the public row's table and entry, and decodes `row`. */
 struct bks_tables {
     bks_span mapping;
@@ -33,7 +42,9 @@ struct bks_tables {
     union {
         bks_elf_tables elf;
         bks_pe_tables pe;
+        bks_ia64_tables ia64;
     };
+    bks_writer records; /* the text of shown.records */
     bks_table_row shown;
     bks_table_rule rules[BKS_SLOT_COUNT];
 };
@@ -43,6 +54,9 @@ bks_status bks_tables_parse(bks_span file, bks_tables **tables, bks_error *error
 
 bks_status bks_tables_init_elf(bks_tables *tables, bks_span file, bks_error *error);
 bks_status bks_tables_init_pe(bks_tables *tables, bks_span file, bks_error *error);
+
+/* Gives BKS_END for another CPU's file. */
+bks_status bks_tables_init_ia64(bks_tables *tables, const bks_elf *elf, bks_error *error);
 
 static inline void bks_tables_show_entry(bks_tables *tables, const char *table, uint64_t start,
                                          uint64_t end) {

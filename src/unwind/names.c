@@ -34,6 +34,7 @@ const char *bks_method_name(bks_method method) {
         [BKS_METHOD_STUB] = "stub",
         [BKS_METHOD_LEAF] = "leaf",
         [BKS_METHOD_EPILOGUE] = "epilogue",
+        [BKS_METHOD_IA64] = "ia64",
     };
     return (size_t)method < BKS_COUNT(names) ? names[method] : "unknown";
 }

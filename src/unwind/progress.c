@@ -71,6 +71,6 @@ bks_status bks_check_progress(bks_walker *walker, const bks_resolved *chosen,
     if (chosen->is_guess)
         return refuse(walker, caller->sp);
     if (caller->sp == sp)
-        return stay_level(walker, caller);
+        return chosen->row.flags & BKS_ROW_SECOND_STACK ? BKS_OK : stay_level(walker, caller);
     return switch_stacks(walker, &chosen->row, caller->sp);
 }

@@ -2,6 +2,7 @@
  * callee's. There are two exceptions, and each is counted.
  *
  * - A frame has no size, because its return address is in a register or on a stack of its own.
+ *   This needs no count while the row says that it moves along that stack.
  * - A row that does not count from the SP leads to another stack, which may lie lower. */
 #ifndef BKS_UNWIND_PROGRESS_H
 #define BKS_UNWIND_PROGRESS_H

@@ -24,10 +24,12 @@ typedef struct row_source {
 } row_source;
 
 /* In the order of asking. A stub is not LASTING, since code without a table may gain one. */
+/* clang-format off */
 static const row_source sources[] = {
     {bks_row_from_orc, BKS_METHOD_ORC, LASTING, 0},
     {bks_row_from_win64, BKS_METHOD_WIN64, LASTING, 0},
     {bks_row_from_dwarf, BKS_METHOD_DWARF, LASTING, 0},
+    BKS_WITH_IA64({bks_row_from_ia64, BKS_METHOD_IA64, CERTAIN, NEEDS_FRAME})
     {bks_described_row, BY_SHAPE, CERTAIN, NEEDS_FRAME},
     {bks_promised_chain_row, BKS_METHOD_FRAME_POINTER, LASTING, NEEDS_FRAME},
     {bks_stub_row, BKS_METHOD_STUB, CERTAIN, NEEDS_FRAME},
@@ -36,6 +38,7 @@ static const row_source sources[] = {
     {bks_guessed_chain_row, BKS_METHOD_FRAME_POINTER, GUESS, NEEDS_FRAME},
     {bks_wild_call_row, BKS_METHOD_LEAF, GUESS, NEEDS_FRAME},
 };
+/* clang-format on */
 
 static bks_method method_by_shape(const bks_cpu *cpu, const bks_resolved *resolved) {
     const bks_row *row = &resolved->row;

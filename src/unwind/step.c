@@ -91,7 +91,7 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const bks_resolved *ch
     walker->callee = walker->frame.pc - walker->at_return_address;
     walker->frame = caller;
     memcpy(walker->fix_states, fix_states, sizeof fix_states);
-    walker->at_return_address = !interrupted;
+    walker->at_return_address = !(row->flags & (BKS_ROW_SIGNAL | BKS_ROW_TO_ENTRY));
     walker->method = (uint8_t)chosen->method;
     walker->guessed |= chosen->is_guess;
     walker->stop = BKS_STOP_NONE;

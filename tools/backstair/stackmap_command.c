@@ -204,7 +204,7 @@ static int run(char **operands) {
 
 static const char *store_arch(const char *text, void *destination) {
     for (bks_arch arch = 1; bks_cpu_for(arch, false); arch++) {
-        if (strcmp(text, bks_arch_name(arch)) == 0) {
+        if (bks_cpu_for(arch, false)->sites && strcmp(text, bks_arch_name(arch)) == 0) {
             *(bks_arch *)destination = arch;
             return NULL;
         }

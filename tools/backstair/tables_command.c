@@ -1,6 +1,7 @@
 /* backstair tables: the unwind rows of an ELF or PE file. */
 #include <backstair/tables.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "json.h"
@@ -46,16 +47,36 @@ static label rule_label(bks_arch arch, const bks_table_rule *rule) {
     return made;
 }
 
+static void show_records(const char *lines) {
+    if (cli_json)
+        json_begin_array("records");
+    for (size_t length; *lines; lines += length + 1) {
+        length = strcspn(lines, "\n");
+        char *line = memcpy(cli_resize(NULL, length + 1, 1), lines, length);
+        line[length] = 0;
+        if (cli_json)
+            json_string(NULL, line);
+        else
+            printf("    %s\n", line);
+        free(line);
+    }
+    if (cli_json)
+        json_end_array();
+}
+
 static void begin_entry(const bks_table_row *row) {
     if (!cli_json) {
         printf("0x%" PRIx64 "-0x%" PRIx64 "  %s\n", row->entry_start, row->entry_end, row->table);
-        return;
+    } else {
+        json_begin_object(NULL);
+        json_address("start", row->entry_start);
+        json_address("end", row->entry_end);
+        json_string("table", row->table);
     }
-    json_begin_object(NULL);
-    json_address("start", row->entry_start);
-    json_address("end", row->entry_end);
-    json_string("table", row->table);
-    json_begin_array("rows");
+    if (row->records)
+        show_records(row->records);
+    if (cli_json)
+        json_begin_array("rows");
 }
 
 static void end_entry(void) {

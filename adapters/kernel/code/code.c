@@ -143,7 +143,10 @@ bks_status code_describe(code_map *self, code *unit, uint64_t address, bks_modul
     if (within(address, unit->init_start, unit->init_end)) {
         module->start = unit->init_start;
         module->end = unit->init_end;
+        module->sections[BKS_SECTION_PDATA] = unit->init_table;
     }
+    if (address < unit->tables_from)
+        module->sections[BKS_SECTION_PDATA] = (bks_section){0};
     return BKS_OK;
 }
 

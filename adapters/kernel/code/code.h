@@ -12,6 +12,8 @@ typedef struct code {
     uint64_t address; /* of the struct that describes it */
     bks_module module;
     uint64_t init_start, init_end;
+    bks_section init_table;   /* the init text's own BKS_SECTION_PDATA */
+    uint64_t tables_from;     /* that section says nothing of lower addresses */
     function_table functions; /* of a module */
     bool has_functions;
     bool is_complete; /* `module` has all that is costly to find */

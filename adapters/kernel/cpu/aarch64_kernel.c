@@ -160,9 +160,9 @@ static const uint8_t pt_regs[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
 
 const kernel_arch aarch64_kernel = {
     .uts_name = "aarch64",
-    .telltale = "NUMBER(kimage_voffset)",
+    .telltales = {"NUMBER(kimage_voffset)"},
     .memory = {read_paging, guess_ram},
-    .tasks = {&bks_cpu_aarch64, {pt_regs, sizeof pt_regs}, read_context},
+    .tasks = {&bks_cpu_aarch64, {pt_regs, sizeof pt_regs}, read_context, NULL},
     .prepare = prepare,
     .is_user_mode = is_user_mode,
     .hook_key = hook_key,

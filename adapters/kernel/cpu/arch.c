@@ -1,9 +1,11 @@
 #include "cpu/arch.h"
 
 #include "dump/vmcoreinfo.h"
+#include "os/file.h"
 
-static const kernel_arch *const known[] = {&x86_64_kernel, &aarch64_kernel};
-#define ONLY_KNOWN "only x86-64 and AArch64 are supported"
+static const kernel_arch *const known[] = {&x86_64_kernel, &aarch64_kernel,
+                                           BKS_WITH_IA64(&ia64_kernel)};
+#define ONLY_KNOWN "only " BKS_DUMP_CPUS " are supported"
 
 bks_status arch_check_dump(const dump *from, bks_error *error) {
     bool is_known = !from->elf_machine && !*from->uts_machine;
@@ -21,6 +23,13 @@ bks_status arch_check_dump(const dump *from, bks_error *error) {
                     name ? name : "an unknown CPU", from->elf_machine);
 }
 
+static bool has_telltale(const char *vmcoreinfo, const kernel_arch *arch) {
+    for (size_t i = 0; i < BKS_COUNT(arch->telltales); i++)
+        if (arch->telltales[i] && vmcoreinfo_has(vmcoreinfo, arch->telltales[i]))
+            return true;
+    return false;
+}
+
 bks_status arch_choose(const char *vmcoreinfo, const kernel_arch **arch, bks_error *error) {
     static const char *const others[][2] = {{"NUMBER(va_kernel_pa_offset)", "RISC-V"},
                                             {"SYMBOL(lowcore_ptr)", "s390"},
@@ -28,7 +37,7 @@ bks_status arch_choose(const char *vmcoreinfo, const kernel_arch **arch, bks_err
                                             {"CONFIG_X86_PAE", "i386"},
                                             {"CONFIG_ARM_LPAE", "32-bit Arm"}};
     for (size_t i = 0; i < BKS_COUNT(known); i++)
-        if (vmcoreinfo_has(vmcoreinfo, known[i]->telltale)) {
+        if (has_telltale(vmcoreinfo, known[i])) {
             *arch = known[i];
             return BKS_OK;
         }
@@ -39,6 +48,24 @@ bks_status arch_choose(const char *vmcoreinfo, const kernel_arch **arch, bks_err
     char release[UTS_NAME_SIZE];
     vmcoreinfo_text(vmcoreinfo, "OSRELEASE", release, sizeof release);
     return bks_fail(error, BKS_ERROR_UNSUPPORTED, "Linux %s is for %s; " ONLY_KNOWN, release, name);
+}
+
+bks_status arch_imagine_vmcoreinfo(const char *vmlinux, char **text) {
+    *text = NULL;
+    bks_span file;
+    if (!vmlinux || bks_os_map_file(vmlinux, &file, NULL) != BKS_OK)
+        return BKS_OK;
+    bks_elf elf;
+    char made[512];
+    bool is_parsed = bks_elf_parse(file, &elf, NULL) == BKS_OK;
+    bool is_made = false;
+    for (size_t i = 0; is_parsed && i < BKS_COUNT(known); i++)
+        if (known[i]->imagine_vmcoreinfo && known[i]->tasks.cpu->elf_machine == elf.header.machine)
+            is_made = known[i]->imagine_vmcoreinfo(&elf, made, sizeof made);
+    bks_os_unmap_file(file);
+    if (is_made)
+        *text = strdup(made);
+    return is_made && !*text ? BKS_ERROR_NO_MEMORY : BKS_OK;
 }
 
 void layout_pt_regs(const kernel_arch *arch, unsigned base, int32_t offset,

@@ -1,4 +1,4 @@
-/* All that differs between the kernels of two CPUs. */
+/* All that differs between the kernels of different CPUs. */
 #ifndef BKS_KERNEL_CPU_ARCH_H
 #define BKS_KERNEL_CPU_ARCH_H
 
@@ -19,12 +19,16 @@ typedef struct bare_frame {
 
 typedef struct kernel_arch {
     const char *uts_name;
-    const char *telltale; /* a key of VMCOREINFO that no other CPU's kernel has */
+    const char *telltales[2]; /* keys of VMCOREINFO that no other CPU's kernel has; one will do */
+    /* Optional: writes the note that this vmlinux would make, for a dump that has none. */
+    bool (*imagine_vmcoreinfo)(const bks_elf *vmlinux, char *text, size_t capacity);
     bool may_have_tables; /* whose bounds only symbols can give */
     memory_rules memory;
     task_rules tasks;
     /* Runs once the symbols and fields are known, and chooses how the image is unwound. */
     bks_status (*prepare)(symbols *known, bks_module *image, bks_error *error);
+    /* Optional: finds the tables that struct module does not lead to, once the code is loaded. */
+    bks_status (*load_tables)(code_map *map);
     /* Whether the struct pt_regs whose PC lies at `pc_slot` was saved in user mode. */
     bool (*is_user_mode)(virtual_memory *space, uint64_t pc_slot);
     /* What the kernel files a hooked return address under. */
@@ -32,14 +36,19 @@ typedef struct kernel_arch {
     bks_status (*describe_frame)(const bare_frame *frame, bks_frame_layout *layout);
 } kernel_arch;
 
-extern const kernel_arch x86_64_kernel, aarch64_kernel;
+extern const kernel_arch x86_64_kernel, aarch64_kernel, ia64_kernel;
 
 /* Fails if the dump's header names a CPU that has no table. */
 bks_status arch_check_dump(const dump *from, bks_error *error);
 bks_status arch_choose(const char *vmcoreinfo, const kernel_arch **arch, bks_error *error);
 
+/* Gives text for free(), or NULL if the file is no vmlinux of a CPU that can do without the note.
+ */
+bks_status arch_imagine_vmcoreinfo(const char *vmlinux, char **text);
+
 /* The rest is for the tables. */
 
+bks_status ia64_load_tables(code_map *map);
 bks_status x86_64_describe_frame(const bare_frame *frame, bks_frame_layout *layout);
 
 /* Describes a frame whose caller is the struct pt_regs at `offset` from the register `base`. */

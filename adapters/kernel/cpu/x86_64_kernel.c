@@ -158,10 +158,10 @@ static const uint8_t pt_regs[] = {BKS_X86_R15, BKS_X86_R14, BKS_X86_R13, BKS_X86
 
 const kernel_arch x86_64_kernel = {
     .uts_name = "x86_64",
-    .telltale = "NUMBER(phys_base)",
+    .telltales = {"NUMBER(phys_base)"},
     .may_have_tables = true,
     .memory = {read_paging, guess_ram},
-    .tasks = {&bks_cpu_x86_64, {pt_regs, sizeof pt_regs}, read_context},
+    .tasks = {&bks_cpu_x86_64, {pt_regs, sizeof pt_regs}, read_context, NULL},
     .prepare = prepare,
     .is_user_mode = is_user_mode,
     .hook_key = hook_key,

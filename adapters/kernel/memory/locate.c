@@ -2,9 +2,7 @@
 #include "dump/vmcoreinfo.h"
 #include "memory/memory.h"
 
-/* Whether the kernel that the note describes is really there: its release must be where the note
- * says, and its own page tables must agree. */
-static bool is_in_memory(virtual_memory *space, const char *info, uint64_t uts) {
+bool memory_has_release(virtual_memory *space, const char *info) {
     enum { RELEASE_OFFSET = 2 * UTS_NAME_SIZE, REFERENCE_COUNT_SIZE = 4 };
     memory_forget(space);
     /* Before Linux 5.11 a reference count came first, and VMCOREINFO did not say so. */
@@ -13,8 +11,15 @@ static bool is_in_memory(virtual_memory *space, const char *info, uint64_t uts) 
     char expected[UTS_NAME_SIZE];
     char release[UTS_NAME_SIZE];
     vmcoreinfo_text(info, "OSRELEASE", expected, sizeof expected);
+    uint64_t uts = vmcoreinfo_hex(info, "SYMBOL(init_uts_ns)");
     memory_text(space, uts + name + RELEASE_OFFSET, release, sizeof release);
-    if (!*release || strcmp(release, expected) != 0)
+    return *release && !strcmp(release, expected);
+}
+
+/* Whether the kernel that the note describes is really there: its release must be where the note
+ * says, and its own page tables must agree. */
+static bool is_in_memory(virtual_memory *space, const char *info, uint64_t uts) {
+    if (!memory_has_release(space, info))
         return false;
     uint64_t physical;
     bks_status status = memory_walk_tables(space, uts, &physical);

@@ -58,14 +58,11 @@ static bks_status read_entry(virtual_memory *space, uint64_t physical, uint64_t 
     return BKS_OK;
 }
 
-bks_status memory_walk_tables(virtual_memory *space, uint64_t address, uint64_t *physical) {
+bks_status memory_follow_tables(virtual_memory *space, uint64_t offset, uint64_t *physical) {
     const paging *format = &space->paging;
-    /* Only the kernel's own half is known, in which all higher bits are set. */
-    if (~address >> format->address_bits)
-        return BKS_ERROR_UNMAPPED;
     unsigned index_bits = format->page_bits - 3;
     unsigned level = (format->address_bits - format->page_bits - 1) / index_bits;
-    uint64_t rest = address & (BKS_BIT(format->address_bits) - 1);
+    uint64_t rest = offset;
     for (uint64_t next = format->root;; level--) {
         unsigned shift = format->page_bits + level * index_bits;
         uint64_t entry;
@@ -79,6 +76,16 @@ bks_status memory_walk_tables(virtual_memory *space, uint64_t address, uint64_t 
         if (kind == ENTRY_ABSENT || !level)
             return BKS_ERROR_UNMAPPED;
     }
+}
+
+bks_status memory_walk_tables(virtual_memory *space, uint64_t address, uint64_t *physical) {
+    const paging *format = &space->paging;
+    if (format->translate)
+        return format->translate(space, address, physical);
+    /* Only the kernel's own half is known, in which all higher bits are set. */
+    if (~address >> format->address_bits)
+        return BKS_ERROR_UNMAPPED;
+    return memory_follow_tables(space, address & (BKS_BIT(format->address_bits) - 1), physical);
 }
 
 static bool translate_linearly(const linear_map *map, uint64_t address, uint64_t *physical) {

@@ -20,6 +20,8 @@ typedef struct linear_map {
 
 typedef enum entry_kind { ENTRY_ABSENT, ENTRY_TABLE, ENTRY_PAGE } entry_kind;
 
+struct virtual_memory;
+
 typedef struct paging {
     uint64_t root; /* physical */
     unsigned page_bits, address_bits;
@@ -28,6 +30,8 @@ typedef struct paging {
     /* Level 0 is that of the smallest pages. */
     entry_kind (*decode)(const struct paging *format, uint64_t entry, unsigned level,
                          uint64_t *physical);
+    /* Optional: for a CPU whose tables map less than the whole top of the address space. */
+    bks_status (*translate)(struct virtual_memory *space, uint64_t address, uint64_t *physical);
 } paging;
 
 typedef struct page_cache page_cache;
@@ -56,11 +60,16 @@ void memory_deinit(virtual_memory *space);
 bool memory_locate(virtual_memory *space, const memory_rules *rules, const char *vmcoreinfo,
                    uint64_t low_ram_size);
 
+/* Whether the kernel's release is where `vmcoreinfo` says, by the fields as they are. */
+bool memory_has_release(virtual_memory *space, const char *vmcoreinfo);
+
 /* Call this after changing a field, or when the guest has run. */
 void memory_forget(virtual_memory *space);
 
 /* These give BKS_ERROR_UNMAPPED or BKS_ERROR_NOT_IN_DUMP. */
 bks_status memory_walk_tables(virtual_memory *space, uint64_t address, uint64_t *physical);
+/* `offset` counts from the lowest address that the tables map, and must lie within them. */
+bks_status memory_follow_tables(virtual_memory *space, uint64_t offset, uint64_t *physical);
 bks_status memory_read(virtual_memory *space, uint64_t address, void *buffer, size_t length);
 
 /* A number of at most 8 bytes, or 0 if it cannot be read. */

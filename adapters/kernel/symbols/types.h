@@ -18,10 +18,12 @@
     X(task_on_cpu, task_struct, "on_cpu")                                                          \
     X(task_cpu, task_struct, "thread_info.cpu")                                                    \
     OR(task_cpu, task_struct, "cpu")                                                               \
+    OR(task_cpu, task_struct, "wake_cpu")                                                          \
     X(task_signal, task_struct, "signal")                                                          \
     X(task_thread_node, task_struct, "thread_node")                                                \
     X(task_context, task_struct, "thread.cpu_context")                                             \
     OR(task_context, task_struct, "thread.sp")                                                     \
+    OR(task_context, task_struct, "thread.ksp")                                                    \
     X(task_graph_stack, task_struct, "ret_stack")                                                  \
     X(task_graph_top, task_struct, "curr_ret_stack")                                               \
     X(task_rethooks, task_struct, "rethooks")                                                      \

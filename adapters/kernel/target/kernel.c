@@ -57,6 +57,8 @@ bks_status kernel_reload(kernel *self, bks_error *error) {
     memory_forget(&self->memory);
     symbols_refresh(&self->symbols);
     bks_status status = code_load(&self->code);
+    if (status == BKS_OK && self->arch->load_tables)
+        status = self->arch->load_tables(&self->code);
     if (status == BKS_OK)
         status = tasks_load(&self->tasks);
     if (status == BKS_OK)

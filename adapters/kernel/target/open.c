@@ -12,6 +12,7 @@ typedef struct candidates {
     bks_kernel_options options;
     kernel *best;
     unsigned note_count, usable_count;
+    bool is_imagined;  /* the one note was made from vmlinux */
     bks_error refusal; /* the most telling one so far */
 } candidates;
 
@@ -62,7 +63,11 @@ static bks_status consider_all(candidates *all) {
             break;
         BKS_TRY(consider(all, text));
     }
-    return BKS_OK;
+    if (all->note_count)
+        return BKS_OK;
+    BKS_TRY(arch_imagine_vmcoreinfo(all->options.vmlinux, &text));
+    all->is_imagined = text;
+    return text ? consider(all, text) : BKS_OK;
 }
 
 static bks_status explain(const candidates *all, bks_error *error) {
@@ -79,6 +84,9 @@ static bks_status explain(const candidates *all, bks_error *error) {
         all->options.low_ram_size
             ? "; unless the file was cut short, the size given is wrong, so " BKS_GIVE_LOW_RAM
             : " (is the note stale, or was the file cut short?)";
+    if (all->is_imagined)
+        return bks_fail(error, BKS_ERROR_NOT_IN_DUMP, "the kernel %s is not in the dump%s",
+                        all->options.vmlinux, hint);
     if (all->note_count)
         return bks_fail(error, BKS_ERROR_NOT_IN_DUMP,
                         "the kernel that its VMCOREINFO describes is not in the dump%s",

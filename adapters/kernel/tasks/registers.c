@@ -31,7 +31,11 @@ static bks_status from_notes(tasks *self) {
         const uint8_t *status = note.descriptor.data;
         cpu_registers each = {.cpu = (uint32_t)cpu_count(self),
                               .pid = (uint32_t)load(status + PID_OFFSET, sizeof(uint32_t))};
-        registers_from_words(self->rules->pt_regs, status + REGISTERS_OFFSET, &each.registers);
+        const bks_span set = {status + REGISTERS_OFFSET, note.descriptor.size - REGISTERS_OFFSET};
+        if (!self->rules->read_note)
+            registers_from_words(self->rules->pt_regs, set.data, &each.registers);
+        else if (!self->rules->read_note(self->symbols, set, &each.registers))
+            each.registers.known = 0;
         is_numbered &= each.pid == each.cpu + 1;
         if (!BKS_APPEND(self->cpus, each))
             return BKS_ERROR_NO_MEMORY;

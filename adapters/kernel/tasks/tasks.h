@@ -19,6 +19,8 @@ typedef struct task_rules {
     register_order pt_regs; /* of its leading words, and so of a CPU's ELF note */
     /* Reads the registers that a task saved when it left the CPU, given their place in the task. */
     bks_status (*read_context)(const symbols *known, uint64_t context, bks_registers *registers);
+    /* Optional: reads the registers of a CPU's note, in place of `pt_regs`. */
+    bool (*read_note)(const symbols *known, bks_span set, bks_registers *registers);
 } task_rules;
 
 typedef struct task {

@@ -36,8 +36,10 @@ bks_status bks_elf_check_header(const bks_elf_header *header, bks_error *error) 
         bool is_big = header->byte_order != BKS_ELFDATA2LSB;
         uint16_t swapped = (uint16_t)(header->machine << 8 | header->machine >> 8);
         const char *name = bks_elf_machine_name(is_big ? swapped : header->machine);
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s ELF files are not supported (%s)",
-                        is_big ? "big-endian" : "32-bit", name ? name : "unknown CPU");
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s ELF files are not supported (%s%s)",
+                        is_big ? "big-endian" : "32-bit",
+                        header->os_abi == BKS_ELFOSABI_HPUX ? "HP-UX on " : "",
+                        name ? name : "unknown CPU");
     }
     if (header->segment_count && header->segment_size != sizeof(bks_elf_segment))
         return bks_fail(error, BKS_ERROR_MALFORMED, "ELF program headers have the wrong size");
@@ -153,9 +155,9 @@ const char *bks_elf_machine_name(uint16_t machine) {
     static const struct {
         uint16_t machine;
         const char *name;
-    } names[] = {{3, "i386"},      {8, "MIPS"},     {20, "PowerPC"},   {21, "PowerPC64"},
-                 {22, "s390"},     {40, "Arm"},     {43, "SPARC"},     {62, "x86-64"},
-                 {183, "AArch64"}, {243, "RISC-V"}, {258, "LoongArch"}};
+    } names[] = {{3, "i386"},    {8, "MIPS"},      {20, "PowerPC"}, {21, "PowerPC64"},
+                 {22, "s390"},   {40, "Arm"},      {43, "SPARC"},   {50, "Itanium"},
+                 {62, "x86-64"}, {183, "AArch64"}, {243, "RISC-V"}, {258, "LoongArch"}};
     for (size_t i = 0; i < BKS_COUNT(names); i++)
         if (names[i].machine == machine)
             return names[i].name;

@@ -47,7 +47,7 @@ typedef struct bks_elf_dynamic {
     uint64_t tag, value;
 } bks_elf_dynamic;
 
-enum { BKS_ELFCLASS64 = 2, BKS_ELFDATA2LSB = 1 };
+enum { BKS_ELFCLASS64 = 2, BKS_ELFDATA2LSB = 1, BKS_ELFOSABI_HPUX = 1 };
 enum { BKS_ET_REL = 1, BKS_ET_EXEC = 2, BKS_ET_DYN = 3, BKS_ET_CORE = 4 };
 enum {
     BKS_PT_LOAD = 1,

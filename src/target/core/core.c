@@ -29,6 +29,15 @@ static bks_status read_memory(void *context, uint64_t address, void *buffer, siz
     return BKS_OK;
 }
 
+/* Where a CPU asks for this, its register set begins with its general registers, in order. */
+static bks_status read_register(void *context, uint64_t handle, uint32_t number, uint64_t *value) {
+    const bks_writer *threads = &((const bks_core *)context)->space.threads;
+    bool is_read = handle - 1 < BKS_ITEM_COUNT(*threads, bks_user_thread) &&
+                   bks_span_copy(BKS_ITEMS(*threads, bks_user_thread)[handle - 1].register_set,
+                                 number * sizeof *value, value, sizeof *value);
+    return is_read ? BKS_OK : BKS_ERROR_NOT_FOUND;
+}
+
 /* A count over 65,534 is kept in a section header at the very end, which a cut core has lost. The
  * kernel puts the first segment's bytes right after the program headers. */
 static void recount_segments(bks_elf *elf) {
@@ -89,7 +98,7 @@ static bks_status check_header(bks_core *core, bks_error *error) {
     if (!cpu) {
         const char *name = bks_elf_machine_name(header->machine);
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
-                        "cores of %s (ELF machine %u) are not supported, only x86-64 and AArch64",
+                        "cores of %s (ELF machine %u) are not supported, only " BKS_DUMP_CPUS,
                         name ? name : "this CPU", header->machine);
     }
     core->space.arch = cpu->arch;
@@ -182,7 +191,8 @@ bks_status bks_core_open_bytes(bks_span file, bool take_file, const bks_open_opt
         free(core);
         return status;
     }
-    const bks_accessors accessors = {.kind = "core", .read = read_memory, .destroy = destroy};
+    const bks_accessors accessors = {
+        .kind = "core", .read = read_memory, .destroy = destroy, .read_register = read_register};
     BKS_TRY(bks_userspace_make_target(&core->space, accessors, options, error));
     status = read_contents(core, error);
     if (status != BKS_OK) {

@@ -1,4 +1,4 @@
-/* The notes of a Linux core. Both of our CPUs lay them out alike, up to the registers. */
+/* The notes of a Linux core. All of our CPUs lay them out alike, up to the registers. */
 #include "image/elf/auxv.h"
 #include "image/elf/note.h"
 #include "target/core/core.h"
@@ -36,7 +36,8 @@ static void read_thread(bks_core *core, bks_reader *note) {
         bks_userspace_warn(&core->space, "threads past the limit of %d are left out", MAX_THREADS);
         return;
     }
-    if (!bks_take_register_set(core->space.arch, bks_reader_rest(note), &found)) {
+    found.register_set = bks_reader_rest(note);
+    if (!bks_take_register_set(core->space.arch, found.register_set, &found)) {
         bks_userspace_warn(&core->space, "a thread is left out, since its note is damaged");
         return;
     }

@@ -5,6 +5,8 @@
 bool bks_take_register_set(bks_arch arch, bks_span set, bks_user_thread *thread) {
     const bks_cpu *cpu = bks_cpu_for(arch, false);
     const bks_thread_layout *layout = cpu->thread;
+    if (layout->read_set)
+        return layout->read_set(set, &thread->thread.registers);
     uint64_t words[BKS_REGISTER_SET_WORDS] = {0};
     if (!bks_span_copy(set, 0, words, layout->word_count * sizeof *words))
         return false;

@@ -11,6 +11,7 @@ typedef struct bks_user_thread {
     uint64_t thread_pointer;        /* or 0 */
     uint64_t stack_low, stack_high; /* both 0 unless the SP is on the thread's own stack */
     uint64_t stack_used;            /* that SP */
+    bks_span register_set;          /* in a core */
     char name[16];
 } bks_user_thread;
 

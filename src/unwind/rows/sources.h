@@ -26,6 +26,9 @@ typedef bks_status bks_row_finder(const bks_query *query, bks_row *row);
 /* tables.c */
 bks_row_finder bks_row_from_orc, bks_row_from_win64, bks_row_from_dwarf;
 
+/* ia64.c */
+bks_row_finder bks_row_from_ia64;
+
 /* described.c: by the describe_frame accessor, and by following the code to its return */
 bks_row_finder bks_described_row, bks_followed_row;
 

@@ -56,6 +56,22 @@ static void set_eh_frame(const bks_space *space, bks_image *image) {
     }
 }
 
+/* Such a table's offsets count from the segment that holds it. A core leaves both to the file. */
+static void set_function_table(const bks_space *space, bks_image *image) {
+    const bks_loaded_elf loaded = bks_image_loaded(space, image);
+    uint32_t type = space->target->cpu->table_segment;
+    const bks_elf_segment *table = type ? bks_loaded_segment(&loaded, type) : NULL;
+    const bks_elf_segment *holder =
+        table ? bks_loaded_segment_of(&loaded, loaded.bias + table->address) : NULL;
+    if (!holder)
+        return;
+    bks_section *sections = image->module.sections;
+    sections[BKS_SECTION_PDATA] =
+        (bks_section){loaded.bias + table->address, table->memory_size, NULL};
+    sections[BKS_SECTION_XDATA] =
+        (bks_section){loaded.bias + holder->address, holder->memory_size, NULL};
+}
+
 /* The loader has relocated the target's copy. The file's is right only where nothing moved. */
 static bks_status set_stack_map(bks_space *space, bks_image *image) {
     bks_elf_section section;
@@ -143,6 +159,7 @@ bks_status bks_image_load(bks_space *space, bks_image *image) {
         set_debug_frame(space, image);
     }
     set_eh_frame(space, image);
+    set_function_table(space, image);
     if (module->file_status != BKS_OK && target_has_tables(space, image))
         module->file_status = BKS_OK;
     image->is_loaded = true;

@@ -1,0 +1,3 @@
+if(NOT BKS_ITANIUM)
+    set_target_properties(${fuzzer} PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -1,0 +1,3 @@
+if(BKS_ITANIUM)
+    bks_test_program(ia64_probe probe.c)
+endif()
