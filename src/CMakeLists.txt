@@ -3,7 +3,7 @@ bks_host_sources(sources)
 # What a trace runs is linked in one piece, so that the first one takes few page faults.
 set(walk ${sources})
 list(FILTER walk INCLUDE REGEX "^(self/|space/(space|target)|unwind/(cached_rule|resolve|rule_cache|rows/tables|window)|\
-registry/local|arch/(cpu|${BKS_HOST_CPU}_cpu)|format/dwarf/(common|entry|instruction|pointer|program|search)|\
+registry/(local|pin)|arch/(cpu|${BKS_HOST_CPU}_cpu)|format/dwarf/(common|entry|instruction|pointer|program|search)|\
 image/elf/(loaded|note)|os/linux/(executable|guarded|images|loader|stack))")
 list(PREPEND sources ${walk})
 list(REMOVE_DUPLICATES sources)
@@ -35,7 +35,9 @@ foreach(library backstair_shared backstair_static)
     endif()
 endforeach()
 if(BKS_HOST_OS STREQUAL "linux")
-    target_link_options(backstair_shared PRIVATE LINKER:-z,now LINKER:-Bsymbolic-functions)
+    # It stays loaded, since unwinders, signals and threads may still lead into it.
+    target_link_options(backstair_shared PRIVATE LINKER:-z,now,-z,nodelete
+                        LINKER:-Bsymbolic-functions)
 endif()
 
 # The parts that keep no state and define no public name, for the adapters and tools. It is never

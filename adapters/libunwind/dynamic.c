@@ -1,5 +1,6 @@
 /* _U_dyn_register() and _U_dyn_cancel(), as regions in the registry. */
 #include <backstair/jit.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,9 +19,18 @@ typedef struct extent {
     uint64_t start, end;
 } extent;
 
-static bks_jit *jit;
+static _Atomic(bks_jit *) jit;
 
-static void create_jit(void) { (void)bks_jit_create(NULL, &jit, NULL); }
+/* No thread waits for another here: that one may need the loader's lock, which a constructor holds.
+ */
+static bool has_jit(void) {
+    bks_jit *made;
+    bks_jit *none = NULL;
+    if (!jit && bks_jit_create(NULL, &made, NULL) == BKS_OK &&
+        !atomic_compare_exchange_strong(&jit, &none, made))
+        bks_jit_destroy(made);
+    return jit != NULL;
+}
 
 static bool read_own(uint64_t address, void *buffer, size_t length) {
     return bks_target_read(bks_target_self(), address, buffer, length) == BKS_OK;
@@ -116,9 +126,7 @@ static bool publish(const unw_dyn_info *info, bks_region *region) {
 }
 
 UNW_PUBLIC void _U_dyn_register(unw_dyn_info *info) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_jit);
-    bks_region *region = jit && info->start_ip < info->end_ip ? malloc(sizeof *region) : NULL;
+    bks_region *region = has_jit() && info->start_ip < info->end_ip ? malloc(sizeof *region) : NULL;
     if (region && !publish(info, region)) {
         free(region);
         region = NULL;

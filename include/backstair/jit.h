@@ -40,7 +40,8 @@ typedef struct bks_jit_options {
     uint32_t suppress;     /* BKS_PUBLISH_* to turn off, which wins; any bit may be set */
     const char *directory; /* for jitdump, DLL and PDB files; NULL for the default */
     /* Optional: hears of what does not fail a call, such as a function with no unwind table. It
-     * runs inside that call, and must not call a bks_jit function. */
+     * runs at the end of that call, with no lock held. It may call anything but bks_jit_destroy()
+     * on this JIT, and need not return, unless an adapter such as LLVM's made the call. */
     void (*diagnostic)(void *context, const char *message);
     void *diagnostic_context;
 } bks_jit_options;

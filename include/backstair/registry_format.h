@@ -39,7 +39,7 @@ typedef struct bks_registry_header {
     uint64_t retirements; /* rises after a region is removed, before its addresses are reused */
     uint64_t epoch;       /* a reader inside the process counts itself in readers[epoch & 1] */
     /* Keeps `readers` off the cache lines that every walk reads. The first word rises after a
-     * region is added over the code of a loaded image. */
+     * region is added over the code of a loaded image. The second is private to the library. */
     uint64_t reserved[9];
     uint64_t readers[2];
 } bks_registry_header;

@@ -21,6 +21,11 @@ static inline void bks_atomic_add(uint64_t *word, int64_t amount) {
     atomic_fetch_add((bks_atomic_word *)word, (uint64_t)amount);
 }
 
+/* Stores `value` if the word holds `expected`, and says whether it did. */
+static inline bool bks_atomic_replace(uint64_t *word, uint64_t expected, uint64_t value) {
+    return atomic_compare_exchange_strong((bks_atomic_word *)word, &expected, value);
+}
+
 /* Stores `value` if the word is 0. Returns what the word then holds. */
 static inline uint64_t bks_atomic_claim(uint64_t *word, uint64_t value) {
     uint64_t found = 0;

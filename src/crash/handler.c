@@ -6,6 +6,7 @@
 
 #include "base/sized.h"
 #include "locate/own_file.h"
+#include "os/cancel.h"
 #include "os/crash.h"
 #include "os/file.h"
 #include "os/self.h"
@@ -197,6 +198,7 @@ static void print_frames(printer *p, bks_cursor *cursor) {
 
 BKS_NOINLINE void bks_crash_print_stack(const void *context, const bks_crash_options *options) {
     int saved_errno = errno;
+    int cancel_state = bks_os_hold_cancel();
     printer p = {.sink.add_frame = add_frame};
     if (BKS_IMPORT(bks_crash_options, demangle, &p.options, options, NULL) != BKS_OK)
         p.options = (bks_crash_options){0};
@@ -208,6 +210,7 @@ BKS_NOINLINE void bks_crash_print_stack(const void *context, const bks_crash_opt
         (void)bks_cursor_step(&cursor);
     }
     print_frames(&p, &cursor);
+    bks_os_allow_cancel(cancel_state);
     errno = saved_errno;
 }
 

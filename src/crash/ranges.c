@@ -43,12 +43,8 @@ static bks_status list_node(void *context, uint64_t node) {
 }
 
 static bks_status list_registry(lister *l, uint64_t address) {
-    bks_pin pin = l->target->is_self ? bks_registry_pin(bks_pointer(address)) : NULL;
-    bks_status status = l->visit(l->context, address, sizeof(bks_registry_header));
-    if (status == BKS_OK)
-        status = bks_registry_walk(&l->target->memory, address, list_region, list_node, l);
-    bks_registry_unpin(pin);
-    return status;
+    BKS_TRY(l->visit(l->context, address, sizeof(bks_registry_header)));
+    return bks_registry_walk(&l->target->memory, address, list_region, list_node, l);
 }
 
 static bks_status list_own(lister *l) {

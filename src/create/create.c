@@ -1,6 +1,7 @@
 /* Chooses a JIT's backing and publishers from its options and the environment. */
 #include "base/sized.h"
 #include "dll/arena.h"
+#include "jit/diagnostics.h"
 #include "jit/jit.h"
 #include "jit/sites.h"
 #include "os/environment.h"
@@ -51,6 +52,14 @@ static bks_status create_arena(const bks_jit_options *options, bks_arena **arena
     return bks_arena_create(options->backing, options->publish, arena, error);
 }
 
+static bks_status assemble(bks_jit_options *options, bks_jit **jit, bks_error *error) {
+    const bks_publisher *publishers[BKS_COUNT(choices) + 1];
+    size_t count = choose_publishers(options, publishers);
+    bks_arena *arena;
+    BKS_TRY(create_arena(options, &arena, error));
+    return bks_jit_assemble(options, arena, publishers, count, jit, error);
+}
+
 bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_error *error) {
     bks_jit_options ours;
     BKS_TRY(BKS_IMPORT(bks_jit_options, diagnostic_context, &ours, options, error));
@@ -59,9 +68,12 @@ bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_err
         unknown &= ~choices[i].flag;
     if (unknown)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown publishers 0x%x", unknown);
-    const bks_publisher *publishers[BKS_COUNT(choices) + 1];
-    size_t count = choose_publishers(&ours, publishers);
-    bks_arena *arena;
-    BKS_TRY(create_arena(&ours, &arena, error));
-    return bks_jit_assemble(&ours, arena, publishers, count, jit, error);
+    if (!bks_diagnostics_open(&ours))
+        return bks_fail_no_memory(error);
+    bks_status status = assemble(&ours, jit, error);
+    if (status == BKS_OK)
+        bks_diagnostics_deliver(&ours);
+    else
+        bks_diagnostics_close(&ours);
+    return status;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "jit/chunk.h"
+#include "jit/sharing.h"
 
 enum { FIRST_ZONE_SIZE = 1 << 22, LARGEST_USUAL_ZONE = 1 << 26 };
 
@@ -47,6 +47,8 @@ static bks_status protect(bks_arena *arena, const bks_region *region, bool seale
 static void release(bks_arena *arena, const bks_region *region) {
     bks_chunk **link = link_to(arena, region->code.address);
     bks_chunk *chunk = *link;
+    if (region->code.write)
+        bks_chunk_set_writing(chunk, region, false);
     give_code(arena, region, 0);
     bks_chunk_give(chunk, BKS_ZONE_RODATA, &region->rodata, 0);
     bks_chunk_give(chunk, BKS_ZONE_DATA, &region->data, 0);
@@ -87,6 +89,7 @@ static bks_status reserve(bks_arena *arena, const bks_layout *layout, bks_region
     }
     BKS_TRY(status);
     region->code.size = layout->code_size;
+    bks_chunk_set_writing(*link_to(arena, region->code.address), region, true);
     status = protect(arena, region, false, error);
     if (status != BKS_OK)
         release(arena, region);
@@ -96,17 +99,20 @@ static bks_status reserve(bks_arena *arena, const bks_layout *layout, bks_region
 }
 
 static void unseal(bks_arena *arena, const bks_region *region) {
+    bks_chunk_set_writing(*link_to(arena, region->code.address), region, true);
     (void)protect(arena, region, false, NULL);
 }
 
 static bks_status seal(bks_arena *arena, const bks_region *region,
                        const bks_registry_region *record, bks_error *error) {
-    if (((chunk_arena *)arena)->views == BKS_VIEWS_STAGED) {
-        const bks_chunk *chunk = *link_to(arena, region->code.address);
+    bks_chunk *chunk = *link_to(arena, region->code.address);
+    BKS_TRY(bks_chunk_check_written(chunk, region, error));
+    if (chunk->views == BKS_VIEWS_STAGED) {
         const bks_block used = {region->code.address, NULL, record->code_size};
         BKS_TRY(bks_chunk_deliver(chunk, BKS_ZONE_RODATA, &region->rodata, false, error));
         BKS_TRY(bks_chunk_deliver(chunk, BKS_ZONE_CODE, &used, false, error));
     }
+    bks_chunk_set_writing(chunk, region, false);
     bks_status status = protect(arena, region, true, error);
     if (status == BKS_OK)
         bks_os_flush_code(region->code.address, record->code_size);
@@ -121,9 +127,9 @@ static void trim(bks_arena *arena, const bks_region *region, size_t size) {
 
 static bks_status open_code(bks_arena *arena, void *address, size_t size, void **write,
                             bks_error *error) {
-    const bks_chunk *chunk = *link_to(arena, address);
-    *write = chunk->write ? chunk->write + ((uint8_t *)address - chunk->pages.base) : address;
-    return protect(arena, &(bks_region){.code = {address, *write, size}}, false, error);
+    const bks_block code = {address, NULL, size};
+    BKS_TRY(bks_chunk_open_code(*link_to(arena, address), &code, write, error));
+    return protect(arena, &(bks_region){.code = code}, false, error);
 }
 
 static bks_status close_code(bks_arena *arena, void *address, size_t size, bks_error *error) {
@@ -137,7 +143,8 @@ static bks_status close_code(bks_arena *arena, void *address, size_t size, bks_e
 
 static void follow_fork(bks_arena *arena, bks_fork_phase phase) {
     for (bks_chunk *chunk = ((chunk_arena *)arena)->chunks; chunk; chunk = chunk->next)
-        bks_chunk_fork(chunk, phase);
+        if (chunk->views == BKS_VIEWS_SHARED)
+            bks_sharing_fork(chunk, phase);
 }
 
 static void destroy(bks_arena *arena) {

@@ -31,6 +31,7 @@ struct bks_arena {
     void (*unseal)(bks_arena *arena, const bks_region *region);
     /* Optional: after a commit, gives back the code past `size`. */
     void (*trim)(bks_arena *arena, const bks_region *region, size_t size);
+    /* The blocks have their `write` if, and only if, the region was never committed. */
     void (*release)(bks_arena *arena, const bks_region *region);
 
     /* Make committed code writable at *write, and finish with it. Unless `patches_live` is set,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/arithmetic.h"
+#include "jit/sharing.h"
 #include "os/private_code.h"
 
 /* Memory is asked for, and given back, in steps of this size. */
@@ -27,6 +28,7 @@ void bks_chunk_destroy(bks_chunk *chunk) {
         chunk->next_anywhere->link = chunk->link;
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++)
         bks_vacancy_deinit(&chunk->zones[i].space);
+    bks_sharing_deinit(chunk);
     if (chunk->staging.base)
         bks_os_release(&chunk->staging);
     bks_os_release(&chunk->pages);
@@ -37,8 +39,7 @@ void bks_chunk_destroy(bks_chunk *chunk) {
 static bks_status open_preceding_page(const bks_chunk *chunk, bks_error *error) {
     size_t page = bks_os_page_size();
     size_t offset = chunk->zones[BKS_ZONE_CODE].offset - page;
-    BKS_TRY(bks_os_provide(&chunk->pages, offset, page, error));
-    return bks_os_protect(&chunk->pages, offset, page, BKS_ACCESS_READ, error);
+    return bks_os_open_unused(&chunk->pages, offset, page, BKS_ACCESS_READ, error);
 }
 
 bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks_views views,
@@ -60,6 +61,7 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks
     all_chunks = made;
     made->pages = pages;
     made->unit = unit;
+    made->views = views;
     size_t slack =
         bks_align_up(bks_address(pages.base) + 1, BKS_ARENA_GRAIN) - bks_address(pages.base);
     const size_t offsets[BKS_ZONE_COUNT] = {slack, slack + sizes[BKS_ZONE_CODE], slack + shared};
@@ -74,11 +76,12 @@ bks_status bks_chunk_create(const size_t sizes[BKS_ZONE_COUNT], size_t unit, bks
     bks_status status = open_preceding_page(made, error);
     if (status == BKS_OK && views == BKS_VIEWS_STAGED)
         status = bks_os_reserve(shared, 0, &made->staging, error);
+    if (status == BKS_OK && views == BKS_VIEWS_SHARED)
+        status = bks_sharing_init(made, error);
     if (status != BKS_OK) {
         bks_chunk_destroy(made);
         return status;
     }
-    made->write = views == BKS_VIEWS_STAGED ? made->staging.base : pages.alias;
     *chunk = made;
     return BKS_OK;
 }
@@ -87,22 +90,42 @@ static size_t units_in(const bks_chunk *chunk, size_t size) {
     return (size + chunk->unit - 1) / chunk->unit;
 }
 
+static size_t offset_of(const bks_chunk *chunk, const bks_block *block) {
+    return (size_t)((uint8_t *)block->address - chunk->pages.base);
+}
+
+static bool is_shared(const bks_chunk *chunk, size_t zone) {
+    return chunk->views == BKS_VIEWS_SHARED && zone != BKS_ZONE_DATA;
+}
+
+static uint8_t *writable_view(const bks_chunk *chunk, size_t zone) {
+    if (zone == BKS_ZONE_DATA || chunk->views == BKS_VIEWS_ONE)
+        return chunk->pages.base;
+    return chunk->views == BKS_VIEWS_STAGED ? chunk->staging.base : chunk->pages.alias;
+}
+
 /* Growing by a quarter keeps system calls rare, and leaves what is unused out of cores. */
-static bks_status provide(bks_chunk *chunk, size_t index, size_t end, bks_error *error) {
-    bks_zone *zone = &chunk->zones[index];
-    if (end <= zone->provided)
+bks_status bks_chunk_provide(bks_chunk *chunk, size_t zone, size_t end, bks_error *error) {
+    bks_zone *grown = &chunk->zones[zone];
+    size_t needed = end - grown->offset;
+    if (needed <= grown->provided)
         return BKS_OK;
-    if (index == BKS_ZONE_CODE && chunk->provides_all_code)
-        end = zone->size;
-    size_t size = bks_min(bks_align_up(end + end / 4, STRIDE), zone->size) - zone->provided;
-    size_t offset = zone->offset + zone->provided;
-    BKS_TRY(bks_os_provide(&chunk->pages, offset, size, error));
+    if (zone == BKS_ZONE_CODE && chunk->provides_all_code)
+        needed = grown->size;
+    size_t size = bks_min(bks_align_up(needed + needed / 4, STRIDE), grown->size) - grown->provided;
+    size_t offset = grown->offset + grown->provided;
     if (offset < chunk->staging.size)
-        BKS_TRY(bks_os_protect(&chunk->staging, offset, size, BKS_ACCESS_WRITE, error));
-    bks_access access = chunk->write ? final_access[index] : BKS_ACCESS_WRITE;
-    BKS_TRY(bks_os_protect(&chunk->pages, offset, size, access, error));
-    zone->provided += size;
+        BKS_TRY(bks_os_open_unused(&chunk->staging, offset, size, BKS_ACCESS_WRITE, error));
+    bks_access access = chunk->views == BKS_VIEWS_ONE ? BKS_ACCESS_WRITE : final_access[zone];
+    BKS_TRY(bks_os_open_unused(&chunk->pages, offset, size, access, error));
+    grown->provided += size;
     return BKS_OK;
+}
+
+static bks_status open_range(bks_chunk *chunk, size_t zone, size_t offset, size_t size,
+                             bks_error *error) {
+    return is_shared(chunk, zone) ? bks_sharing_open(chunk, zone, offset, size, error)
+                                  : bks_chunk_provide(chunk, zone, offset + size, error);
 }
 
 bks_status bks_chunk_take(bks_chunk *chunk, const bks_layout *layout, bks_region *region,
@@ -117,21 +140,58 @@ bks_status bks_chunk_take(bks_chunk *chunk, const bks_layout *layout, bks_region
                                           units_in(chunk, alignments[i]), &starts[i]))
             return BKS_END;
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++)
-        BKS_TRY(provide(chunk, i, starts[i] * chunk->unit + sizes[i], error));
+        if (sizes[i])
+            BKS_TRY(open_range(chunk, i, chunk->zones[i].offset + starts[i] * chunk->unit, sizes[i],
+                               error));
 
-    const bks_pages *pages = &chunk->pages;
     for (size_t i = 0; i < BKS_ZONE_COUNT; i++) {
         bks_vacancy_mark(&chunk->zones[i].space, starts[i], units_in(chunk, sizes[i]), true);
         size_t offset = chunk->zones[i].offset + starts[i] * chunk->unit;
-        uint8_t *write = chunk->write && i != BKS_ZONE_DATA ? chunk->write : pages->base;
-        *blocks[i] = (bks_block){pages->base + offset, write + offset, sizes[i]};
+        *blocks[i] =
+            (bks_block){chunk->pages.base + offset, writable_view(chunk, i) + offset, sizes[i]};
     }
     chunk->regions++;
     return BKS_OK;
 }
 
-static size_t offset_of(const bks_chunk *chunk, const bks_block *block) {
-    return (size_t)((uint8_t *)block->address - chunk->pages.base);
+void bks_chunk_set_writing(bks_chunk *chunk, const bks_region *region, bool is_writing) {
+    if (chunk->views != BKS_VIEWS_SHARED)
+        return;
+    const bks_block *blocks[] = {&region->code, &region->rodata};
+    for (size_t i = 0; i < BKS_COUNT(blocks); i++)
+        if (blocks[i]->size)
+            bks_sharing_count_writer(chunk, offset_of(chunk, blocks[i]), blocks[i]->size,
+                                     is_writing);
+}
+
+bks_status bks_chunk_check_written(bks_chunk *chunk, const bks_region *region, bks_error *error) {
+    const bks_block *blocks[] = {&region->code, &region->rodata};
+    for (size_t i = 0; i < BKS_COUNT(blocks) && chunk->views == BKS_VIEWS_SHARED; i++)
+        if (blocks[i]->size)
+            BKS_TRY(bks_sharing_check(chunk, offset_of(chunk, blocks[i]), blocks[i]->size, error));
+    return BKS_OK;
+}
+
+bks_status bks_chunk_open_code(bks_chunk *chunk, const bks_block *code, void **write,
+                               bks_error *error) {
+    size_t offset = offset_of(chunk, code);
+    bks_status status = open_range(chunk, BKS_ZONE_CODE, offset, code->size, error);
+    if (status == BKS_END)
+        return bks_fail(error, BKS_ERROR_NO_MEMORY,
+                        "a fork was out of memory, so the code at %p cannot change until the "
+                        "regions that were reserved then are committed or retired",
+                        code->address);
+    if (status == BKS_OK)
+        *write = writable_view(chunk, BKS_ZONE_CODE) + offset;
+    return status;
+}
+
+bool bks_chunk_is_vacant(const bks_chunk *chunk, size_t offset, size_t size) {
+    const bks_zone *zone = chunk->zones;
+    while (offset - zone->offset >= zone->size)
+        zone++;
+    return bks_vacancy_is_free(&zone->space, (offset - zone->offset) / chunk->unit,
+                               units_in(chunk, size));
 }
 
 void bks_chunk_give(bks_chunk *chunk, size_t zone, const bks_block *block, size_t keep) {
@@ -153,7 +213,10 @@ void bks_chunk_give(bks_chunk *chunk, size_t zone, const bks_block *block, size_
         end -= STRIDE;
     if (first >= end)
         return;
-    bks_os_discard(&chunk->pages, from->offset + first, end - first);
+    if (is_shared(chunk, zone))
+        bks_sharing_discard(chunk, from->offset + first, end - first);
+    else
+        bks_os_discard(&chunk->pages, from->offset + first, end - first);
     if (from->offset < chunk->staging.size)
         bks_os_discard(&chunk->staging, from->offset + first, end - first);
 }
@@ -172,22 +235,7 @@ bks_status bks_chunk_deliver(const bks_chunk *chunk, size_t zone, const bks_bloc
                              bool is_live, bks_error *error) {
     if (!block->size)
         return BKS_OK;
-    return (is_live ? bks_os_swap_private
-                    : bks_os_fill_private)(block->address, chunk->write + offset_of(chunk, block),
-                                           block->size, final_access[zone], error);
-}
-
-void bks_chunk_fork(bks_chunk *chunk, bks_fork_phase phase) {
-    bks_shared_range ranges[BKS_ZONE_DATA];
-    for (size_t i = 0; i < BKS_COUNT(ranges); i++)
-        ranges[i] = (bks_shared_range){chunk->zones[i].offset,
-                                       bks_vacancy_extent(&chunk->zones[i].space) * chunk->unit};
-    if (!bks_os_unshare(&chunk->pages, phase, ranges, BKS_COUNT(ranges)))
-        return;
-    (void)bks_os_protect(&chunk->pages, 0, chunk->pages.shared_size, BKS_ACCESS_NONE, NULL);
-    for (size_t i = 0; i < BKS_COUNT(ranges); i++)
-        (void)bks_os_protect(&chunk->pages, chunk->zones[i].offset, chunk->zones[i].provided,
-                             final_access[i], NULL);
-    (void)open_preceding_page(chunk, NULL);
-    bks_os_flush_code(chunk->pages.base + ranges[BKS_ZONE_CODE].offset, ranges[BKS_ZONE_CODE].size);
+    return (is_live ? bks_os_swap_private : bks_os_fill_private)(
+        block->address, chunk->staging.base + offset_of(chunk, block), block->size,
+        final_access[zone], error);
 }

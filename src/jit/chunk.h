@@ -26,7 +26,8 @@ typedef struct bks_chunk {
     struct bks_chunk *next;                  /* of its arena */
     struct bks_chunk *next_anywhere, **link; /* of all arenas */
     bks_pages pages, staging;
-    uint8_t *write; /* the writable view of the first two zones, or NULL */
+    bks_views views;
+    struct bks_sharing *sharing; /* see sharing.h */
     size_t unit;
     size_t regions;
     bool provides_all_code;
@@ -46,6 +47,20 @@ bool bks_chunks_hold(uint64_t start, uint64_t end);
 bks_status bks_chunk_take(bks_chunk *chunk, const bks_layout *layout, bks_region *region,
                           bks_error *error);
 
+/* Says whether the owner of a region may write to it from now on. It may once it is taken. */
+void bks_chunk_set_writing(bks_chunk *chunk, const bks_region *region, bool is_writing);
+
+/* Fails if what the owner has written to a region was lost in a fork. */
+bks_status bks_chunk_check_written(bks_chunk *chunk, const bks_region *region, bks_error *error);
+
+/* Where committed code can be written, until the lock is let go. */
+bks_status bks_chunk_open_code(bks_chunk *chunk, const bks_block *code, void **write,
+                               bks_error *error);
+
+/* These two take offsets in the reservation. The first makes a zone usable up to `end`. */
+bks_status bks_chunk_provide(bks_chunk *chunk, size_t zone, size_t end, bks_error *error);
+bool bks_chunk_is_vacant(const bks_chunk *chunk, size_t offset, size_t size);
+
 /* Gives back what lies past the first `keep` bytes of a block. */
 void bks_chunk_give(bks_chunk *chunk, size_t zone, const bks_block *block, size_t keep);
 
@@ -56,7 +71,5 @@ bks_status bks_chunk_protect(const bks_chunk *chunk, const bks_block *block, bks
 /* In a staged chunk: copies a block to where it runs. If it `is_live`, threads may be inside it. */
 bks_status bks_chunk_deliver(const bks_chunk *chunk, size_t zone, const bks_block *block,
                              bool is_live, bks_error *error);
-
-void bks_chunk_fork(bks_chunk *chunk, bks_fork_phase phase);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "base/sized.h"
 #include "jit/describe.h"
+#include "jit/diagnostics.h"
 #include "jit/jit.h"
 #include "os/huge_pages.h"
 #include "os/lock.h"
@@ -166,6 +167,7 @@ bks_status bks_jit_commit_some(bks_jit *jit, const bks_region *regions,
         bks_writer_deinit(&steps[i].record);
     if (steps != &only)
         free(steps);
+    bks_diagnostics_deliver(&jit->options);
     return status;
 }
 

@@ -1,29 +1,17 @@
 /* The life of a JIT. */
 #include "jit/jit.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "jit/diagnostics.h"
 #include "os/lock.h"
+#include "os/unload.h"
 #include "registry/writer.h"
 
 static bks_jit *all_jits;
 
-void bks_diagnose(const bks_jit_options *options, const char *format, ...) {
-    if (!options->diagnostic)
-        return;
-    char message[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    options->diagnostic(options->diagnostic_context, message);
-}
-
 static void follow_fork(bks_fork_phase phase) {
-    if (phase == BKS_FORK_BEFORE)
-        bks_os_lock_writers();
     if (phase == BKS_FORK_CHILD)
         bks_registry_forget_readers();
     for (bks_jit *jit = all_jits; jit; jit = jit->next)
@@ -33,8 +21,25 @@ static void follow_fork(bks_fork_phase phase) {
         for (size_t i = 0; i < jit->publisher_count; i++)
             if (jit->publishers[i].calls->fork)
                 jit->publishers[i].calls->fork(jit->publishers[i].state, phase);
-    if (phase != BKS_FORK_BEFORE)
-        bks_os_unlock_writers();
+}
+
+static void keep_memory(bks_arena *arena, const bks_region *region) { (void)arena, (void)region; }
+
+/* What readers were given points into this copy. The code itself stays, in case it still runs. */
+static void withdraw_everything(void) {
+    bks_os_lock_writers();
+    for (bks_jit *jit = all_jits; jit; jit = jit->next) {
+        jit->arena->release = keep_memory;
+        bks_jit_retire_all(jit);
+    }
+    bks_registry_close();
+    bks_os_unlock_writers();
+}
+
+bks_status bks_jits_prepare(bks_error *error) {
+    bks_os_watch_fork(follow_fork);
+    bks_os_watch_unload(withdraw_everything);
+    return bks_registry_open(error);
 }
 
 static void dismantle(bks_jit *jit) {
@@ -73,8 +78,7 @@ bks_status bks_jit_assemble(const bks_jit_options *options, bks_arena *arena,
     made->options = *options;
     if (options->directory)
         made->options.directory = memcpy(made + 1, options->directory, directory_size);
-    bks_os_watch_fork(follow_fork);
-    bks_status status = bks_registry_open(error);
+    bks_status status = bks_jits_prepare(error);
     if (status == BKS_OK)
         status = open_publishers(made, publishers, count, error);
 
@@ -94,6 +98,7 @@ bks_status bks_jit_assemble(const bks_jit_options *options, bks_arena *arena,
 void bks_jit_destroy(bks_jit *jit) {
     if (!jit)
         return;
+    const bks_jit_options options = jit->options;
     bks_os_lock_writers();
     bks_jit_retire_all(jit);
     *(jit->previous ? &jit->previous->next : &all_jits) = jit->next;
@@ -101,4 +106,5 @@ void bks_jit_destroy(bks_jit *jit) {
         jit->next->previous = jit->previous;
     dismantle(jit);
     bks_os_unlock_writers();
+    bks_diagnostics_close(&options);
 }

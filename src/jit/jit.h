@@ -40,6 +40,10 @@ struct bks_jit {
     bks_entry *entries;
 };
 
+/* bks_registry_open(), for a copy of the library that must also follow forks and its own unloading.
+ * Thread-safe. */
+bks_status bks_jits_prepare(bks_error *error);
+
 /* Makes a JIT of parts that bks_jit_create() has chosen. It owns `arena`, on failure too. */
 bks_status bks_jit_assemble(const bks_jit_options *options, bks_arena *arena,
                             const bks_publisher *const *publishers, size_t count, bks_jit **jit,

@@ -152,5 +152,5 @@ void bks_patch_release(bks_patch *patch, bool restore) {
     bool is_unused = !restore || install(patch, patch->original, BKS_FORM_OTHER, NULL) == BKS_OK;
     if (patch->veneer.code && is_unused)
         bks_veneer_give(&patch->veneer);
-    bks_registry_defer(patch);
+    bks_registry_defer(patch, sizeof *patch);
 }

@@ -26,7 +26,7 @@ typedef struct bks_veneer {
 } bks_veneer;
 
 struct bks_patch {
-    void *garbage_link;
+    void *garbage[2]; /* overwritten while it waits for readers to leave */
     const bks_record *record;
     bks_area area;
     uint64_t start;
@@ -51,8 +51,8 @@ void bks_patch_run_hook(uint64_t address, bks_cursor *cursor);
 /* Puts back the original bytes if `restore` is set, and frees it once no reader can hold it. */
 void bks_patch_release(bks_patch *patch, bool restore);
 
-/* The patch whose call returns to `address`, or NULL. Signal-safe under a pin. */
-const bks_patch *bks_patch_returning_to(uint64_t address);
+/* The patch whose call returns to `address`, or NULL; a search as in jit/sites.h. */
+const bks_patch *bks_patch_returning_to(bks_lookup *lookup, uint64_t address);
 
 /* Where a branch to `target` should lead: there, or to the patch's veneer. It makes the veneer if
  * it must, but leaves its slot alone. */

@@ -30,7 +30,7 @@ typedef struct bks_publisher {
     void (*fork)(void *state, bks_fork_phase phase);
 } bks_publisher;
 
-/* Passes a message to the user's diagnostic callback, if there is one. */
+/* Queues a message for the user's diagnostic callback, if there is one. */
 void bks_diagnose(const bks_jit_options *options, const char *format, ...) BKS_PRINTF(2, 3);
 
 #endif

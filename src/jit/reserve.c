@@ -10,8 +10,7 @@
 enum { DEFAULT_ALIGNMENT = 16 };
 
 static bks_status remember(bks_jit *jit, bks_region *region, bool adopted, bks_error *error) {
-    static uint64_t last_id;
-    region->id = ++last_id;
+    region->id = bks_registry_new_id();
     bks_reservation *reservation = bks_pool_allocate(sizeof *reservation, bks_os_advise_huge);
     if (!reservation || !bks_map_put(&jit->reservations, region->id, reservation)) {
         bks_pool_free(reservation);

@@ -1,5 +1,6 @@
 /* Retiring regions. Nothing here allocates, so nothing here can fail halfway. */
 #include "base/pool.h"
+#include "jit/diagnostics.h"
 #include "jit/jit.h"
 #include "os/lock.h"
 #include "registry/record.h"
@@ -117,5 +118,6 @@ bks_status bks_jit_retire(bks_jit *jit, const bks_region *regions, size_t count,
     if (status == BKS_OK)
         retire_claimed(jit, regions, count);
     bks_os_unlock_writers();
+    bks_diagnostics_deliver(&jit->options);
     return status;
 }

@@ -95,5 +95,6 @@ void bks_live_remove(bks_map_section *section, bool restore) {
         bks_patch_release(patch, restore);
     }
     bks_address_index_remove(&bks_live.index, section, bks_registry_defer);
-    bks_registry_defer(section);
+    bks_registry_defer(section, bks_address(section->records + section->record_count) -
+                                    bks_address(section));
 }

@@ -19,11 +19,22 @@ extern bks_live_sites bks_live;
  */
 extern const bks_publisher bks_stack_map_publisher;
 
-/* Hold this while reading bks_live. NULL if no site was ever live. Signal-safe. */
+/* A counted pin for all of bks_live. It is {0} if no site was ever live. Signal-safe. */
 static inline bks_pin bks_live_pin(void) {
     bks_registry_header *registry = bks_pointer(bks_atomic_load(&bks_live.registry));
-    return registry ? bks_registry_pin(registry) : NULL;
+    return registry ? bks_registry_pin(registry) : (bks_pin){0};
 }
+
+/* Searching the live sites with a pin that a jump can leave behind; see registry/pin.h. Each result
+ * is pinned until the next call, and is NULL if the search must start again. Signal-safe. */
+
+/* Returns false if no site was ever live. */
+bool bks_live_lookup_begin(bks_lookup *lookup);
+const bks_address_table *bks_live_table(bks_lookup *lookup);
+const bks_record *bks_live_first_at(bks_lookup *lookup, uint64_t address);
+
+/* `record` is an earlier result of the same search. */
+const bks_record *bks_live_next_here(bks_lookup *lookup, const bks_record *record);
 
 /* These need the writers' lock, after bks_registry_open(). `module` is where the code lies.
  * Removing a section frees it and its patches, once no reader can hold it. `restore` undoes the

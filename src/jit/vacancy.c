@@ -130,5 +130,3 @@ bool bks_vacancy_find(const bks_vacancy *space, size_t count, size_t alignment, 
     *start = bks_align_up(*start, alignment);
     return true;
 }
-
-size_t bks_vacancy_extent(const bks_vacancy *space) { return space->tree[1].tail; }

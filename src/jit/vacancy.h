@@ -24,7 +24,4 @@ void bks_vacancy_mark(bks_vacancy *space, size_t start, size_t count, bool used)
 
 bool bks_vacancy_is_free(const bks_vacancy *space, size_t start, size_t count);
 
-/* The end of the last used unit. */
-size_t bks_vacancy_extent(const bks_vacancy *space);
-
 #endif

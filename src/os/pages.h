@@ -11,7 +11,8 @@ typedef enum bks_access {
     BKS_ACCESS_EXECUTE /* and read */
 } bks_access;
 
-/* One reservation. Its first `shared_size` bytes are also visible, and writable, at `alias`. */
+/* One reservation. Its first `shared_size` bytes are also visible, and writable, at `alias`,
+ * once jit/sharing.h has opened them. */
 typedef struct bks_pages {
     uint8_t *base;
     size_t size;
@@ -32,6 +33,10 @@ bks_status bks_os_provide(const bks_pages *pages, size_t offset, size_t size, bk
 
 bks_status bks_os_protect(const bks_pages *pages, size_t offset, size_t size, bks_access access,
                           bks_error *error);
+
+/* Provides and protects a range that has never been used. */
+bks_status bks_os_open_unused(const bks_pages *pages, size_t offset, size_t size, bks_access access,
+                              bks_error *error);
 
 /* Gives the memory back, leaving the contents unspecified and the protection as it is. */
 void bks_os_discard(const bks_pages *pages, size_t offset, size_t size);

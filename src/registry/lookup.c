@@ -38,57 +38,74 @@ static inline bks_status load(const bks_memory *memory, uint64_t address, uint64
     return bks_memory_read(memory, address, word, sizeof *word);
 }
 
-static uint64_t child_slot(uint64_t node, uint64_t digit) {
-    return node + offsetof(bks_registry_node, children) + digit * sizeof(uint64_t);
+static bks_status enter(const bks_registry_search *search, uint64_t link) {
+    bks_registry_guard *guard = search->guard;
+    bool may_read = !guard || guard->enter(guard, link & ~(uint64_t)BKS_REGISTRY_LEAF);
+    return may_read ? BKS_OK : BKS_ERROR_UNAVAILABLE;
 }
 
-/* The last child before digit `limit`, or 0. */
-static bks_status last_child(const bks_memory *memory, uint64_t node, uint64_t limit,
+/* A search upward is one downward among the complements of all addresses and digits. */
+static uint64_t rank_of(const bks_registry_search *search, uint64_t value) {
+    return search->side == BKS_AT_OR_ABOVE ? ~value : value;
+}
+
+static bks_status load_child(const bks_registry_search *search, uint64_t node, uint64_t rank,
                              uint64_t *link) {
+    uint64_t digit = rank_of(search, rank) % BKS_REGISTRY_FANOUT;
+    uint64_t children = node + offsetof(bks_registry_node, children);
+    return load(search->memory, children + digit * sizeof *link, link);
+}
+
+/* The last child before rank `limit`, or 0. */
+static bks_status last_child(const bks_registry_search *search, uint64_t node, uint64_t limit,
+                             uint64_t *link) {
+    BKS_TRY(enter(search, node));
     for (*link = 0; limit > 0 && !*link; limit--)
-        BKS_TRY(load(memory, child_slot(node, limit - 1), link));
+        BKS_TRY(load_child(search, node, limit - 1, link));
     return BKS_OK;
 }
 
-static bks_status greatest(const bks_memory *memory, uint64_t link, uint64_t *record) {
+static bks_status last_record(const bks_registry_search *search, uint64_t link, uint64_t *record) {
     for (unsigned depth = 0; link && !(link & BKS_REGISTRY_LEAF); depth++) {
         if (depth == MAX_DEPTH)
             return BKS_ERROR_MALFORMED;
-        BKS_TRY(last_child(memory, link, BKS_REGISTRY_FANOUT, &link));
+        BKS_TRY(last_child(search, link, BKS_REGISTRY_FANOUT, &link));
     }
     *record = link - BKS_REGISTRY_LEAF;
-    return link ? BKS_OK : BKS_ERROR_NOT_FOUND;
+    return link ? enter(search, link) : BKS_ERROR_NOT_FOUND;
 }
 
 /* A writer may work meanwhile. That cannot hide a region that stays: a node that was unlinked is
  * never changed again, and still leads to every region that it led to. */
-bks_status bks_registry_floor(const bks_memory *memory, uint64_t root, uint64_t address,
-                              uint64_t *record) {
+bks_status bks_registry_nearest(const bks_registry_search *search, uint64_t root, uint64_t address,
+                                uint64_t *record) {
+    const bks_memory *memory = search->memory;
     uint64_t nodes[MAX_DEPTH];
-    uint8_t digits[MAX_DEPTH];
+    uint8_t ranks[MAX_DEPTH];
     size_t depth = 0;
     uint64_t link;
     BKS_TRY(load(memory, root, &link));
     while (link) {
         uint64_t key; /* a region's start or a node's prefix */
+        BKS_TRY(enter(search, link));
         BKS_TRY(load(memory, link & ~(uint64_t)BKS_REGISTRY_LEAF, &key));
         uint64_t shift = 0;
         if (!(link & BKS_REGISTRY_LEAF))
             BKS_TRY(load(memory, link + offsetof(bks_registry_node, shift), &shift));
         if ((link & BKS_REGISTRY_LEAF) || (shift < 64 && (address ^ key) >> shift >> DIGIT_BITS)) {
-            if (key <= address)
-                return greatest(memory, link, record);
+            if (rank_of(search, key) <= rank_of(search, address))
+                return last_record(search, link, record);
             break;
         }
         if (depth == MAX_DEPTH || shift >= 64)
             return BKS_ERROR_MALFORMED;
         nodes[depth] = link;
-        digits[depth] = (uint8_t)((address >> shift) % BKS_REGISTRY_FANOUT);
-        BKS_TRY(load(memory, child_slot(link, digits[depth++]), &link));
+        ranks[depth] = (uint8_t)(rank_of(search, address >> shift) % BKS_REGISTRY_FANOUT);
+        BKS_TRY(load_child(search, link, ranks[depth++], &link));
     }
     for (link = 0; depth > 0 && !link; depth--)
-        BKS_TRY(last_child(memory, nodes[depth - 1], digits[depth - 1], &link));
-    return greatest(memory, link, record);
+        BKS_TRY(last_child(search, nodes[depth - 1], ranks[depth - 1], &link));
+    return last_record(search, link, record);
 }
 
 bks_status bks_registry_find(const bks_memory *memory, uint64_t registry, uint64_t address,

@@ -18,10 +18,29 @@ enum {
 /* This process's memory, unchecked. Words are loaded atomically. */
 extern const bks_memory bks_registry_local_memory;
 
-/* The address of the region with the greatest start that is at most `address`, in the tree under
- * the link at `root`. Gives BKS_ERROR_NOT_FOUND if there is none. */
-bks_status bks_registry_floor(const bks_memory *memory, uint64_t root, uint64_t address,
-                              uint64_t *record);
+/* Is told of each node and record before it is read. Returning false ends the search. */
+typedef struct bks_registry_guard {
+    bool (*enter)(struct bks_registry_guard *guard, uint64_t address);
+} bks_registry_guard;
+
+typedef enum bks_registry_side { BKS_AT_OR_BELOW, BKS_AT_OR_ABOVE } bks_registry_side;
+
+typedef struct bks_registry_search {
+    const bks_memory *memory;
+    bks_registry_guard *guard; /* or NULL. The last thing that it enters is the result */
+    bks_registry_side side;
+} bks_registry_search;
+
+/* The address of the region whose start is nearest to `address` on one side, in the tree under the
+ * link at `root`. Gives BKS_ERROR_NOT_FOUND if there is none. */
+bks_status bks_registry_nearest(const bks_registry_search *search, uint64_t root, uint64_t address,
+                                uint64_t *record);
+
+static inline bks_status bks_registry_floor(const bks_memory *memory, uint64_t root,
+                                            uint64_t address, uint64_t *record) {
+    const bks_registry_search search = {memory, NULL, BKS_AT_OR_BELOW};
+    return bks_registry_nearest(&search, root, address, record);
+}
 
 /* The region that holds `address`: its record's address and header. */
 bks_status bks_registry_find(const bks_memory *memory, uint64_t registry, uint64_t address,

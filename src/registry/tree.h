@@ -4,6 +4,7 @@
 
 #include <backstair/registry_format.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 /* A region that overlaps [start, start + size), or NULL. `size` is not 0. */
 const bks_registry_region *bks_tree_overlap(const uint64_t *root, uint64_t start, uint64_t size);
@@ -15,9 +16,12 @@ bool bks_tree_insert(uint64_t *root, const bks_registry_region *region);
  * that once no reader can hold it. */
 void *bks_tree_remove(uint64_t *root, const bks_registry_region *region);
 
-/* A node's allocation begins with a spare pointer, for the list of what awaits freeing. */
+/* Whatever may have to wait to be freed begins with room for this. */
 typedef struct bks_garbage {
     struct bks_garbage *next;
+    size_t size;
 } bks_garbage;
+
+enum { BKS_NODE_ALLOCATION = sizeof(bks_garbage) + sizeof(bks_registry_node) };
 
 #endif

@@ -1,17 +1,12 @@
-/* A reader counts itself under the epoch's parity. Garbage is freed after each count has been seen
- * at zero since it was unlinked; flipping the epoch in between lets the busy one drain. */
 #include "registry/writer.h"
 
 #include <stdlib.h>
 
-#include "base/pool.h"
+#include "registry/garbage.h"
 #include "registry/local.h"
 
 /* On the heap and never freed: other copies link to it, and may outlive this one. */
 static uint64_t ours_address;
-static struct garbage {
-    bks_garbage *blocks, *pooled;
-} fresh, aged;
 
 bks_registry_header *bks_registry_ours(void) { return bks_pointer(bks_atomic_load(&ours_address)); }
 
@@ -39,22 +34,56 @@ static void join(void) {
         at = bks_pointer(bks_atomic_claim(&at->next, bks_address(bks_registry_ours())));
 }
 
+/* One that an unloaded copy has left, or NULL. */
+static bks_registry_header *take_over(void) {
+    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
+        if (bks_annex_of(r) && bks_atomic_replace(&bks_annex_of(r)->is_owned, 0, 1))
+            return r;
+    return NULL;
+}
+
+static bks_registry_header *create(void) {
+    struct {
+        bks_registry_header header;
+        bks_registry_annex annex;
+    } *made = calloc(1, sizeof *made);
+    if (!made)
+        return NULL;
+    made->header.magic = BKS_REGISTRY_MAGIC;
+    made->header.major = BKS_REGISTRY_MAJOR;
+    made->header.minor = BKS_REGISTRY_MINOR;
+    made->header.reserved[1] = bks_address(&made->annex);
+    made->annex.is_owned = 1;
+    return &made->header;
+}
+
 bks_status bks_registry_open(bks_error *error) {
     static uint64_t joined;
     if (bks_atomic_load(&joined))
         return BKS_OK;
-    bks_registry_header *registry = calloc(1, sizeof *registry);
+    bks_registry_header *inherited = take_over();
+    bks_registry_header *registry = inherited ? inherited : create();
     if (!registry)
         return bks_fail_no_memory(error);
-    registry->magic = BKS_REGISTRY_MAGIC;
-    registry->major = BKS_REGISTRY_MAJOR;
-    registry->minor = BKS_REGISTRY_MINOR;
-    if (bks_atomic_claim(&ours_address, bks_address(registry)) != bks_address(registry))
+    bool is_surplus = !bks_atomic_replace(&ours_address, 0, bks_address(registry));
+    if (is_surplus && inherited)
+        bks_atomic_store(&bks_annex_of(inherited)->is_owned, 0);
+    else if (is_surplus)
         free(registry);
     join();
     bks_atomic_store(&joined, 1);
     return BKS_OK;
 }
+
+void bks_registry_close(void) {
+    bks_registry_header *registry = bks_registry_ours();
+    if (!registry)
+        return;
+    bks_registry_collect();
+    bks_atomic_store(&bks_annex_of(registry)->is_owned, 0);
+}
+
+uint64_t bks_registry_new_id(void) { return ++bks_annex_of(bks_registry_ours())->last_id; }
 
 const bks_registry_region *bks_registry_holder(uint64_t address) {
     return bks_registry_ours() ? bks_tree_overlap(&bks_registry_ours()->root, address, 1) : NULL;
@@ -76,40 +105,18 @@ bool bks_registry_add(const bks_registry_region *region) {
     return true;
 }
 
-static void push(bks_garbage **list, bks_garbage *garbage) {
-    if (!garbage)
-        return;
-    garbage->next = *list;
-    *list = garbage;
+void bks_registry_defer(void *allocation, size_t size) {
+    bks_garbage_add(BKS_FROM_MALLOC, allocation, size);
 }
-
-void bks_registry_defer(void *allocation) { push(&fresh.blocks, allocation); }
 
 void bks_registry_remove(const bks_registry_region *region, void *allocation) {
-    bks_registry_defer(bks_tree_remove(&bks_registry_ours()->root, region));
+    bks_registry_defer(bks_tree_remove(&bks_registry_ours()->root, region), BKS_NODE_ALLOCATION);
     bks_atomic_add(&bks_registry_ours()->retirements, 1);
-    push(&fresh.pooled, allocation);
+    bks_garbage_add(BKS_FROM_POOL, allocation,
+                    bks_address(region) + region->record_size - bks_address(allocation));
 }
 
-static void release_all(bks_garbage *list, void (*release)(void *)) {
-    while (list) {
-        bks_garbage *next = list->next;
-        release(list);
-        list = next;
-    }
-}
-
-void bks_registry_collect(void) {
-    bks_registry_header *registry = bks_registry_ours();
-    while ((fresh.blocks || fresh.pooled || aged.blocks || aged.pooled) &&
-           !bks_atomic_load(&registry->readers[(registry->epoch + 1) & 1])) {
-        release_all(aged.blocks, free);
-        release_all(aged.pooled, bks_pool_free);
-        aged = fresh;
-        fresh = (struct garbage){0};
-        bks_atomic_add(&registry->epoch, 1);
-    }
-}
+void bks_registry_collect(void) { bks_garbage_collect(bks_registry_ours()); }
 
 void bks_registry_forget_readers(void) {
     if (bks_registry_ours())

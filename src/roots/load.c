@@ -1,5 +1,6 @@
 /* Making the stack map of ahead-of-time code live. A loaded image has no section table, so the
  * section is found in its file. */
+#include "jit/jit.h"
 #include "jit/sites.h"
 #include "locate/own_file.h"
 #include "os/file.h"
@@ -66,7 +67,7 @@ static bks_status make_live(bks_stack_map *map, bks_file_map *found, const bks_m
     bks_map_section *section = found->section;
     map->is_live = true;
     BKS_TRY(bks_stack_map_adopt(map, &found->section, error));
-    BKS_TRY(bks_registry_open(error));
+    BKS_TRY(bks_jits_prepare(error));
     bks_os_lock_writers();
     bks_status status = link_in(section, module, error);
     bks_os_unlock_writers();

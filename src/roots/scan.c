@@ -12,7 +12,9 @@ enum { INLINE_ROOTS = 128, POINTER = sizeof(void *) };
 typedef struct scan {
     bks_cursor cursor;
     bks_error *error;
-    bks_pin pin;     /* NULL if no site was live at the start, and so none is on this stack */
+    /* The index as it was at the start, which has every site on this stack, or NULL. It is all
+     * that a visitor that never returns leaves pinned. */
+    const bks_address_table *sites;
     bks_root *roots; /* a frame's roots, and then its objects */
     size_t capacity;
     bks_cleared_image cleared;
@@ -222,11 +224,10 @@ static const bks_mapped_function *managed_at(const bks_map_section *section, uin
 }
 
 /* A frame with no statepoint is harmless only if its function has none at all. */
-BKS_NOINLINE static bks_status check_has_no_roots(scan *s) {
+static bks_status check_function(scan *s, bks_map_section *loaded) {
     const bks_walker *walker = bks_const_walker_of(&s->cursor);
     uint64_t address = walker->frame.pc - walker->at_return_address;
     const bks_mapped_function *function = NULL;
-    bks_map_section *loaded = s->pin ? bks_pointer(bks_atomic_load(&bks_live.modules)) : NULL;
     bks_map_section *section = loaded;
     for (; section && !function; section = bks_pointer(bks_atomic_load(&section->next)))
         function = managed_at(section, address);
@@ -247,14 +248,21 @@ BKS_NOINLINE static bks_status check_has_no_roots(scan *s) {
                     function->view.name ? function->view.name : "a function", walker->frame.pc);
 }
 
+BKS_NOINLINE static bks_status check_has_no_roots(scan *s) {
+    bks_pin pin = bks_live_pin();
+    uint64_t loaded = pin.word ? bks_atomic_load(&bks_live.modules) : 0;
+    bks_status status = check_function(s, bks_pointer(loaded));
+    bks_registry_unpin(pin);
+    return status;
+}
+
 static bks_status visit_frame(scan *s, bks_root_visitor visit, void *context) {
     const bks_walker *walker = bks_walker_of(&s->cursor);
     if (BKS_UNLIKELY(walker->guessed))
         return bks_fail(s->error, BKS_ERROR_UNAVAILABLE,
                         "the frame at 0x%" PRIx64 " was guessed, so its roots cannot be trusted",
                         walker->frame.pc);
-    const bks_record *record =
-        s->pin ? bks_address_index_get(&bks_live.index, walker->frame.pc) : NULL;
+    const bks_record *record = bks_address_table_get(s->sites, walker->frame.pc);
     while (record && !record->view.is_statepoint)
         record = bks_record_next_here(record);
     if (!record || !walker->at_return_address)
@@ -310,9 +318,15 @@ bks_status bks_roots_scan(const bks_cursor *start, const void *limit, bks_root_v
      */
     if (limit && !bks_is_direct(walker, bks_address(limit), 0))
         walker->window = (bks_window){.low = walker->frame.sp, .high = bks_address(limit)};
-    s.pin = bks_live_pin();
+    bks_lookup lookup;
+    s.sites = NULL;
+    if (bks_live_lookup_begin(&lookup)) {
+        do
+            s.sites = bks_live_table(&lookup);
+        while (bks_lookup_again(&lookup));
+    }
     bks_status status = visit_all(&s, limit ? bks_address(limit) : UINT64_MAX, visit, context);
-    bks_registry_unpin(s.pin);
+    bks_registry_unpin(lookup.pin);
     if (s.roots != s.inline_roots)
         free(s.roots);
     return status;

@@ -51,7 +51,7 @@ bks_status bks_stack_map_adopt(bks_stack_map *map, bks_map_section **taken, bks_
         return bks_fail_no_memory(error);
     if (map->is_live)
         return BKS_OK;
-    if (!bks_address_index_reserve(&map->addresses, section->record_count, free))
+    if (!bks_address_index_reserve(&map->addresses, section->record_count, NULL))
         return bks_fail_no_memory(error);
     bks_address_index_add(&map->addresses, section);
     return BKS_OK;

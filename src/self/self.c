@@ -40,22 +40,25 @@ static bks_status find_region(bks_space *space, void *state, uint64_t pc, bks_mo
     return BKS_OK;
 }
 
-static bks_status visit_record(void *context, uint64_t record) {
-    const bks_listing *listing = context;
-    bks_module module;
-    describe(bks_pointer(record), &module);
-    return listing->visit(listing->context, &module);
+static bks_status each_region_of(bks_registry_header *registry, const bks_listing *listing) {
+    for (uint64_t from = 0;;) {
+        bks_pin pin;
+        const bks_registry_region *region = bks_registry_first_from(registry, from, &pin);
+        if (!region)
+            return BKS_OK;
+        from = region->start + 1;
+        bks_module module;
+        describe(region, &module);
+        bks_status status = listing->visit(listing->context, &module);
+        bks_registry_unpin(pin);
+        BKS_TRY(status);
+    }
 }
 
 static bks_status each_region(bks_space *space, void *state, const bks_listing *listing) {
     (void)space, (void)state;
-    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r)) {
-        bks_pin pin = bks_registry_pin(r);
-        bks_status status = bks_registry_each(&bks_registry_local_memory, bks_address(r),
-                                              visit_record, (void *)listing);
-        bks_registry_unpin(pin);
-        BKS_TRY(status);
-    }
+    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
+        BKS_TRY(each_region_of(r, listing));
     return BKS_OK;
 }
 

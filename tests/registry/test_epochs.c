@@ -57,7 +57,7 @@ static void discard(size_t slot) {
     } else {
         watched[slot] = malloc(sizeof(bks_garbage));
         assert_non_null(watched[slot]);
-        bks_registry_defer(watched[slot]);
+        bks_registry_defer(watched[slot], sizeof(bks_garbage));
     }
 }
 
@@ -81,7 +81,7 @@ TEST(without_readers_one_collection_frees_everything) {
     assert_int_equal(unfreed(), 2);
     assert_int_equal(unfreed_after_collecting(), 0);
     uint64_t epoch = bks_registry_ours()->epoch;
-    bks_registry_defer(NULL);
+    bks_registry_defer(NULL, 0);
     bks_registry_collect();
     assert_int_equal(bks_registry_ours()->epoch, epoch);
 }
@@ -104,8 +104,8 @@ TEST(nothing_is_freed_until_the_last_pin_goes) {
 /* A reader can be held up between reading the epoch and counting itself, for any time. */
 TEST(a_reader_that_counts_itself_under_an_old_epoch_is_safe) {
     for (size_t parity = 0; parity < 2; parity++) {
-        bks_pin late = &bks_registry_ours()->readers[parity];
-        bks_atomic_add(late, 1);
+        bks_pin late = {&bks_registry_ours()->readers[parity], 0};
+        bks_atomic_add(late.word, 1);
         discard(0);
         discard(1);
         assert_int_equal(unfreed_after_collecting(), 2);
@@ -134,7 +134,7 @@ TEST(a_lookup_pins_what_it_finds_and_nothing_if_it_misses) {
     bks_pin held, none;
     assert_ptr_equal(bks_registry_find_local(CODE + CODE_SIZE - 1, &held), &found->region);
     assert_null(bks_registry_find_local(CODE + CODE_SIZE, &none));
-    assert_null(none);
+    assert_null(none.word);
     uint64_t retirements = bks_registry_count_changes().retirements;
     bks_registry_remove(&found->region, found);
     assert_int_equal(bks_registry_count_changes().retirements, retirements + 1);
@@ -160,7 +160,7 @@ TEST(a_forked_child_forgets_the_pins_of_both_epochs) {
     bks_pin first = pin();
     discard(0);
     bks_registry_collect();
-    assert_ptr_not_equal(pin(), first);
+    assert_ptr_not_equal(pin().word, first.word);
     discard(1);
     assert_int_equal(unfreed_after_collecting(), 2);
     bks_registry_forget_readers();
@@ -177,17 +177,17 @@ TEST(in_any_order_of_events_a_pin_protects_all_later_garbage) {
         size_t reader = random_below(&seed, 2 * READERS), slot = random_below(&seed, SLOTS);
         if (reader < READERS) {
             bks_registry_unpin(pins[reader]);
-            pins[reader] = pins[reader] ? NULL : pin();
+            pins[reader] = pins[reader].word ? (bks_pin){0} : pin();
             may_hold[reader] = 0;
         } else if (reader > READERS && !watched[slot]) {
             discard(slot);
             for (size_t r = 0; r < READERS; r++)
-                may_hold[r] |= pins[r] ? BKS_BIT(slot) : 0;
+                may_hold[r] |= pins[r].word ? BKS_BIT(slot) : 0;
         } else {
             bks_registry_collect();
             for (uint64_t held = may_hold[0] | may_hold[1] | may_hold[2]; held; held &= held - 1)
                 assert_non_null(watched[bks_lowest_bit(held)]);
-            if (!pins[0] && !pins[1] && !pins[2]) {
+            if (!pins[0].word && !pins[1].word && !pins[2].word) {
                 assert_int_equal(unfreed(), 0);
                 drains++;
             }
@@ -197,6 +197,66 @@ TEST(in_any_order_of_events_a_pin_protects_all_later_garbage) {
     for (size_t r = 0; r < READERS; r++)
         bks_registry_unpin(pins[r]);
     assert_int_equal(unfreed_after_collecting(), 0);
+}
+
+TEST(the_nearest_region_above_is_found) {
+    enum { COUNT = 200 };
+    record *records[COUNT];
+    uint64_t seed = 2, start = CODE;
+    for (size_t i = 0; i < COUNT; i++) {
+        start += CODE_SIZE + random_below(&seed, BKS_BIT(random_below(&seed, 40)));
+        records[i] = add_region(start);
+    }
+    for (size_t i = 0; i <= COUNT; i++) {
+        uint64_t after = i ? records[i - 1]->region.start + 1 : 0;
+        uint64_t last = i < COUNT ? records[i]->region.start : UINT64_MAX - 1;
+        const uint64_t addresses[] = {after, after + random_below(&seed, last - after), last};
+        for (size_t k = 0; k < BKS_COUNT(addresses); k++) {
+            bks_pin held;
+            assert_ptr_equal(bks_registry_first_from(bks_registry_ours(), addresses[k], &held),
+                             i < COUNT ? &records[i]->region : NULL);
+            bks_registry_unpin(held);
+        }
+    }
+    for (size_t i = 0; i < COUNT; i++)
+        bks_registry_remove(&records[i]->region, records[i]);
+    bks_registry_collect();
+}
+
+static record *abandon_a_pin(void) {
+    record *found = add_region(CODE);
+    bks_pin held;
+    assert_ptr_equal(bks_registry_find_local(CODE, &held), &found->region);
+    return found;
+}
+
+static void assert_garbage_is_freed(void) {
+    discard(0);
+    discard(1);
+    assert_int_equal(unfreed_after_collecting(), 0);
+}
+
+/* Its reader may only be held up, so its record must stay, even once the slot is taken back. */
+TEST(an_abandoned_pin_costs_its_own_record_alone) {
+    record *records[4 * BKS_PIN_SLOTS];
+    for (size_t i = 0; i < BKS_COUNT(records); i++) {
+        records[i] = abandon_a_pin();
+        bks_registry_remove(&records[i]->region, records[i]);
+        assert_garbage_is_freed();
+    }
+    for (size_t i = 0; i < BKS_COUNT(records); i++)
+        assert_int_equal(records[i]->region.id, CODE);
+}
+
+TEST(pins_may_be_abandoned_while_no_writer_looks) {
+    record *found = abandon_a_pin();
+    for (size_t i = 0; i < 4 * (size_t)BKS_PIN_SLOTS; i++) {
+        bks_pin held;
+        assert_non_null(bks_registry_find_local(CODE, &held));
+    }
+    bks_registry_remove(&found->region, found);
+    assert_garbage_is_freed();
+    assert_int_equal(found->region.id, CODE);
 }
 
 static _Atomic(int) hits, spoiled, finished;
@@ -241,6 +301,9 @@ int main(void) {
         cmocka_unit_test(a_forked_child_forgets_the_pins_of_both_epochs),
         cmocka_unit_test(in_any_order_of_events_a_pin_protects_all_later_garbage),
         cmocka_unit_test(a_thread_never_sees_a_freed_region),
+        cmocka_unit_test(the_nearest_region_above_is_found),
+        cmocka_unit_test(an_abandoned_pin_costs_its_own_record_alone),
+        cmocka_unit_test(pins_may_be_abandoned_while_no_writer_looks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,7 +13,14 @@ static bks_address_entry *entry_for(bks_address_table *table, uint64_t address, 
     return &table->entries[bks_address_probe(table, address, first) - table->entries];
 }
 
-bool bks_address_index_reserve(bks_address_index *index, size_t count, void (*release)(void *)) {
+static void discard(bks_address_table *table, bks_table_release *release) {
+    if (release)
+        release(table, sizeof *table);
+    else
+        free(table);
+}
+
+bool bks_address_index_reserve(bks_address_index *index, size_t count, bks_table_release *release) {
     bks_address_table *old = bks_pointer(index->table);
     if (!count || (old && index->used + count <= old->mask / 2))
         return true;
@@ -38,7 +45,7 @@ bool bks_address_index_reserve(bks_address_index *index, size_t count, void (*re
     }
     bks_atomic_store(&index->table, bks_address(table));
     if (old)
-        release(old);
+        discard(old, release);
     return true;
 }
 
@@ -60,7 +67,7 @@ void bks_address_index_add(bks_address_index *index, bks_map_section *section) {
 }
 
 void bks_address_index_remove(bks_address_index *index, const bks_map_section *section,
-                              void (*release)(void *)) {
+                              bks_table_release *release) {
     bks_address_table *table = bks_pointer(index->table);
     for (size_t i = 0; i < section->record_count; i++) {
         const bks_record *record = &section->records[i];
@@ -74,7 +81,7 @@ void bks_address_index_remove(bks_address_index *index, const bks_map_section *s
     index->record_count -= section->record_count;
     if (!index->record_count && table) {
         bks_atomic_store(&index->table, 0);
-        release(table);
+        discard(table, release);
     }
 }
 

@@ -16,7 +16,7 @@ typedef struct bks_address_entry {
 enum { BKS_ENTRY_VACATED = 1 };
 
 typedef struct bks_address_table {
-    void *garbage_link;
+    void *garbage[2]; /* overwritten while it waits for readers to leave */
     uint64_t shift, mask, salt;
     bks_address_entry entries[];
 } bks_address_table;
@@ -41,28 +41,34 @@ static inline const bks_address_entry *bks_address_probe(const bks_address_table
     }
 }
 
-/* The first record at `address`, or NULL. Signal-safe. */
-static inline const bks_record *bks_address_index_get(const bks_address_index *index,
+/* The first record at `address`, or NULL. `table` may be NULL. Signal-safe. */
+static inline const bks_record *bks_address_table_get(const bks_address_table *table,
                                                       uint64_t address) {
-    const bks_address_table *table = bks_pointer(bks_atomic_load(&index->table));
     uint64_t first = 0;
     if (table)
         (void)bks_address_probe(table, address, &first);
     return first > BKS_ENTRY_VACATED ? bks_pointer(first) : NULL;
 }
 
+static inline const bks_record *bks_address_index_get(const bks_address_index *index,
+                                                      uint64_t address) {
+    return bks_address_table_get(bks_pointer(bks_atomic_load(&index->table)), address);
+}
+
 static inline const bks_record *bks_record_next_here(const bks_record *record) {
     return bks_pointer(bks_atomic_load(&record->same_address));
 }
 
-/* Makes room for `count` more records, or returns false. `release` gets the table that is replaced,
- * which readers may still hold. */
-bool bks_address_index_reserve(bks_address_index *index, size_t count, void (*release)(void *));
+/* Gets a table that has been replaced, which readers may still hold. NULL stands for free(). */
+typedef void bks_table_release(void *table, size_t size);
+
+/* Makes room for `count` more records, or returns false. */
+bool bks_address_index_reserve(bks_address_index *index, size_t count, bks_table_release *release);
 
 /* There must be room. */
 void bks_address_index_add(bks_address_index *index, bks_map_section *section);
 void bks_address_index_remove(bks_address_index *index, const bks_map_section *section,
-                              void (*release)(void *));
+                              bks_table_release *release);
 
 /* `ids` leads from an ID to its first record. Returns false, and changes nothing, if memory runs
  * out. */

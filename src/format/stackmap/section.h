@@ -32,7 +32,7 @@ typedef struct bks_record {
 
 /* One allocation, for free(). */
 typedef struct bks_map_section {
-    void *garbage_link; /* overwritten while it waits for readers to leave */
+    void *garbage[2]; /* overwritten while it waits for readers to leave */
     bks_mapped_function *functions;
     bks_record *records;
     const bks_mapped_function **managed; /* those with statepoints, by address; see jit/sites.h */

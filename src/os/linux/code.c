@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
-#include "os/pages.h"
+#include "os/linux/views.h"
+#include "os/private_code.h"
 
 /* membarrier()'s private expedited commands. musl comes without the kernel's headers. */
 enum { SYNC_CORE = 1 << 5, REGISTER_SYNC_CORE = 1 << 6 };
@@ -39,20 +40,36 @@ static bool holds_us(uint64_t start, uint64_t end) {
     return us + MARGIN > start && us - MARGIN < end;
 }
 
+/* False in a hardened process, where code that was made writable would never run again. */
+static bool may_regain_execute(void) {
+    bks_pages probe;
+    if (bks_os_reserve(bks_os_page_size(), 0, &probe, NULL) != BKS_OK)
+        return false;
+    bool may = bks_os_protect(&probe, 0, probe.size, BKS_ACCESS_EXECUTE, NULL) == BKS_OK;
+    bks_os_release(&probe);
+    return may;
+}
+
+static bks_status write_unprotected(void *address, const void *bytes, size_t size,
+                                    bks_error *error) {
+    uint64_t start = bks_align_down(bks_address(address), bks_os_page_size());
+    uint64_t end = bks_align_up(bks_address(address) + size, bks_os_page_size());
+    if (!may_regain_execute())
+        return bks_os_swap_private(address, bytes, size, BKS_ACCESS_EXECUTE, error);
+    if (holds_us(start, end))
+        return bks_fail(error, BKS_ERROR_PERMISSION,
+                        "the site shares a page with the library, and /proc/self/mem is closed");
+    if (mprotect(bks_pointer(start), end - start, PROT_READ | PROT_WRITE) != 0)
+        return bks_fail_errno(error, errno, "cannot make the code at %p writable", address);
+    memcpy(address, bytes, size);
+    if (mprotect(bks_pointer(start), end - start, PROT_READ | PROT_EXEC) != 0)
+        return bks_fail_errno(error, errno, "cannot make the code at %p executable", address);
+    return BKS_OK;
+}
+
 bks_status bks_os_write_code(void *address, const void *bytes, size_t size, bks_error *error) {
-    if (!write_through_kernel(address, bytes, size)) {
-        uint64_t start = bks_align_down(bks_address(address), bks_os_page_size());
-        uint64_t end = bks_align_up(bks_address(address) + size, bks_os_page_size());
-        if (holds_us(start, end))
-            return bks_fail(
-                error, BKS_ERROR_PERMISSION,
-                "the site shares a page with the library, and /proc/self/mem is closed");
-        if (mprotect(bks_pointer(start), end - start, PROT_READ | PROT_WRITE) != 0)
-            return bks_fail_errno(error, errno, "cannot make the code at %p writable", address);
-        memcpy(address, bytes, size);
-        if (mprotect(bks_pointer(start), end - start, PROT_READ | PROT_EXEC) != 0)
-            return bks_fail_errno(error, errno, "cannot make the code at %p executable", address);
-    }
+    if (!write_through_kernel(address, bytes, size))
+        BKS_TRY(write_unprotected(address, bytes, size, error));
     bks_os_flush_code(address, size);
     return BKS_OK;
 }
@@ -68,7 +85,8 @@ void *bks_os_map_at(uint64_t wanted, size_t size) {
 }
 
 bks_status bks_os_seal_mapped(void *address, size_t size, size_t mapped, bks_error *error) {
-    if (mprotect(address, size, PROT_READ | PROT_EXEC) == 0) {
+    if (mprotect(address, size, PROT_READ | PROT_EXEC) == 0 ||
+        bks_replace_with_copy(address, address, size, PROT_READ | PROT_EXEC)) {
         bks_os_flush_code(address, size);
         return BKS_OK;
     }

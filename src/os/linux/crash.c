@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "os/cancel.h"
+#include "os/unload.h"
 
 enum {
     SPARE_STACK_SIZE = 512 * 1024, /* a demangler keeps its whole tree on the stack */
@@ -52,6 +54,7 @@ static void drop_pending_sigpipe(void) {
 
 static void handle(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
+    int cancel_state = bks_os_hold_cancel();
     size_t i = 0;
     while (i + 1 < BKS_COUNT(fatal) && fatal[i].number != number)
         i++;
@@ -70,6 +73,9 @@ static void handle(int number, siginfo_t *info, void *context) {
     if (!recurs && syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, number, info) != 0)
         raise(number);
     atomic_flag_clear(&reporting);
+    /* If the signal is about to kill, a cancellation must not get there first. */
+    if (earlier[i].sa_handler != SIG_DFL)
+        bks_os_allow_cancel(cancel_state);
     errno = saved_errno;
 }
 
@@ -79,6 +85,7 @@ bks_status bks_os_catch_crashes(void (*report)(const bks_os_crash *crash), bks_e
     /* Installing again could make us the earlier action of a handler that is our earlier action. */
     if (reporter)
         return BKS_OK;
+    bks_os_stay_loaded();
     reporter = report;
     for (size_t i = 0; i < BKS_COUNT(fatal); i++) {
         if (sigaction(fatal[i].number, &ours, &earlier[i]) == 0)
@@ -123,6 +130,7 @@ bks_status bks_os_prepare_crash_stack(bks_error *error) {
     stack_t now;
     if (sigaltstack(NULL, &now) == 0 && !(now.ss_flags & SS_DISABLE))
         return BKS_OK;
+    bks_os_stay_loaded();
     char *memory = mmap(NULL, GUARD_SIZE + SPARE_STACK_SIZE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     int failure = memory == MAP_FAILED ? errno : adopt_spare(memory);

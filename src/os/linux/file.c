@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/map.h"
+#include "os/cancel.h"
 #include "os/linux/regular_file.h"
 
 static bks_status open_file(const char *path, int *file, size_t *size, bks_error *error) {
@@ -16,7 +17,7 @@ static bks_status open_file(const char *path, int *file, size_t *size, bks_error
     return BKS_OK;
 }
 
-bks_status bks_os_map_file(const char *path, bks_span *bytes, bks_error *error) {
+static bks_status map_file(const char *path, bks_span *bytes, bks_error *error) {
     int file;
     size_t size = 0;
     BKS_TRY(open_file(path, &file, &size, error));
@@ -48,7 +49,7 @@ static int read_copy(int file, size_t size, bks_span *bytes) {
     return cause;
 }
 
-bks_status bks_os_copy_file(const char *path, uint64_t largest, bks_span *bytes, bks_error *error) {
+static bks_status copy_file(const char *path, uint64_t largest, bks_span *bytes, bks_error *error) {
     int file;
     size_t size = 0;
     BKS_TRY(open_file(path, &file, &size, error));
@@ -58,6 +59,20 @@ bks_status bks_os_copy_file(const char *path, uint64_t largest, bks_span *bytes,
     if (size > largest)
         return bks_fail(error, BKS_ERROR_LIMIT, "%s: too large", path);
     return cause ? bks_fail_errno(error, cause, "%s", path) : BKS_OK;
+}
+
+bks_status bks_os_map_file(const char *path, bks_span *bytes, bks_error *error) {
+    int cancel_state = bks_os_hold_cancel();
+    bks_status status = map_file(path, bytes, error);
+    bks_os_allow_cancel(cancel_state);
+    return status;
+}
+
+bks_status bks_os_copy_file(const char *path, uint64_t largest, bks_span *bytes, bks_error *error) {
+    int cancel_state = bks_os_hold_cancel();
+    bks_status status = copy_file(path, largest, bytes, error);
+    bks_os_allow_cancel(cancel_state);
+    return status;
 }
 
 void bks_os_unmap_file(bks_span bytes) {

@@ -183,7 +183,17 @@ static bool serial_of(const struct link_map *map, uint64_t *serial) {
     return true;
 }
 
+const char *bks_own_unloadable_name(void) {
+    bks_loaded_image own;
+    return bks_loader_find((uint64_t)(uintptr_t)serial_of, &own) && own.link_map &&
+                   !came_at_start(own.link_map)
+               ? own.name
+               : NULL;
+}
+
 #else
+
+const char *bks_own_unloadable_name(void) { return NULL; }
 
 static bool serial_of(const struct link_map *map, uint64_t *serial) {
     (void)map; /* musl's dlclose() does nothing */

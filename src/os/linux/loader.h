@@ -17,6 +17,10 @@ bool bks_loader_find(uint64_t address, bks_loaded_image *image);
  * number that no other load has. Returns false if there is no image, or no such number. */
 bool bks_loader_serial(uint64_t address, uint64_t *serial);
 
+/* The loader's name for the image that holds this copy of the library, or NULL if that is never
+ * unloaded. */
+const char *bks_own_unloadable_name(void);
+
 /* Opens the executable even after its file is deleted or replaced, unless the loader was run as a
  * command. */
 #define BKS_OWN_EXECUTABLE "/proc/self/exe"

@@ -8,26 +8,18 @@
 
 size_t bks_os_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
-static bool share(bks_pages *pages) {
-    void *views[2];
-    if (!bks_map_twice(pages->shared_size, views))
-        return false;
-    pages->alias = views[0];
-    if (mprotect(views[1], pages->shared_size, PROT_NONE) == 0 &&
-        bks_move_view(views[1], pages->shared_size, pages->base))
-        return true;
-    int cause = errno;
-    munmap(views[1], pages->shared_size);
-    errno = cause;
-    return false;
+static void *reserve(size_t size) {
+    void *base = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return base == MAP_FAILED ? NULL : base;
 }
 
+/* A shared part is mapped a piece at a time; see jit/linux/sharing.c. */
 bks_status bks_os_reserve(size_t size, size_t shared_size, bks_pages *pages, bks_error *error) {
-    void *base = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED)
+    *pages = (bks_pages){.base = reserve(size), .size = size, .shared_size = shared_size};
+    if (!pages->base)
         return bks_fail_errno(error, errno, "cannot reserve %zu bytes for code", size);
-    *pages = (bks_pages){.base = base, .size = size, .shared_size = shared_size};
-    if (!shared_size || share(pages))
+    pages->alias = shared_size ? reserve(shared_size) : NULL;
+    if (!shared_size || pages->alias)
         return BKS_OK;
     bks_status status = bks_fail_errno(error, errno, "cannot map %zu bytes twice", shared_size);
     bks_os_release(pages);
@@ -45,15 +37,33 @@ bks_status bks_os_provide(const bks_pages *pages, size_t offset, size_t size, bk
     return BKS_OK;
 }
 
-bks_status bks_os_protect(const bks_pages *pages, size_t offset, size_t size, bks_access access,
-                          bks_error *error) {
+int bks_protection_for(bks_access access) {
     static const int protections[] = {[BKS_ACCESS_NONE] = PROT_NONE,
                                       [BKS_ACCESS_READ] = PROT_READ,
                                       [BKS_ACCESS_WRITE] = PROT_READ | PROT_WRITE,
                                       [BKS_ACCESS_EXECUTE] = PROT_READ | PROT_EXEC};
-    if (mprotect(pages->base + offset, size, protections[access]) != 0)
-        return bks_fail_errno(error, errno, "cannot change the protection of JIT memory");
-    return BKS_OK;
+    return protections[access];
+}
+
+bks_status bks_os_protect(const bks_pages *pages, size_t offset, size_t size, bks_access access,
+                          bks_error *error) {
+    if (mprotect(pages->base + offset, size, bks_protection_for(access)) == 0)
+        return BKS_OK;
+    if (access == BKS_ACCESS_EXECUTE && (errno == EACCES || errno == EPERM))
+        return bks_fail_errno(error, errno,
+                              "this process may not make memory executable, so it needs "
+                              "BKS_BACKING_DUAL");
+    return bks_fail_errno(error, errno, "cannot change the protection of JIT memory");
+}
+
+/* A hardened process may map memory as executable, but not make it so. */
+bks_status bks_os_open_unused(const bks_pages *pages, size_t offset, size_t size, bks_access access,
+                              bks_error *error) {
+    if (access != BKS_ACCESS_EXECUTE)
+        return bks_os_protect(pages, offset, size, access, error);
+    if (bks_map_zeros(pages->base + offset, size, bks_protection_for(access)))
+        return BKS_OK;
+    return bks_fail_errno(error, errno, "cannot map %zu bytes for code", size);
 }
 
 void bks_os_discard(const bks_pages *pages, size_t offset, size_t size) {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,17 +26,14 @@ bks_status bks_os_swap_private(void *address, const void *bytes, size_t size, bk
                                bks_error *error) {
     uint64_t first = bks_align_down(bks_address(address), bks_os_page_size());
     size_t length = bks_align_up(bks_address(address) + size, bks_os_page_size()) - first;
-    bks_pages copy;
-    BKS_TRY(bks_os_reserve(length, 0, &copy, error));
-    bks_status status = bks_os_protect(&copy, 0, length, BKS_ACCESS_WRITE, error);
-    if (status == BKS_OK) {
-        memcpy(copy.base, bks_pointer(first), length);
-        memcpy(copy.base + (bks_address(address) - first), bytes, size);
-        status = bks_os_protect(&copy, 0, length, access, error);
-    }
-    if (status == BKS_OK && !bks_move_view(copy.base, length, bks_pointer(first)))
+    uint8_t *changed = malloc(length);
+    if (!changed)
+        return bks_fail_no_memory(error);
+    memcpy(changed, bks_pointer(first), length);
+    memcpy(changed + (bks_address(address) - first), bytes, size);
+    bks_status status = BKS_OK;
+    if (!bks_replace_with_copy(bks_pointer(first), changed, length, bks_protection_for(access)))
         status = bks_fail_errno(error, errno, "cannot replace the page at %p", address);
-    if (status != BKS_OK)
-        bks_os_release(&copy);
+    free(changed);
     return status;
 }

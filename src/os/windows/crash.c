@@ -3,6 +3,8 @@
 #include <io.h>
 #include <windows.h>
 
+#include "os/unload.h"
+
 enum { SPARE_STACK_SIZE = 64 * 1024 };
 
 static LPTOP_LEVEL_EXCEPTION_FILTER earlier;
@@ -32,6 +34,7 @@ static LONG WINAPI filter(EXCEPTION_POINTERS *exception) {
 bks_status bks_os_catch_crashes(void (*report)(const bks_os_crash *crash), bks_error *error) {
     (void)error;
     if (!reporter) {
+        bks_os_stay_loaded();
         reporter = report;
         earlier = SetUnhandledExceptionFilter(filter);
     }

@@ -75,6 +75,12 @@ bks_status bks_os_protect(const bks_pages *pages, size_t offset, size_t size, bk
     return BKS_OK;
 }
 
+bks_status bks_os_open_unused(const bks_pages *pages, size_t offset, size_t size, bks_access access,
+                              bks_error *error) {
+    BKS_TRY(bks_os_provide(pages, offset, size, error));
+    return bks_os_protect(pages, offset, size, access, error);
+}
+
 void bks_os_discard(const bks_pages *pages, size_t offset, size_t size) {
     uint8_t *view = offset < pages->shared_size ? pages->alias : pages->base;
     (void)VirtualAlloc(view + offset, size, MEM_RESET, PAGE_READWRITE);

@@ -117,7 +117,7 @@ void bks_gcc_groups_remove(uint64_t window, uint32_t place) {
 static void exchange(group *g, const bks_runtime *runtime, size_t index) {
     bks_gcc_object *previous = g->objects[index];
     if (g->live)
-        runtime->add_table((const void *)g->spare, g->spare_objects[index]);
+        bks_gcc_object_register(runtime, (const void *)g->spare, g->spare_objects[index]);
     if (g->registered)
         (void)runtime->remove_object((const void *)g->registered);
     g->objects[index] = g->spare_objects[index];

@@ -3,19 +3,25 @@
 #include "base/arithmetic.h"
 #include "os/pages.h"
 
-enum { SLAB_SIZE = 1 << 20 };
+enum { LARGEST_SLAB = 1 << 20, RESTING_BYTES = 8 << 20, MOST_RESTING = 2 * RESTING_BYTES / 4096 };
 
 __attribute__((weak, visibility("default"))) void __lsan_register_root_region(const void *start,
                                                                               size_t size);
 
 typedef struct page {
-    size_t taken, given;
+    uint32_t taken, given;
+    bool is_reused;
     bks_gcc_object objects[];
 } page;
 
 static bks_pages slab;
-static size_t slab_offset; /* of the page that is being handed out */
+static size_t slab_offset; /* of the next page */
+static page *current;      /* which is being handed out */
 static bks_gcc_object *untouched;
+
+/* The pages that were discarded, as a ring. */
+static page *resting[MOST_RESTING];
+static size_t first_resting, resting_count;
 
 static size_t objects_in_page(void) {
     return (bks_os_page_size() - sizeof(page)) / sizeof(bks_gcc_object);
@@ -25,19 +31,39 @@ static bool was_searched(const bks_gcc_object *object) {
     return object->first_pc && bks_address(object->first_pc) != UINT64_MAX;
 }
 
+static page *home_of(const bks_gcc_object *object) {
+    return bks_pointer(bks_align_down(bks_address(object), bks_os_page_size()));
+}
+
+/* They start small, since a copy of the library that is unloaded leaves them behind. */
 static bool add_slab(void) {
+    size_t size = bks_min(bks_max(2 * slab.size, bks_os_page_size()), LARGEST_SLAB);
     bks_pages pages;
-    if (bks_os_reserve(SLAB_SIZE, 0, &pages, NULL) != BKS_OK)
+    if (bks_os_reserve(size, 0, &pages, NULL) != BKS_OK)
         return false;
-    if (bks_os_protect(&pages, 0, SLAB_SIZE, BKS_ACCESS_WRITE, NULL) != BKS_OK) {
+    if (bks_os_protect(&pages, 0, size, BKS_ACCESS_WRITE, NULL) != BKS_OK) {
         bks_os_release(&pages);
         return false;
     }
     if (__lsan_register_root_region) /* an object holds the only pointer to libgcc's index */
-        __lsan_register_root_region(pages.base, SLAB_SIZE);
+        __lsan_register_root_region(pages.base, size);
     slab = pages;
     slab_offset = 0;
     return true;
+}
+
+static page *take_page(void) {
+    if (resting_count * bks_os_page_size() >= RESTING_BYTES) {
+        page *rested = resting[first_resting];
+        first_resting = (first_resting + 1) % MOST_RESTING;
+        resting_count--;
+        *rested = (page){.is_reused = true};
+        return rested;
+    }
+    if (slab_offset == slab.size && !add_slab())
+        return NULL;
+    slab_offset += bks_os_page_size();
+    return (page *)(slab.base + slab_offset - bks_os_page_size());
 }
 
 bks_gcc_object *bks_gcc_object_take(void) {
@@ -46,13 +72,23 @@ bks_gcc_object *bks_gcc_object_take(void) {
         untouched = object->next;
         return object;
     }
-    if (slab_offset == slab.size && !add_slab())
+    if (!current)
+        current = take_page();
+    if (!current)
         return NULL;
-    page *current = (page *)(slab.base + slab_offset);
     object = &current->objects[current->taken++];
     if (current->taken == objects_in_page())
-        slab_offset += bks_os_page_size();
+        current = NULL;
     return object;
+}
+
+/* A search that finds nothing sorts every new object. */
+void bks_gcc_object_register(const bks_runtime *runtime, const void *table,
+                             bks_gcc_object *object) {
+    void *bases[3];
+    runtime->add_table(table, object);
+    if (home_of(object)->is_reused)
+        (void)runtime->find(NULL, (void *)bases);
 }
 
 void bks_gcc_object_give(bks_gcc_object *object) {
@@ -64,9 +100,12 @@ void bks_gcc_object_give(bks_gcc_object *object) {
         return;
     }
     size_t size = bks_os_page_size();
-    page *home = bks_pointer(bks_align_down(bks_address(object), size));
-    if (++home->given == objects_in_page())
-        bks_os_discard(&(bks_pages){.base = (uint8_t *)home, .size = size}, 0, size);
+    page *home = home_of(object);
+    if (++home->given < objects_in_page())
+        return;
+    bks_os_discard(&(bks_pages){.base = (uint8_t *)home, .size = size}, 0, size);
+    if (resting_count < MOST_RESTING)
+        resting[(first_resting + resting_count++) % MOST_RESTING] = home;
 }
 
 bks_gcc_object *bks_gcc_object_renew(bks_gcc_object *object) {

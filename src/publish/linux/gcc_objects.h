@@ -2,8 +2,11 @@
  *
  * _Unwind_Find_FDE() reads an object's pointer encoding after it has let go of its mutex, so a
  * thread that throws may read an object at any time after it was deregistered. One that a search
- * has touched is therefore never reused or unmapped. Its page is discarded instead, and then reads
- * as zeros, which mean the absolute encoding that all of our tables have. */
+ * has touched is therefore never unmapped. Its page is discarded instead, and then reads as zeros,
+ * which mean the absolute encoding that all of our tables have.
+ *
+ * From its registration to its first search an object holds no encoding. So a page is used again
+ * only after 8 MiB of others, and then each object is searched at once. */
 #ifndef BKS_PUBLISH_LINUX_GCC_OBJECTS_H
 #define BKS_PUBLISH_LINUX_GCC_OBJECTS_H
 
@@ -11,6 +14,8 @@
 
 /* NULL if memory runs out. */
 bks_gcc_object *bks_gcc_object_take(void);
+
+void bks_gcc_object_register(const bks_runtime *runtime, const void *table, bks_gcc_object *object);
 
 /* Accepts NULL. */
 void bks_gcc_object_give(bks_gcc_object *object);

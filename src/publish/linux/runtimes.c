@@ -8,6 +8,9 @@
 #include <stdint.h>
 #include <sys/auxv.h>
 
+#include "base/atomic.h"
+#include "os/lock.h"
+
 #define WEAK __attribute__((weak, visibility("default")))
 WEAK void __register_frame(const void *frames);
 WEAK void __deregister_frame(const void *frames);
@@ -41,7 +44,8 @@ static const probe two_functions = {.cie_length = offsetof(probe, fdes) - 4,
                                     .data_alignment = 1,
                                     .fdes = {PROBE_FDE(0), PROBE_FDE(1)}};
 
-static bks_runtimes found;
+static bks_runtimes candidates, found;
+static uint64_t has_candidates;
 
 /* None is found by a libgcc_s whose inner calls another unwinder has captured. */
 static int count_found(const bks_runtime *runtime) {
@@ -62,9 +66,6 @@ static bool links_objects(const bks_runtime *runtime) {
 }
 
 static void consider(bks_runtime runtime) {
-    if (!runtime.add || !runtime.remove || !runtime.find ||
-        (found.count && found.all[0].add == runtime.add))
-        return;
     int count = count_found(&runtime);
     if (count == 0)
         return;
@@ -78,15 +79,21 @@ static void consider(bks_runtime runtime) {
     found.all[found.count++] = runtime;
 }
 
-static void find_all(void) {
-    consider((bks_runtime){.add = __register_frame,
-                           .remove = __deregister_frame,
-                           .find = _Unwind_Find_FDE,
-                           .add_section = __register_frame_info,
-                           .add_table = __register_frame_info_table,
-                           .remove_object = __deregister_frame_info});
+static void propose(bks_runtimes *list, bks_runtime runtime) {
+    if (runtime.add && runtime.remove && runtime.find &&
+        !(list->count && list->all[0].add == runtime.add))
+        list->all[list->count++] = runtime;
+}
+
+static void load_all(bks_runtimes *list) {
+    propose(list, (bks_runtime){.add = __register_frame,
+                                .remove = __deregister_frame,
+                                .find = _Unwind_Find_FDE,
+                                .add_section = __register_frame_info,
+                                .add_table = __register_frame_info_table,
+                                .remove_object = __deregister_frame_info});
     /* A static program's C library uses the unwinder that is linked in. */
-    bool is_static = found.count && !getauxval(AT_BASE);
+    bool is_static = list->count && !getauxval(AT_BASE);
     void *library = is_static ? NULL : dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_NODELETE);
     if (!library)
         return;
@@ -97,11 +104,31 @@ static void find_all(void) {
     *(void **)&shared.add_section = dlsym(library, "__register_frame_info");
     *(void **)&shared.add_table = dlsym(library, "__register_frame_info_table");
     *(void **)&shared.remove_object = dlsym(library, "__deregister_frame_info");
-    consider(shared);
+    propose(list, shared);
+}
+
+/* No thread waits for another's load: it may be in a constructor, and so hold the loader's lock. */
+bool bks_load_runtimes(void) {
+    if (!bks_atomic_load(&has_candidates)) {
+        bks_runtimes list = {0};
+        load_all(&list);
+        bks_os_lock_writers();
+        if (!has_candidates)
+            candidates = list;
+        bks_atomic_store(&has_candidates, 1);
+        bks_os_unlock_writers();
+    }
+    return candidates.count != 0;
+}
+
+static void probe_all(void) {
+    for (size_t i = 0; i < candidates.count; i++)
+        consider(candidates.all[i]);
 }
 
 const bks_runtimes *bks_find_runtimes(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_all);
+    (void)bks_load_runtimes();
+    pthread_once(&once, probe_all);
     return &found;
 }

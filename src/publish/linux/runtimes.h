@@ -3,6 +3,7 @@
 #ifndef BKS_PUBLISH_LINUX_RUNTIMES_H
 #define BKS_PUBLISH_LINUX_RUNTIMES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { BKS_MAX_RUNTIMES = 2 };
@@ -35,7 +36,12 @@ typedef struct bks_runtimes {
     size_t count;
 } bks_runtimes;
 
-/* The first call loads libgcc_s, so the writers' lock must not be held for it. Thread-safe. */
+/* Loads libgcc_s, and says whether there is any unwinder. The writers' lock must not be held for
+ * the first call. Thread-safe. */
+bool bks_load_runtimes(void);
+
+/* Does that, and tells them apart. From then on libgcc 12 takes a lock in every search, so leave
+ * this until there is something to publish. Thread-safe. */
 const bks_runtimes *bks_find_runtimes(void);
 
 #endif

@@ -7,7 +7,7 @@
 
 static bks_status open_unwinder(const bks_jit_options *options, void **state, bks_error *error) {
     (void)state, (void)error;
-    if (!bks_find_runtimes()->count)
+    if (!bks_load_runtimes())
         bks_diagnose(options, "this process has no exception unwinder, and libgcc_s.so.1 cannot "
                               "be loaded");
     return BKS_OK;
@@ -41,10 +41,10 @@ static void tell(bks_runtime_kind kind, void (*call)(const void *), const bks_cf
 static bks_status add(void *state, const bks_registry_region *record, void **slot,
                       bks_error *error) {
     (void)state;
-    const bks_runtimes *runtimes = bks_find_runtimes();
     const bks_cfi frames = bks_record_frames(record);
     if (!frames.section.size)
         return BKS_OK;
+    const bks_runtimes *runtimes = bks_find_runtimes();
     if (uses_groups(runtimes)) {
         *slot = bks_pointer(bks_gcc_groups_add(window_of(record), frames.section.data));
         if (!*slot)
@@ -57,16 +57,14 @@ static bks_status add(void *state, const bks_registry_region *record, void **slo
 
 static void withdraw(void *state, const bks_registry_region *record, void **slot) {
     (void)state;
-    const bks_runtimes *runtimes = bks_find_runtimes();
     if (*slot)
         bks_gcc_groups_remove(window_of(record), (uint32_t)bks_address(*slot));
-    for (size_t i = 0; i < runtimes->count; i++) {
-        if (runtimes->all[i].kind == BKS_RUNTIME_LIST)
-            continue;
-        const bks_cfi frames = bks_record_frames(record);
-        if (frames.section.size)
-            tell(runtimes->all[i].kind, runtimes->all[i].remove, &frames);
-    }
+    const bks_cfi frames = bks_record_frames(record);
+    if (!frames.section.size)
+        return;
+    const bks_runtimes *runtimes = bks_find_runtimes();
+    for (size_t i = 0; i < runtimes->count; i++)
+        tell(runtimes->all[i].kind, runtimes->all[i].remove, &frames);
 }
 
 static void settle(void *state) {
