@@ -48,7 +48,7 @@ BKS_NOINLINE static bks_stop step_slowly(bks_trace *trace) {
                     trace->at_return_address ? BKS_WALK_RETURN_ADDRESS : 0);
     walker.window = trace->window;
     walker.stamps = trace->stamps;
-    walker.progress = trace->progress;
+    walker.progress.stack_switches = trace->stack_switches;
     bks_frame_state *frame = &walker.frame;
     bks_frame_set_value(frame, cpu->pc, frame->pc = trace->pc);
     bks_frame_set_value(frame, cpu->sp, frame->sp = trace->sp);
@@ -61,7 +61,11 @@ BKS_NOINLINE static bks_stop step_slowly(bks_trace *trace) {
         bks_frame_set_address(frame, cpu->return_slot,
                               bks_os_context_slot(trace->context, cpu->return_slot));
 
-    if (!bks_walker_step_cached(&walker) && bks_walker_step_uncached(&walker) != BKS_OK)
+    bool has_moved = bks_walker_step_cached(&walker) || bks_walker_step_uncached(&walker) == BKS_OK;
+    /* Only all of the registers can tell frames of no size from a loop. */
+    if (walker.progress.level_sp)
+        return BKS_STOP_UNKNOWN_REGISTER;
+    if (!has_moved)
         return (bks_stop)walker.stop;
     if (trace->next == trace->end)
         return BKS_STOP_FRAME_LIMIT;
@@ -70,7 +74,7 @@ BKS_NOINLINE static bks_stop step_slowly(bks_trace *trace) {
     trace->sp = frame->sp;
     trace->at_return_address = walker.at_return_address;
     trace->context = NULL;
-    trace->progress = walker.progress;
+    trace->stack_switches = walker.progress.stack_switches;
     trace->window = walker.window;
     trace->stamps = walker.stamps;
     bks_fault ignored;
@@ -109,10 +113,10 @@ static bool enter_context(bks_trace *trace, const void *context) {
 /* Every profiler's walk begins with this frame, whose table is a page of expressions. */
 static bool cross_signal_frame(bks_trace *trace) {
     enum { FEW = 8 }; /* beyond these the cursor decides, since a damaged frame may loop */
-    if (trace->next == trace->end || trace->progress.stack_switches >= FEW ||
+    if (trace->next == trace->end || trace->stack_switches >= FEW ||
         !enter_context(trace, bks_pointer(trace->sp + BKS_HOST_CPU.signal_context)))
         return false;
-    trace->progress.stack_switches++;
+    trace->stack_switches++;
     return true;
 }
 
@@ -150,7 +154,7 @@ BKS_NOINLINE static int walk(bks_trace *trace, const void *context, void **frame
         trace->fp_address = bks_address(&trace->fp);
         trace->at_return_address = STARTS_AT_CALLER;
         trace->context = NULL;
-        trace->progress = (bks_progress){0};
+        trace->stack_switches = 0;
         trace->window = bks_window_at(own_sp);
         bks_stamps_init(&trace->stamps);
         if (STARTS_AT_CALLER && !context)

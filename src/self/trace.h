@@ -10,7 +10,7 @@ typedef struct bks_trace {
     uint64_t fp;         /* a place to keep it */
     const void *context; /* that of an interrupted frame, or NULL */
     bool at_return_address;
-    bks_progress progress;
+    uint8_t stack_switches;
     void **next, **end; /* the caller's buffer */
     bks_window window;
     bks_stamps stamps;

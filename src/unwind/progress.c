@@ -10,24 +10,27 @@ static bks_status refuse(bks_walker *walker, uint64_t sp) {
                          "the caller's frame does not lie above its callee's", sp);
 }
 
-/* Of what the next step can depend on. The places of the PC and the SP are no part of that. */
-static uint32_t hash_of(const bks_cpu *cpu, const bks_frame_state *frame) {
+/* Of what the next step can depend on. */
+static uint32_t hash_of(const bks_walker *walker, const bks_frame_state *frame) {
     uint64_t hash = frame->pc * BKS_HASH_FACTOR;
-    for (uint64_t left = frame->known & cpu->preserved; left; left &= left - 1)
-        hash = (hash ^ hash >> 32 ^ frame->words[bks_lowest_bit(left)]) * BKS_HASH_FACTOR;
+    for (uint64_t left = frame->known & walker->target->cpu->preserved; left; left &= left - 1) {
+        uint64_t value;
+        bks_fault ignored;
+        if (bks_walker_get(walker, frame, bks_lowest_bit(left), &value, &ignored) == BKS_OK)
+            hash = (hash ^ hash >> 32 ^ value) * BKS_HASH_FACTOR;
+    }
     return (uint32_t)(hash >> 32);
 }
 
 /* A loop comes back to the marked frame, once the mark is moved seldom enough (Brent's method). */
 static bks_status stay_level(bks_walker *walker, const bks_frame_state *caller) {
     bks_progress *progress = &walker->progress;
-    const bks_cpu *cpu = walker->target->cpu;
     if (progress->level_sp != caller->sp || !progress->level_steps) {
         progress->level_sp = caller->sp;
         progress->level_steps = 0;
-        progress->mark = hash_of(cpu, &walker->frame);
+        progress->mark = hash_of(walker, &walker->frame);
     }
-    uint32_t hash = hash_of(cpu, caller);
+    uint32_t hash = hash_of(walker, caller);
     if (hash == progress->mark)
         return refuse(walker, caller->sp);
     if (progress->level_steps == MAX_LEVEL_STEPS)

@@ -15,15 +15,20 @@ static uint8_t absolute_form(const bks_eh_writer *w, uint8_t encoding) {
     return encoding == DW_EH_PE_omit || w->address ? DW_EH_PE_omit : encoding & DW_EH_PE_indirect;
 }
 
-static bool same_cie(const bks_cie *a, const bks_cie *b) {
+static bool is_last_cie(const bks_eh_writer *writer, const bks_cie *a) {
+    const bks_cie *b = &writer->cie;
+    if (!writer->has_cie || writer->out->failed)
+        return false;
+    const bks_span program = {writer->out->data + writer->program_offset, b->program.size};
     return a->code_alignment == b->code_alignment && a->data_alignment == b->data_alignment &&
            a->return_column == b->return_column && a->personality == b->personality &&
            a->personality_encoding == b->personality_encoding &&
            a->lsda_encoding == b->lsda_encoding && a->is_signal_frame == b->is_signal_frame &&
-           a->signs_with_b_key == b->signs_with_b_key && bks_span_equals(a->program, b->program);
+           a->signs_with_b_key == b->signs_with_b_key && bks_span_equals(a->program, program);
 }
 
-static void write_cie(bks_writer *out, const bks_cie *cie) {
+static void write_cie(bks_eh_writer *writer, const bks_cie *cie) {
+    bks_writer *out = writer->out;
     bool has_personality = cie->personality_encoding != DW_EH_PE_omit;
     bool has_lsda = cie->lsda_encoding != DW_EH_PE_omit;
     bks_write_u64(out, 0); /* the length, and the id that marks a CIE */
@@ -43,8 +48,12 @@ static void write_cie(bks_writer *out, const bks_cie *cie) {
     if (has_lsda)
         bks_write_u8(out, cie->lsda_encoding);
     bks_write_u8(out, cie->fde_encoding);
+    writer->program_offset = out->size;
     bks_write_bytes(out, cie->program.data, cie->program.size);
     end_entry(out, cie->offset);
+    writer->cie = *cie;
+    writer->cie.program.data = NULL;
+    writer->has_cie = true;
 }
 
 static void write_code_value(const bks_eh_writer *w, uint64_t value) {
@@ -62,11 +71,8 @@ void bks_eh_begin_fde(bks_eh_writer *writer, const bks_fde *fde) {
     cie.fde_encoding = writer->address ? DW_EH_PE_pcrel | DW_EH_PE_sdata4 : DW_EH_PE_absptr;
     cie.personality_encoding = absolute_form(writer, cie.personality_encoding);
     cie.lsda_encoding = absolute_form(writer, cie.lsda_encoding);
-    if (!writer->has_cie || !same_cie(&cie, &writer->cie)) {
-        write_cie(out, &cie);
-        writer->cie = cie;
-        writer->has_cie = true;
-    }
+    if (!is_last_cie(writer, &cie))
+        write_cie(writer, &cie);
     writer->fde_offset = out->size;
     bks_write_u32(out, 0);
     bks_write_u32(out, (uint32_t)(out->size - writer->cie.offset));

@@ -10,13 +10,13 @@
 typedef struct bks_eh_writer {
     bks_writer *out;
     uint64_t address;
-    bks_cie cie; /* the last one written, which the next FDE may share */
+    bks_cie cie;           /* the last one written, which the next FDE may share */
+    size_t program_offset; /* of that CIE, in `out` */
     size_t fde_offset;
     bool has_cie;
 } bks_eh_writer;
 
-/* Writes all but the FDE's program, which the caller appends to `out`. The CIE's program must stay
- * in place until the writer is done. */
+/* Writes all but the FDE's program, which the caller appends to `out`. */
 void bks_eh_begin_fde(bks_eh_writer *writer, const bks_fde *fde);
 void bks_eh_end_fde(bks_eh_writer *writer);
 
