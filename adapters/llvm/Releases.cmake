@@ -71,8 +71,8 @@ function(bks_llvm_add_adapter name config)
     target_include_directories(${name}_engine PRIVATE ${home})
     target_link_libraries(${name}_engine PRIVATE ${name}_headers backstair_private)
     # LLVM's headers are nearly all of the compile time, so the files are compiled as one.
-    set_target_properties(${name}_engine PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET hidden
-                          VISIBILITY_INLINES_HIDDEN ON)
+    set_target_properties(${name}_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+                          CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
     target_compile_definitions(${name}_engine PRIVATE BKS_BUILDING_LLVM_DLL
                                $<$<NOT:$<BOOL:${assertions}>>:NDEBUG>)
     bks_set_warnings(${name}_engine)
@@ -87,7 +87,7 @@ function(bks_llvm_add_adapter name config)
                 $<TARGET_OBJECTS:backstair_llvm_link>)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
     target_link_libraries(${name} PUBLIC backstair::backstair ${libraries} ${name}_headers
-                          PRIVATE backstair_private)
+                          PRIVATE backstair_private ${CMAKE_DL_LIBS})
     if(BKS_HOST_OS STREQUAL "linux")
         # The C++ library's templates are exported whatever the default visibility.
         target_link_options(${name} PRIVATE LINKER:--version-script=${home}/exports.map)

@@ -50,5 +50,28 @@ bks_status bks_llvm_place(bks_jit *jit, bks_llvm_piece *pieces, size_t count, bk
 /* Describes the region and commits it. On failure it stays reserved. */
 bks_status bks_llvm_commit(bks_jit *jit, const bks_llvm_link *link, bks_error *error);
 
+#define BKS_LLVM_STUBS "llvm.stubs"
+
+/* Commit code that only jumps or calls on: a region that has been written, or LLVM's own memory. */
+bks_status bks_llvm_commit_stubs(bks_jit *jit, const bks_region *region, bks_error *error);
+bks_status bks_llvm_adopt_stubs(bks_jit *jit, void *code, size_t size, bks_region *region,
+                                bks_error *error);
+
+/* Commits a region that holds the lazy resolver for x86-64's System V ABI. */
+bks_status bks_llvm_commit_resolver(bks_jit *jit, const bks_region *region, bks_error *error);
+
+#define BKS_LLVM_MARKER "LLVMLinkInMCJIT"
+
+/* Who uses which LLVM. */
+typedef struct bks_llvm_users {
+    int release;        /* the adapter's */
+    const void *marker; /* that function, in the adapter's LLVM */
+    const void *caller; /* code that has called the adapter */
+    const void *object; /* if not NULL, an address in the library that holds the caller's MCJIT */
+} bks_llvm_users;
+
+/* Gives BKS_ERROR_MISMATCH if the caller is seen to have another LLVM than the adapter. */
+bks_status bks_llvm_check_release(const bks_llvm_users *users, bks_error *error);
+
 BKS_END_DECLS
 #endif

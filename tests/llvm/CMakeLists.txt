@@ -35,6 +35,18 @@ if(BKS_SANITIZE OR NOT BKS_HOST_CPU STREQUAL "x86_64")
     return()
 endif()
 
+foreach(release ${BKS_LLVM_RELEASES})
+    set(name llvm_ways-${release})
+    add_executable(${name} ways/main.c ways/builders.cpp ${lli}/engine.c)
+    target_include_directories(${name} PRIVATE ${lli} ${PROJECT_SOURCE_DIR}/src)
+    target_link_libraries(${name} PRIVATE backstair::llvm-${release} llvm_probe)
+    target_compile_options(${name} PRIVATE -O0 -g0 -Wall -Wextra -Wno-deprecated-declarations
+                           $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti>)
+    if(release EQUAL 16 OR release EQUAL 19) # see test_ways.py
+        set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
+endforeach()
+
 add_library(llvm_shim STATIC wine/shim.c ${lli}/engine.c)
 target_include_directories(llvm_shim PRIVATE ${lli} ${PROJECT_SOURCE_DIR}/include
                            ${PROJECT_SOURCE_DIR}/adapters/llvm)

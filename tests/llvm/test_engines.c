@@ -2,6 +2,7 @@
 #include <backstair/stackmap.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
+#include <llvm-c/OrcEE.h>
 #include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -271,6 +272,53 @@ TEST(what_cannot_be_attached_to_is_refused) {
     assert_mentions(engine.error.message, "not 64-bit ELF");
 }
 
+static LLVMOrcObjectLayerRef stock_layer(void *context, LLVMOrcExecutionSessionRef session,
+                                         const char *triple) {
+    (void)context, (void)triple;
+    return LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(session);
+}
+
+TEST(an_attach_that_a_later_call_undoes_is_an_error) {
+    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
+    assert_ok(bks_llvm_attach_lljit(jit, builder, BKS_LLVM_RUNTIME_DYLD, NULL));
+    LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, stock_layer, NULL);
+    LLVMOrcLLJITRef lljit;
+    LLVMErrorRef error = LLVMOrcCreateLLJIT(&lljit, builder);
+    assert_non_null(error);
+    char *message = LLVMGetErrorMessage(error);
+    assert_mentions(message, "object linking layer was replaced");
+    LLVMDisposeErrorMessage(message);
+}
+
+TEST(an_engine_that_cannot_be_attached_to_is_refused) {
+    bks_error error;
+    char *message;
+    LLVMExecutionEngineRef interpreter;
+    assert_status(bks_llvm_attach_engine(jit, NULL, &error), BKS_ERROR_ARGUMENT);
+    assert_status(bks_llvm_attach_layer(jit, NULL, &error), BKS_ERROR_ARGUMENT);
+    assert_status(bks_llvm_attach_lazy_lljit(jit, NULL, BKS_LLVM_JITLINK, &error),
+                  BKS_ERROR_ARGUMENT);
+    LLVMLinkInInterpreter();
+    assert_false(LLVMCreateInterpreterForModule(&interpreter, parse(""), &message));
+    assert_status(bks_llvm_attach_engine(jit, interpreter, &error), BKS_ERROR_UNSUPPORTED);
+    LLVMDisposeExecutionEngine(interpreter);
+    add("");
+    assert_status(bks_llvm_attach_engine(NULL, engine.mcjit, &error), BKS_ERROR_ARGUMENT);
+    assert_mentions(error.message, "another bks_jit");
+}
+
+TEST(an_engine_with_its_own_memory_reports_what_cannot_be_described) {
+    char *message;
+    assert_false(LLVMCreateMCJITCompilerForModule(
+        &engine.mcjit,
+        parse("@map = constant [16 x i8] zeroinitializer, section \".llvm_stackmaps\"\n"
+              "define i64 @f() { ret i64 1 }"),
+        NULL, 0, &message));
+    assert_ok(bks_llvm_attach_engine(jit, engine.mcjit, NULL));
+    assert_int_equal(engine_find(&engine, "f"), 0);
+    assert_mentions(engine.error.message, "stack map version");
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
 TEST(no_jit_stands_for_the_shared_one) {
@@ -297,8 +345,12 @@ int main(void) {
         CASE(an_object_with_a_broken_stack_map_is_an_error),
         CASE(removing_a_module_retires_it_and_frees_its_space),
         CASE(engines_on_several_threads_share_a_jit)};
-    const struct CMUnitTest mcjit[] = {CASE(what_cannot_be_attached_to_is_refused),
-                                       CASE(no_jit_stands_for_the_shared_one)};
+    const struct CMUnitTest mcjit[] = {
+        CASE(what_cannot_be_attached_to_is_refused),
+        CASE(an_attach_that_a_later_call_undoes_is_an_error),
+        CASE(an_engine_that_cannot_be_attached_to_is_refused),
+        CASE(an_engine_with_its_own_memory_reports_what_cannot_be_described),
+        CASE(no_jit_stands_for_the_shared_one)};
     const struct CMUnitTest orc[] = {CASE(transforms_stay_and_a_precompiled_object_is_described)};
     int failures = 0;
     for (kind = ENGINE_MCJIT; kind <= ENGINE_ORC_JITLINK; kind++) {

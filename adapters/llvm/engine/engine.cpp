@@ -1,9 +1,30 @@
 #include "engine/engine.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/ExecutionEngine.h>
+#include <map>
 #include <mutex>
 
-bks_status backstair::choose_jit(bks_jit *&jit, bks_error *error) {
+namespace backstair {
+namespace {
+
+struct Attachment {
+    bks_jit *jit;
+    bool is_in_arena;
+};
+
+/* It outlives the program's static engines. */
+struct Attachments {
+    std::mutex lock;
+    std::map<const void *, Attachment> all;
+};
+
+Attachments &attachments() {
+    static auto *list = new Attachments;
+    return *list;
+}
+
+bks_status choose_jit(bks_jit *&jit, bks_error *error) {
     static std::mutex lock;
     static bks_jit *shared;
     if (jit)
@@ -16,6 +37,41 @@ bks_status backstair::choose_jit(bks_jit *&jit, bks_error *error) {
     jit = shared;
     return status;
 }
+
+} // namespace
+
+bks_status prepare(bks_jit *&jit, const void *caller, const void *object, bks_error *error) {
+    const bks_llvm_users users = {LLVM_VERSION_MAJOR, reinterpret_cast<void *>(LLVMLinkInMCJIT),
+                                  caller, object};
+    BKS_TRY(bks_llvm_check_release(&users, error));
+    return choose_jit(jit, error);
+}
+
+bks_status note_attachment(const void *engine, bks_jit *jit, bks_error *error) {
+    const std::lock_guard<std::mutex> guard(attachments().lock);
+    const auto [known, is_new] = attachments().all.emplace(engine, Attachment{jit, false});
+    if (known->second.jit != jit)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "it is attached to another bks_jit already");
+    return is_new ? BKS_OK : BKS_END;
+}
+
+void note_arena(const void *engine, bks_jit *jit) {
+    const std::lock_guard<std::mutex> guard(attachments().lock);
+    attachments().all[engine] = {jit, true};
+}
+
+bool is_in_arena(const void *engine) {
+    const std::lock_guard<std::mutex> guard(attachments().lock);
+    const auto known = attachments().all.find(engine);
+    return known != attachments().all.end() && known->second.is_in_arena;
+}
+
+void forget_attachment(const void *engine) {
+    const std::lock_guard<std::mutex> guard(attachments().lock);
+    attachments().all.erase(engine);
+}
+
+} // namespace backstair
 
 bks_llvm_role backstair::role_of(llvm::StringRef section_name, bool executable, bool writable) {
     /* For mingw, a COMDAT function's tables are in ".pdata$name" and ".xdata$name". */

@@ -5,14 +5,31 @@
 #include <backstair/llvm.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/Support/Error.h>
 
 #include "base/error.h"
 #include "link.h"
 
 namespace backstair {
 
-/* Replaces a null `jit` with the one that the process shares. */
-bks_status choose_jit(bks_jit *&jit, bks_error *error);
+/* Begins every attach: checks that the caller's LLVM is ours, as bks_llvm_users says, and replaces
+ * a null `jit` with the one that the process shares. */
+bks_status prepare(bks_jit *&jit, const void *caller, const void *object, bks_error *error);
+
+/* The engines and layers that are attached, so that none is described twice. The first gives
+ * BKS_END if this one has `jit` already, and an error if it has another. */
+bks_status note_attachment(const void *engine, bks_jit *jit, bks_error *error);
+void note_arena(const void *engine, bks_jit *jit);
+bool is_in_arena(const void *engine);
+void forget_attachment(const void *engine);
+
+inline std::string message_of(const bks_error &error) {
+    return std::string("backstair: ") + error.message;
+}
+
+inline llvm::Error to_error(const bks_error &error) {
+    return llvm::createStringError(llvm::inconvertibleErrorCode(), llvm::Twine(message_of(error)));
+}
 
 bks_llvm_role role_of(llvm::StringRef section_name, bool executable, bool writable);
 

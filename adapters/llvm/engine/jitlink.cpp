@@ -2,7 +2,6 @@
  * stripped, and a memory manager, which sees the finished graph and its removal. */
 #include "engine/jitlink.h"
 
-#include <llvm/ExecutionEngine/JITLink/JITLink.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/Object/ObjectFile.h>
 
@@ -12,11 +11,6 @@ namespace {
 namespace jl = llvm::jitlink;
 using llvm::Error;
 using Responsibility = llvm::orc::MaterializationResponsibility;
-
-Error to_error(const bks_error &error) {
-    return llvm::createStringError(llvm::inconvertibleErrorCode(),
-                                   llvm::Twine("backstair: ") + error.message);
-}
 
 /* The objects behind the graphs that have no memory yet. */
 class Inputs {
@@ -58,7 +52,9 @@ Error keep_stack_map(jl::LinkGraph &graph) {
 
 class Plugin final : public llvm::orc::ObjectLinkingLayer::Plugin {
   public:
-    explicit Plugin(std::shared_ptr<Inputs> shared) : inputs(std::move(shared)) {}
+    Plugin(std::shared_ptr<Inputs> shared, const llvm::orc::ObjectLayer *owner)
+        : inputs(std::move(shared)), layer(owner) {}
+    ~Plugin() override { forget_attachment(layer); }
 
     void notifyMaterializing(Responsibility &owner, jl::LinkGraph &graph, jl::JITLinkContext &,
                              llvm::MemoryBufferRef object) override {
@@ -76,48 +72,12 @@ class Plugin final : public llvm::orc::ObjectLinkingLayer::Plugin {
     }
 
     using Key = llvm::orc::ResourceKey;
-#if LLVM_VERSION_MAJOR >= 16
-    Error notifyRemovingResources(llvm::orc::JITDylib &, Key) override { return Error::success(); }
-    void notifyTransferringResources(llvm::orc::JITDylib &, Key, Key) override {}
-#else
-    Error notifyRemovingResources(Key) override { return Error::success(); }
-    void notifyTransferringResources(Key, Key) override {}
-#endif
+    Error notifyRemovingResources(BKS_LLVM_DYLIB Key) override { return Error::success(); }
+    void notifyTransferringResources(BKS_LLVM_DYLIB Key, Key) override {}
 
   private:
     std::shared_ptr<Inputs> inputs;
-};
-
-/* Tells which of the object's sections a block is. A graph merges sections of one name, but a block
- * points into the object until a pass changes it. */
-class SectionFinder {
-  public:
-    explicit SectionFinder(llvm::MemoryBufferRef buffer) {
-        auto object = llvm::object::ObjectFile::createObjectFile(buffer);
-        if (!object) {
-            llvm::consumeError(object.takeError());
-            return;
-        }
-        for (const llvm::object::SectionRef &section : (*object)->sections()) {
-            if (auto name = llvm::expectedToOptional(section.getName()))
-                by_name.try_emplace(*name, section.getIndex());
-            auto contents = llvm::expectedToOptional(section.getContents());
-            if (contents && !contents->empty() && !section.isVirtual())
-                by_contents[contents->data()] = section.getIndex();
-        }
-    }
-
-    uint64_t find(const jl::Block &block, bool is_first) const {
-        auto exact = by_contents.find(block.isZeroFill() ? nullptr : block.getContent().data());
-        if (exact != by_contents.end())
-            return exact->second;
-        auto named = by_name.find(block.getSection().getName());
-        return is_first && named != by_name.end() ? named->second : BKS_NO_SECTION;
-    }
-
-  private:
-    llvm::DenseMap<const char *, uint64_t> by_contents;
-    llvm::StringMap<uint64_t> by_name;
+    const llvm::orc::ObjectLayer *layer;
 };
 
 bool needs_memory([[maybe_unused]] const jl::Section &section) {
@@ -209,7 +169,7 @@ class Link final : public jl::JITLinkMemoryManager::InFlightAlloc {
                 block->setAlignment(block == blocks.front() ? sizeof(void *) : 1);
             }
             /* The stubs count as one function, and perf cannot unwind one that is unaligned. */
-            const bool is_stub = section.getName() == "$__STUBS";
+            const bool is_stub = section.getName() == jitlink_stubs;
             if (is_stub && block == blocks.front())
                 block->setAlignment(16);
             const size_t size = block->getAlignmentOffset() + block->getSize();
@@ -282,12 +242,34 @@ class LinkMemory final : public jl::JITLinkMemoryManager {
 
 } // namespace
 
+SectionFinder::SectionFinder(llvm::MemoryBufferRef buffer) {
+    auto object = llvm::expectedToOptional(llvm::object::ObjectFile::createObjectFile(buffer));
+    if (!object)
+        return;
+    for (const llvm::object::SectionRef &section : (*object)->sections()) {
+        if (auto name = llvm::expectedToOptional(section.getName()))
+            by_name.try_emplace(*name, section.getIndex());
+        auto contents = llvm::expectedToOptional(section.getContents());
+        if (contents && !contents->empty() && !section.isVirtual())
+            by_contents[contents->data()] = section.getIndex();
+    }
+}
+
+uint64_t SectionFinder::find(const jl::Block &block, bool is_first) const {
+    auto exact = by_contents.find(block.isZeroFill() ? nullptr : block.getContent().data());
+    if (exact != by_contents.end())
+        return exact->second;
+    auto named = by_name.find(block.getSection().getName());
+    return is_first && named != by_name.end() ? named->second : BKS_NO_SECTION;
+}
+
 std::unique_ptr<llvm::orc::ObjectLayer> create_jitlink_layer(llvm::orc::ExecutionSession &session,
                                                              bks_jit *jit) {
     auto inputs = std::make_shared<Inputs>();
     auto layer = std::make_unique<llvm::orc::ObjectLinkingLayer>(
         session, std::make_unique<LinkMemory>(jit, inputs));
-    layer->addPlugin(std::make_unique<Plugin>(inputs));
+    layer->addPlugin(std::make_unique<Plugin>(inputs, layer.get()));
+    note_arena(static_cast<llvm::orc::ObjectLayer *>(layer.get()), jit);
     return layer;
 }
 

@@ -14,18 +14,29 @@ class McjitMemory final : public DyldMemory, llvm::JITEventListener, llvm::Objec
   public:
     using DyldMemory::DyldMemory;
     using DyldMemory::notifyObjectLoaded;
+    ~McjitMemory() override { forget_attachment(engine); }
 
     void attach(llvm::ExecutionEngine &owner) {
         engine = &owner;
+        note_arena(engine, jit);
         /* Debuggers would see each object twice. */
         owner.UnregisterJITEventListener(createGDBRegistrationListener());
         owner.RegisterJITEventListener(this);
-        owner.setObjectCache(this);
+    }
+
+    void become_cache() { engine->setObjectCache(this); }
+
+    /* This is how a builder's manager meets its engine, just before the listeners are called. */
+    void notifyObjectLoaded(llvm::ExecutionEngine *owner,
+                            const llvm::object::ObjectFile &) override {
+        if (!engine)
+            attach(*owner);
     }
 
     /* MCJIT ignores the result, so the failure goes where it puts its own. */
-    bool finalizeMemory(std::string *) override {
-        return DyldMemory::finalizeMemory(&const_cast<std::string &>(engine->getErrorMessage()));
+    bool finalizeMemory(std::string *message) override {
+        return DyldMemory::finalizeMemory(
+            engine ? &const_cast<std::string &>(engine->getErrorMessage()) : message);
     }
 
   private:
@@ -50,13 +61,18 @@ class McjitMemory final : public DyldMemory, llvm::JITEventListener, llvm::Objec
 bks_status bks_llvm_create_mcjit(bks_jit *jit, LLVMModuleRef module,
                                  const LLVMMCJITCompilerOptions *options,
                                  LLVMExecutionEngineRef *engine, bks_error *error) {
+    /* Another release's module cannot even be freed. */
+    bks_status status = backstair::prepare(jit, __builtin_return_address(0), nullptr, error);
+    if (status == BKS_ERROR_MISMATCH)
+        return status;
     LLVMMCJITCompilerOptions ours;
     LLVMInitializeMCJITCompilerOptions(&ours, sizeof ours);
     if (options)
         ours = *options;
-    bks_status status = ours.MCJMM ? bks_fail(error, BKS_ERROR_ARGUMENT,
-                                              "the options name a memory manager already")
-                                   : backstair::choose_jit(jit, error);
+    if (ours.MCJMM)
+        status = bks_fail(error, BKS_ERROR_ARGUMENT,
+                          "the options name a memory manager already: create the engine, and give "
+                          "it to bks_llvm_attach_engine()");
     if (status != BKS_OK) {
         LLVMDisposeModule(module);
         return status;
@@ -71,5 +87,14 @@ bks_status bks_llvm_create_mcjit(bks_jit *jit, LLVMModuleRef module,
         return status;
     }
     memory->attach(*llvm::unwrap(*engine));
+    memory->become_cache();
+    return BKS_OK;
+}
+
+bks_status bks_llvm_create_memory_manager(bks_jit *jit, LLVMMCJITMemoryManagerRef *manager,
+                                          bks_error *error) {
+    BKS_TRY(backstair::prepare(jit, __builtin_return_address(0), nullptr, error));
+    *manager =
+        llvm::wrap(static_cast<llvm::RTDyldMemoryManager *>(new backstair::McjitMemory(jit)));
     return BKS_OK;
 }

@@ -1,7 +1,9 @@
-#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+/* ORC with the arena: a linking layer, alone or in an LLJIT. */
+#include <llvm-c/Orc.h>
 #include <llvm/ExecutionEngine/Orc/RTDyldObjectLinkingLayer.h>
 
 #include "engine/jitlink.h"
+#include "engine/lazy.h"
 #include "engine/runtime_dyld.h"
 
 namespace backstair {
@@ -12,21 +14,24 @@ thread_local DyldMemory *loading;
 
 class DyldLayer final : public llvm::orc::RTDyldObjectLinkingLayer {
   public:
-    DyldLayer(llvm::orc::ExecutionSession &session, bks_jit *jit, bool is_coff, bool is_arm)
+    DyldLayer(llvm::orc::ExecutionSession &session, bks_jit *jit, const llvm::Triple &triple)
         : RTDyldObjectLinkingLayer(session,
                                    [jit](auto &&...) {
                                        auto memory = std::make_unique<DyldMemory>(jit);
                                        loading = memory.get();
                                        return memory;
                                    }),
-          coff(is_coff) {
+          coff(triple.isOSBinFormatCOFF()) {
         setNotifyLoaded(
             [](auto &, const auto &object, const auto &info) { loading->identify(object, info); });
         /* As in LLJIT's own layer: COFF's symbol flags do not match the IR's. */
         setOverrideObjectFlagsWithResponsibilityFlags(coff);
         /* On AArch64, code that catches defines DW.ref.__gxx_personality_v0, which is in no IR. */
-        setAutoClaimResponsibilityForObjectSymbols(coff || is_arm);
+        setAutoClaimResponsibilityForObjectSymbols(coff || triple.isAArch64());
+        note_arena(static_cast<ObjectLayer *>(this), jit);
     }
+
+    ~DyldLayer() override { forget_attachment(static_cast<ObjectLayer *>(this)); }
 
     void emit(std::unique_ptr<llvm::orc::MaterializationResponsibility> owner,
               std::unique_ptr<llvm::MemoryBuffer> object) override {
@@ -42,18 +47,93 @@ class DyldLayer final : public llvm::orc::RTDyldObjectLinkingLayer {
     bool coff;
 };
 
+bks_status check_linker(bks_llvm_linker linker, const llvm::Triple &triple, bks_error *error) {
+    if (linker != BKS_LLVM_JITLINK && linker != BKS_LLVM_RUNTIME_DYLD)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown linker");
+    if (linker == BKS_LLVM_JITLINK && triple.isOSBinFormatCOFF())
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "JITLink is not supported for COFF: use BKS_LLVM_RUNTIME_DYLD");
+    return BKS_OK;
+}
+
+std::unique_ptr<llvm::orc::ObjectLayer> create_layer(llvm::orc::ExecutionSession &session,
+                                                     bks_jit *jit, bks_llvm_linker linker,
+                                                     const llvm::Triple &triple) {
+    if (linker == BKS_LLVM_JITLINK)
+        return create_jitlink_layer(session, jit);
+    return std::make_unique<DyldLayer>(session, jit, triple);
+}
+
 /* The builder's target machine, which is the host's unless the caller chose one. */
-llvm::orc::JITTargetMachineBuilder *machine_of(llvm::orc::LLJITBuilder &builder, bks_error *error) {
-    auto &machine = builder.getJITTargetMachineBuilder();
-    if (machine)
-        return &*machine;
+bks_status choose_machine(llvm::orc::LLJITBuilderState &builder, bks_error *error) {
+    if (builder.JTMB)
+        return BKS_OK;
     auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
-    if (!host) {
-        bks_error_set(error, BKS_ERROR_UNSUPPORTED, "%s", toString(host.takeError()).c_str());
-        return nullptr;
+    if (!host)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s", toString(host.takeError()).c_str());
+    builder.JTMB = std::move(*host);
+    return BKS_OK;
+}
+
+using SessionHook = std::function<bool(llvm::orc::ExecutionSession &)>;
+
+/* What a later call on the builder has undone, or null. */
+const char *find_undone(llvm::orc::LLJIT &lljit, const llvm::Triple &triple,
+                        const SessionHook &start_lazy_calls) {
+    if (!is_in_arena(&lljit.getObjLinkingLayer()))
+        return "object linking layer";
+    if (lljit.getTargetTriple().getObjectFormat() != triple.getObjectFormat())
+        return "target machine";
+    if (start_lazy_calls && !start_lazy_calls(lljit.getExecutionSession()))
+        return "lazy call-through manager";
+    return nullptr;
+}
+
+/* Setting up the platform is the last step that every release lets fail. */
+void check_at_creation(llvm::orc::LLJITBuilderState &builder, SessionHook start_lazy_calls) {
+    using SetUp = decltype(builder.SetUpPlatform);
+    using Result = decltype(builder.SetUpPlatform(std::declval<llvm::orc::LLJIT &>()));
+    auto theirs = std::make_shared<SetUp>(std::move(builder.SetUpPlatform));
+    builder.SetUpPlatform = [theirs, triple = builder.JTMB->getTargetTriple(),
+                             start =
+                                 std::move(start_lazy_calls)](llvm::orc::LLJIT &lljit) -> Result {
+        if (const char *undone = find_undone(lljit, triple, start))
+            return llvm::createStringError(llvm::inconvertibleErrorCode(),
+                                           "backstair: the builder's %s was replaced after "
+                                           "bks_llvm_attach_lljit(), which must come last",
+                                           undone);
+        if (*theirs)
+            return (*theirs)(lljit);
+#if LLVM_VERSION_MAJOR >= 17
+        return llvm::orc::setUpGenericLLVMIRPlatform(lljit);
+#else
+        llvm::orc::setUpGenericLLVMIRPlatform(lljit);
+        return llvm::Error::success();
+#endif
+    };
+}
+
+bks_status give_layer(bks_jit *jit, llvm::orc::LLJITBuilderState &builder, bks_llvm_linker linker,
+                      bks_error *error) {
+    if (builder.CreateObjectLinkingLayer)
+        return bks_fail(error, BKS_ERROR_ARGUMENT,
+                        "the builder has an object linking layer already: create the LLJIT, and "
+                        "give that layer to bks_llvm_attach_layer()");
+    BKS_TRY(choose_machine(builder, error));
+    const llvm::Triple triple = builder.JTMB->getTargetTriple();
+    BKS_TRY(check_linker(linker, triple, error));
+    /* LLJIT chooses these for JITLink only when it makes the layer itself. */
+    if (linker == BKS_LLVM_JITLINK) {
+        builder.JTMB->setRelocationModel(llvm::Reloc::PIC_);
+        if (!builder.JTMB->getCodeModel())
+            builder.JTMB->setCodeModel(llvm::CodeModel::Small);
     }
-    machine = std::move(*host);
-    return &*machine;
+    using Layer = llvm::Expected<std::unique_ptr<llvm::orc::ObjectLayer>>;
+    builder.CreateObjectLinkingLayer = [=](llvm::orc::ExecutionSession &session,
+                                           auto &&...) -> Layer {
+        return create_layer(session, jit, linker, triple);
+    };
+    return BKS_OK;
 }
 
 } // namespace
@@ -64,34 +144,41 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
     using namespace backstair;
     if (!handle)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
-    if (linker != BKS_LLVM_JITLINK && linker != BKS_LLVM_RUNTIME_DYLD)
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown linker");
+    BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
     auto &builder = *reinterpret_cast<llvm::orc::LLJITBuilder *>(handle);
-    if (builder.CreateObjectLinkingLayer)
-        return bks_fail(error, BKS_ERROR_ARGUMENT,
-                        "the builder has an object linking layer already");
-    auto *machine = machine_of(builder, error);
-    const bks_status status = machine ? choose_jit(jit, error) : BKS_ERROR_UNSUPPORTED;
-    if (status != BKS_OK)
-        return status;
+    BKS_TRY(give_layer(jit, builder, linker, error));
+    check_at_creation(builder, nullptr);
+    return BKS_OK;
+}
 
-    const bool coff = machine->getTargetTriple().isOSBinFormatCOFF();
-    const bool arm = machine->getTargetTriple().isAArch64();
-    if (linker == BKS_LLVM_JITLINK) {
-        if (coff)
-            return bks_fail(error, BKS_ERROR_UNSUPPORTED,
-                            "JITLink is not supported for COFF: use BKS_LLVM_RUNTIME_DYLD");
-        /* LLJIT chooses these for JITLink only when it makes the layer itself. */
-        machine->setRelocationModel(llvm::Reloc::PIC_);
-        if (!machine->getCodeModel())
-            machine->setCodeModel(llvm::CodeModel::Small);
-    }
-    using Layer = llvm::Expected<std::unique_ptr<llvm::orc::ObjectLayer>>;
-    builder.setObjectLinkingLayerCreator(
-        [=](llvm::orc::ExecutionSession &session, auto &&...) -> Layer {
-            if (linker == BKS_LLVM_JITLINK)
-                return create_jitlink_layer(session, jit);
-            return std::make_unique<DyldLayer>(session, jit, coff, arm);
-        });
+bks_status bks_llvm_attach_lazy_lljit(bks_jit *jit, bks_llvm_lazy_builder *handle,
+                                      bks_llvm_linker linker, bks_error *error) {
+    using namespace backstair;
+    if (!handle)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
+    BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
+    auto &builder = *reinterpret_cast<llvm::orc::LLLazyJITBuilder *>(handle);
+    if (builder.LCTMgr || builder.ISMBuilder)
+        return bks_fail(error, BKS_ERROR_ARGUMENT,
+                        "the builder has a call-through manager or stubs of its own already");
+    BKS_TRY(give_layer(jit, builder, linker, error));
+    const llvm::Triple &triple = builder.JTMB->getTargetTriple();
+    const bool knows_resolver = triple.getArch() == llvm::Triple::x86_64 && !triple.isOSWindows();
+    check_at_creation(builder, knows_resolver ? describe_lazy_calls(jit, builder) : nullptr);
+    return BKS_OK;
+}
+
+bks_status bks_llvm_create_layer(bks_jit *jit, LLVMOrcExecutionSessionRef handle,
+                                 bks_llvm_linker linker, LLVMOrcObjectLayerRef *layer,
+                                 bks_error *error) {
+    using namespace backstair;
+    if (!handle)
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the session is NULL");
+    BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
+    auto &session = *reinterpret_cast<llvm::orc::ExecutionSession *>(handle);
+    const llvm::Triple &triple = session.getExecutorProcessControl().getTargetTriple();
+    BKS_TRY(check_linker(linker, triple, error));
+    *layer = reinterpret_cast<LLVMOrcObjectLayerRef>(
+        create_layer(session, jit, linker, triple).release());
     return BKS_OK;
 }

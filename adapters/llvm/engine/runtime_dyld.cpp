@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/Object/ObjectFile.h>
+#include <llvm/Support/Alignment.h>
 
 namespace backstair {
 
@@ -83,7 +84,8 @@ bks_status DyldMemory::commit(Object &object) {
         return object.error.status;
     if (!object.link.object.size)
         return bks_fail(&object.error, BKS_ERROR_ARGUMENT,
-                        "the linking layer's NotifyLoaded callback was replaced");
+                        "the layer's NotifyLoaded callback was replaced, or the memory manager is "
+                        "not an MCJIT engine's");
     for (size_t i = 0; i < object.pieces.size(); i++)
         memcpy(object.pieces[i].write, object.scratch[i].start, object.pieces[i].size);
     object.link.pieces = object.pieces.data();
@@ -97,7 +99,7 @@ bool DyldMemory::finalizeMemory(std::string *message) {
         if (commit(object) == BKS_OK)
             continue;
         if (message && !failed)
-            *message = std::string("backstair: ") + object.error.message;
+            *message = message_of(object.error);
         failed = true;
     }
     return failed;

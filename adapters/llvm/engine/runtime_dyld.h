@@ -35,12 +35,14 @@ class DyldMemory : public llvm::RTDyldMemoryManager {
     void identify(const llvm::object::ObjectFile &object,
                   const llvm::RuntimeDyld::LoadedObjectInfo &info);
 
+  protected:
+    bks_jit *const jit;
+
   private:
     struct Object;
     uint8_t *allocate(size_t size, unsigned alignment, unsigned id, bks_llvm_role role);
     bks_status commit(Object &object);
 
-    bks_jit *jit;
     std::vector<Object> pending; /* MCJIT loads an object's dependencies before it finalizes */
     std::vector<bks_region> regions;
 };

@@ -31,6 +31,19 @@ bks_status bks_jit_create(const bks_jit_options *options, bks_jit **jit, bks_err
     abort();
 }
 
+/* These are for the other ways of attaching. */
+#define NEVER_CALLED(name)                                                                         \
+    __asm__(".pushsection .text\n.globl " #name "\n" #name ": ud2\n.popsection")
+NEVER_CALLED(bks_jit_reserve);
+NEVER_CALLED(bks_llvm_adopt_stubs);
+NEVER_CALLED(bks_llvm_commit_resolver);
+NEVER_CALLED(bks_llvm_commit_stubs);
+NEVER_CALLED(bks_object_commit);
+NEVER_CALLED(bks_object_destroy);
+NEVER_CALLED(bks_target_find_module);
+NEVER_CALLED(bks_target_read);
+NEVER_CALLED(bks_target_self);
+
 /* On Windows, LLJIT would find this machine by itself. */
 static LLVMOrcLLJITBuilderRef windows_builder(void) {
     LLVMOrcJITTargetMachineBuilderRef machine;

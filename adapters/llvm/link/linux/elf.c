@@ -19,7 +19,7 @@ static bks_status add_stubs(bks_llvm_draft *draft, bks_error *error) {
             piece++;
         if (!draft->leaf)
             BKS_TRY(bks_frame_create(&leaf, &draft->leaf, error));
-        const bks_function stubs = {"llvm.stubs", bks_llvm_code_offset(draft, start),
+        const bks_function stubs = {BKS_LLVM_STUBS, bks_llvm_code_offset(draft, start),
                                     (uint32_t)(piece->address + piece->size - start), draft->leaf};
         (void)BKS_APPEND(draft->part.functions, stubs);
     }
