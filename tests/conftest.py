@@ -3,6 +3,7 @@ import os
 import pytest
 
 from support.harness import SANITIZERS
+from support.perf import libdw_perf, perf_release  # noqa: F401
 from support.wine import wine  # noqa: F401
 
 

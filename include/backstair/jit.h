@@ -11,7 +11,8 @@ BKS_BEGIN_DECLS
 typedef struct bks_jit bks_jit;
 typedef struct bks_frame bks_frame; /* see frame.h */
 
-/* Where code lives. No address is ever writable and executable at once. */
+/* Where code lives. No address is ever writable and executable at once. BACKSTAIR_BACKING, set to
+ * dual, pages, dll or shared-object, overrides the options. */
 typedef enum bks_backing BKS_INT_ENUM {
     /* Two views of the same pages, one to write and one to run. Regions pack to 16 bytes, and
      * threads keep running on a page while it gains a function or a patch. */
@@ -21,7 +22,10 @@ typedef enum bks_backing BKS_INT_ENUM {
     /* Windows: each region is loaded as a DLL with a PDB beside it. A commit maps that image in
      * place of the region's memory, so no other thread may touch the region meanwhile. Commits and
      * retires call the loader, so do not make them from DllMain. */
-    BKS_BACKING_DLL = 2
+    BKS_BACKING_DLL = 2,
+    /* Linux: each region is written as a shared object and loaded, so tools that know nothing of
+     * JITs see it. No other thread may touch its code or read-only data during its commit. */
+    BKS_BACKING_SHARED_OBJECT = 3
 } bks_backing;
 
 /* Who is told of regions besides our own unwinder. The environment variable beside each, set to 1
@@ -30,7 +34,9 @@ enum {
     BKS_PUBLISH_UNWINDER = 1, /* BACKSTAIR_UNWINDER: exceptions and backtrace(); on by default */
     BKS_PUBLISH_GDB = 2,      /* BACKSTAIR_GDB: gdb and lldb */
     BKS_PUBLISH_PERF_MAP = 4, /* BACKSTAIR_PERF_MAP: names for perf and other profilers */
-    BKS_PUBLISH_JITDUMP = 8   /* BACKSTAIR_JITDUMP: code, lines and unwinding for perf */
+    BKS_PUBLISH_JITDUMP = 8,  /* BACKSTAIR_JITDUMP: code, lines and unwinding for perf */
+    /* BACKSTAIR_KEEP_FILES: shared objects stay on disk for a profiler's report; you remove them */
+    BKS_PUBLISH_KEEP_FILES = 16
 };
 
 typedef struct bks_jit_options {
@@ -38,7 +44,7 @@ typedef struct bks_jit_options {
     bks_backing backing;
     uint32_t publish;      /* BKS_PUBLISH_* to turn on */
     uint32_t suppress;     /* BKS_PUBLISH_* to turn off, which wins; any bit may be set */
-    const char *directory; /* for jitdump, DLL and PDB files; NULL for the default */
+    const char *directory; /* for jitdump, shared object, DLL and PDB files; NULL for the default */
     /* Optional: hears of what does not fail a call, such as a function with no unwind table. It
      * runs at the end of that call, with no lock held. It may call anything but bks_jit_destroy()
      * on this JIT, and need not return, unless an adapter such as LLVM's made the call. */
@@ -55,7 +61,7 @@ typedef struct bks_layout {
 
 typedef struct bks_block {
     void *address; /* where it runs or is read */
-    void *write;   /* where to write it until the commit */
+    void *write;   /* where to write it until the commit; then use bks_jit_rewrite() */
     size_t size;
 } bks_block;
 
@@ -146,6 +152,15 @@ BKS_API bks_status bks_jit_commit(bks_jit *jit, const bks_region *regions,
  * changes nothing, only if one is not a live region of `jit`. Thread-safe. */
 BKS_API bks_status bks_jit_retire(bks_jit *jit, const bks_region *regions, size_t count,
                                   bks_error *error);
+
+/* Changes up to 256 bytes of committed code, such as an inline cache or a jump, on any backing and
+ * while other threads run there. A thread that arrives at `address` runs all of the old bytes or
+ * all of the new, and the new once this has returned; none may be stopped or have a return address
+ * within them. The unwind table must stay true. On AArch64, or if `address` is the last byte of 64,
+ * the bytes that differ must lie in one aligned 8-byte word. Do not run the code from a signal
+ * handler that can interrupt this call. Adopted code gives BKS_ERROR_UNSUPPORTED. Thread-safe. */
+BKS_API bks_status bks_jit_rewrite(bks_jit *jit, void *address, const void *bytes, size_t size,
+                                   bks_error *error);
 
 /* Embeds a copy of a Natvis file in the PDB of each region that is committed from now on. It
  * replaces an earlier one of the same name, in any letter case. Without BKS_BACKING_DLL it gives

@@ -58,8 +58,8 @@ BKS_API bks_status bks_patch_restore(bks_patch *patch, bks_error *error);
 /* Changes where the site's call or jump leads, while other threads run through it. Each goes to the
  * old target or the new, and to the new once this has returned. A NULL `target` stands for the hook
  * that the site last had. The call may be the one that LLVM wrote, if x86-64 code has
- * BKS_BACKING_DUAL. Do not run the site from a signal handler that can interrupt this call.
- * Thread-safe. */
+ * BKS_BACKING_DUAL or _SHARED_OBJECT. Do not run the site from a signal handler that can interrupt
+ * this call. Thread-safe. */
 BKS_API bks_status bks_patch_retarget(bks_patch *patch, const void *target, bks_error *error);
 
 BKS_END_DECLS

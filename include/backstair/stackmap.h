@@ -54,8 +54,17 @@ typedef struct bks_location {
 } bks_location;
 
 /* The sites of a JIT's regions that have this ID, in order of commit: the first if `after` is NULL,
- * otherwise the one after it. Returns NULL past the last. Thread-safe. */
+ * otherwise the one after it. Returns NULL past the last. If another thread retires a site, it
+ * stays readable, and good for `after`, until this thread passes it back or has found 16 others.
+ * Thread-safe. */
 BKS_API const bks_site *bks_jit_find_site(bks_jit *jit, uint64_t id, const bks_site *after);
+
+/* The sites of the JIT's region, or of the function, that holds `address`, in the order of their
+ * stack map. These store the first `capacity` and return how many there are. Thread-safe. */
+BKS_API size_t bks_jit_region_sites(bks_jit *jit, const void *address, const bks_site **sites,
+                                    size_t capacity);
+BKS_API size_t bks_jit_function_sites(bks_jit *jit, const void *address, const bks_site **sites,
+                                      size_t capacity);
 
 /* Parses a version 3 section, which may hold several tables end to end. The bytes must stay as they
  * are until the map is destroyed. On bad input, error->offset is the byte at fault. Thread-safe. */

@@ -6,6 +6,7 @@
 #include "jit/sites.h"
 #include "os/environment.h"
 #include "publish/publishers.h"
+#include "shared_object/arena.h"
 
 static const struct choice {
     unsigned flag;
@@ -16,6 +17,7 @@ static const struct choice {
     {BKS_PUBLISH_GDB, "BACKSTAIR_GDB", &bks_gdb_publisher},
     {BKS_PUBLISH_PERF_MAP, "BACKSTAIR_PERF_MAP", &bks_perf_map_publisher},
     {BKS_PUBLISH_JITDUMP, "BACKSTAIR_JITDUMP", &bks_jitdump_publisher},
+    {BKS_PUBLISH_KEEP_FILES, "BACKSTAIR_KEEP_FILES", NULL},
 };
 
 static bool is_wanted(const bks_jit_options *options, const struct choice *choice) {
@@ -34,17 +36,38 @@ static size_t choose_publishers(bks_jit_options *options, const bks_publisher **
     if (bks_stack_map_publisher.add)
         chosen[count++] = &bks_stack_map_publisher;
     for (const struct choice *choice = choices; choice < choices + BKS_COUNT(choices); choice++) {
-        if (choice->publisher->add && is_wanted(options, choice)) {
+        if ((choice->publisher && !choice->publisher->add) || !is_wanted(options, choice))
+            continue;
+        if (choice->publisher)
             chosen[count++] = choice->publisher;
-            flags |= choice->flag;
-        }
+        flags |= choice->flag;
     }
     options->publish = flags;
     return count;
 }
 
-static bks_status create_arena(const bks_jit_options *options, bks_arena **arena,
-                               bks_error *error) {
+static void choose_backing(bks_jit_options *options) {
+    static const char *const names[] = {[BKS_BACKING_DUAL] = "dual",
+                                        [BKS_BACKING_PAGES] = "pages",
+                                        [BKS_BACKING_DLL] = "dll",
+                                        [BKS_BACKING_SHARED_OBJECT] = "shared-object"};
+    const char *value = bks_os_environment("BACKSTAIR_BACKING");
+    if (!value || !*value)
+        return;
+    for (size_t i = 0; i < BKS_COUNT(names); i++) {
+        if (!strcmp(value, names[i])) {
+            options->backing = (bks_backing)i;
+            return;
+        }
+    }
+    bks_diagnose(options,
+                 "BACKSTAIR_BACKING is not dual, pages, dll or shared-object, and is ignored");
+}
+
+static bks_status create_arena(bks_jit_options *options, bks_arena **arena, bks_error *error) {
+    choose_backing(options);
+    if (options->backing == BKS_BACKING_SHARED_OBJECT)
+        return bks_shared_object_arena_create(options, arena, error);
     if (options->backing == BKS_BACKING_DLL)
         return bks_dll_arena_create(options, arena, error);
     if (options->backing != BKS_BACKING_DUAL && options->backing != BKS_BACKING_PAGES)

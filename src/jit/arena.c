@@ -165,8 +165,16 @@ bks_status bks_arena_create(bks_backing backing, unsigned publish, bks_arena **a
     if (dual)
         self->views = publish & BKS_PUBLISH_GDB ? BKS_VIEWS_STAGED : BKS_VIEWS_SHARED;
     self->suits_jitdump = publish & BKS_PUBLISH_JITDUMP;
-    self->arena = (bks_arena){reserve,   seal,       unseal, trim,        release,
-                              open_code, close_code, dual,   follow_fork, destroy};
+    self->arena = (bks_arena){.reserve = reserve,
+                              .seal = seal,
+                              .unseal = unseal,
+                              .trim = trim,
+                              .release = release,
+                              .open_code = open_code,
+                              .close_code = close_code,
+                              .patches_live = dual,
+                              .fork = follow_fork,
+                              .destroy = destroy};
     *arena = &self->arena;
     return BKS_OK;
 }

@@ -43,6 +43,14 @@ struct bks_arena {
 
     void (*fork)(bks_arena *arena, bks_fork_phase phase); /* optional */
     void (*destroy)(bks_arena *arena);                    /* every region has been released */
+
+    /* Optional, and the only calls without the lock. `load` comes before a commit's `seal`, for
+     * regions that have not been checked yet. `tidy` follows each commit, with its regions, and
+     * each retire. */
+    bks_status (*load)(bks_arena *arena, const bks_region *region,
+                       const bks_registry_region *record, bks_error *error);
+    void (*tidy)(bks_arena *arena, const bks_region *regions, size_t count);
+    uint32_t needless; /* BKS_PUBLISH_* whose readers see its regions without being told */
 };
 
 /* BKS_BACKING_DUAL or BKS_BACKING_PAGES. Two of the BKS_PUBLISH_* flags in `publish` matter.

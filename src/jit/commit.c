@@ -81,6 +81,7 @@ static bks_status advance(bks_jit *jit, const bks_region *region, progress *step
     if (!step->entry->adopted) {
         BKS_TRY(jit->arena->seal(jit->arena, &step->reservation->region, record, error));
         step->sealed = true;
+        step->entry->suppressed |= jit->arena->needless;
     }
     step->registered = bks_registry_add(record);
     if (!step->registered)
@@ -156,6 +157,8 @@ bks_status bks_jit_commit_some(bks_jit *jit, const bks_region *regions,
         else
             status = build_record(jit, &regions[i], description, &steps[i].record, error);
     }
+    for (size_t i = 0; i < count && status == BKS_OK && jit->arena->load; i++)
+        status = jit->arena->load(jit->arena, &regions[i], (void *)steps[i].record.data, error);
     if (status == BKS_OK) {
         bks_os_lock_writers();
         status = advance_all(jit, regions, steps, count, error);
@@ -163,6 +166,7 @@ bks_status bks_jit_commit_some(bks_jit *jit, const bks_region *regions,
         bks_registry_collect();
         bks_os_unlock_writers();
     }
+    bks_jit_tidy(jit, regions, count);
     for (size_t i = 0; i < count; i++)
         bks_writer_deinit(&steps[i].record);
     if (steps != &only)

@@ -101,6 +101,9 @@ void bks_jit_destroy(bks_jit *jit) {
     const bks_jit_options options = jit->options;
     bks_os_lock_writers();
     bks_jit_retire_all(jit);
+    bks_os_unlock_writers();
+    bks_jit_tidy(jit, NULL, 0);
+    bks_os_lock_writers();
     *(jit->previous ? &jit->previous->next : &all_jits) = jit->next;
     if (jit->next)
         jit->next->previous = jit->previous;

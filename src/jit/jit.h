@@ -20,6 +20,7 @@ typedef struct bks_entry {
     struct bks_entry *next, *previous;
     bks_jit *jit;
     bool adopted, claimed;
+    bool is_held;        /* it outlives its retire; see sites_held.h */
     uint32_t suppressed; /* BKS_PUBLISH_* that do not hear of it */
     bks_registry_region record;
 } bks_entry;
@@ -73,6 +74,12 @@ static inline void *bks_entry_allocation(bks_entry *entry) {
 void bks_entry_withdraw(bks_entry *entry, size_t count);
 
 void bks_jit_settle(bks_jit *jit);
+
+/* Lets the arena do what it cannot under the lock, which must not be held. */
+static inline void bks_jit_tidy(bks_jit *jit, const bks_region *regions, size_t count) {
+    if (jit->arena->tidy)
+        jit->arena->tidy(jit->arena, regions, count);
+}
 
 /* Forgets a reservation, and leaves its memory alone. */
 void bks_jit_drop_reservation(bks_jit *jit, uint64_t id);

@@ -75,6 +75,16 @@ static inline bool bks_patch_is_live(const bks_patch *patch) {
 /* The offset of the site's call or jump, or of the instruction that loads LLVM's target. */
 size_t bks_patch_branch_offset(const bks_patch *patch, bks_form form);
 
+enum { BKS_LARGEST_REWRITE = 256 };
+
+/* Changes an arena's code as bks_jit_rewrite() says. */
+bks_status bks_code_rewrite(bks_arena *arena, void *address, const uint8_t *after, size_t size,
+                            bks_error *error);
+
+/* Call this before a branch is led to code that may be new, which no core may run before it has
+ * serialized. */
+bks_status bks_code_sync_if_changed(bks_error *error);
+
 /* Counts the changes to code that not every thread is known to have seen. */
 extern uint64_t bks_unsynced_patches;
 

@@ -45,7 +45,7 @@ static void retire_entries(bks_jit *jit, bks_entry *doomed) {
         bks_entry *entry = doomed;
         doomed = entry->next;
         bks_region region = region_of(&entry->record);
-        bks_registry_remove(&entry->record, bks_entry_allocation(entry));
+        bks_registry_remove(&entry->record, entry->is_held ? NULL : bks_entry_allocation(entry));
         if (!entry->adopted)
             jit->arena->release(jit->arena, &region);
     }
@@ -118,6 +118,7 @@ bks_status bks_jit_retire(bks_jit *jit, const bks_region *regions, size_t count,
     if (status == BKS_OK)
         retire_claimed(jit, regions, count);
     bks_os_unlock_writers();
+    bks_jit_tidy(jit, NULL, 0);
     bks_diagnostics_deliver(&jit->options);
     return status;
 }

@@ -86,7 +86,7 @@ bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_
     return BKS_OK;
 }
 
-void bks_live_remove(bks_map_section *section, bool restore) {
+void bks_live_unlink(bks_map_section *section, bool restore) {
     for (size_t i = 0; i < section->record_count; i++) {
         bks_patch *patch = bks_pointer(section->records[i].patch);
         if (!patch)
@@ -95,6 +95,14 @@ void bks_live_remove(bks_map_section *section, bool restore) {
         bks_patch_release(patch, restore);
     }
     bks_address_index_remove(&bks_live.index, section, bks_registry_defer);
+}
+
+void bks_live_discard(bks_map_section *section) {
     bks_registry_defer(section, bks_address(section->records + section->record_count) -
                                     bks_address(section));
+}
+
+void bks_live_remove(bks_map_section *section, bool restore) {
+    bks_live_unlink(section, restore);
+    bks_live_discard(section);
 }

@@ -42,6 +42,10 @@ const bks_record *bks_live_next_here(bks_lookup *lookup, const bks_record *recor
 bks_status bks_live_add(bks_map_section *section, const bks_module *module, bks_error *error);
 void bks_live_remove(bks_map_section *section, bool restore);
 
+/* Its two halves: the second frees the section. */
+void bks_live_unlink(bks_map_section *section, bool restore);
+void bks_live_discard(bks_map_section *section);
+
 /* The section of a region's stack map. Gives BKS_END if it has no sites, and BKS_ERROR_NOT_FOUND if
  * they are not live in this copy of the library. Signal-safe under a pin. */
 bks_status bks_live_section_of(const bks_registry_region *region, bks_map_section **section);

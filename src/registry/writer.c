@@ -112,6 +112,10 @@ void bks_registry_defer(void *allocation, size_t size) {
 void bks_registry_remove(const bks_registry_region *region, void *allocation) {
     bks_registry_defer(bks_tree_remove(&bks_registry_ours()->root, region), BKS_NODE_ALLOCATION);
     bks_atomic_add(&bks_registry_ours()->retirements, 1);
+    bks_registry_discard(region, allocation);
+}
+
+void bks_registry_discard(const bks_registry_region *region, void *allocation) {
     bks_garbage_add(BKS_FROM_POOL, allocation,
                     bks_address(region) + region->record_size - bks_address(allocation));
 }

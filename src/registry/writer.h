@@ -28,6 +28,9 @@ bool bks_registry_add(const bks_registry_region *region);
  * It begins with room for a bks_garbage. Never fails. */
 void bks_registry_remove(const bks_registry_region *region, void *allocation);
 
+/* The freeing alone, for a region that was removed with a NULL `allocation`. */
+void bks_registry_discard(const bks_registry_region *region, void *allocation);
+
 /* Frees any other allocation in the same way, for indexes that readers pin the registry for. */
 void bks_registry_defer(void *allocation, size_t size);
 

@@ -4,6 +4,8 @@ if(TARGET test_sites)
     target_link_libraries(test_sites PRIVATE test_faults)
 endif()
 if(BKS_HOST_CPU STREQUAL "x86_64")
+    bks_test_program(jit_rewriting rewriting.c)
+    target_compile_options(jit_rewriting PRIVATE $<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
     bks_test_program(stackmap_patching patching.c)
     # UBSan looks for a signature before a function, where generated code may have no memory.
     target_compile_options(stackmap_patching PRIVATE $<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)

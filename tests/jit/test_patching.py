@@ -28,3 +28,18 @@ def test_patching_under_wine(wine):
 def test_a_million_retargets_never_tear():
     done = harness.run(harness.built("stackmap_patching"), "million_retargets", timeout=550)
     assert done.stdout == "million_retargets passed\n"
+
+
+@pytest.mark.parametrize("backing, gdb", [("dual", 0), ("dual", 1), ("pages", 0),
+                                          ("shared-object", 0)])
+def test_code_is_rewritten_under_a_running_thread(backing, gdb, tmp_path):
+    env = {"BACKSTAIR_BACKING": backing, "BACKSTAIR_GDB": gdb, "TMPDIR": tmp_path}
+    assert harness.run(harness.built("jit_rewriting"), env=env).stdout == "passed\n"
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized(reason="runs under Wine")
+@pytest.mark.parametrize("backing", ["dual", "pages", "dll"])
+def test_rewriting_under_wine(wine, backing, tmp_path):
+    env = {"BACKSTAIR_BACKING": backing, "TMP": wine.path(tmp_path)}
+    assert wine.run("jit_rewriting.exe", env=env).stdout.split() == ["passed"]

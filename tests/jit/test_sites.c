@@ -122,11 +122,75 @@ TEST(a_commit_without_memory_leaves_no_site) {
     assert_true(attempt > 4);
 }
 
+static uint64_t region_of(const bks_site *site) {
+    return (site->address - bks_address(code)) / REGION_SIZE;
+}
+
+/* Under ASan, this also shows that what a held site points to stays. */
+TEST(a_loop_goes_on_from_a_site_that_was_retired) {
+    bks_jit *jit;
+    bks_region regions[5];
+    const built_record records[] = {{.id = 7}, {.id = 7, .offset = 1}};
+    assert_ok(bks_jit_create(NULL, &jit, NULL));
+    for (size_t i = 0; i < 5; i++)
+        assert_ok(commit_records(jit, i, records, 2, &regions[i]));
+    const bks_site *site = bks_jit_find_site(jit, 7, NULL);
+    const bks_site *second_loop = bks_jit_find_site(jit, 7, NULL);
+    assert_ok(bks_jit_retire(jit, regions, 2, NULL));
+    for (int i = 0; i < 14; i++)
+        assert_int_equal(region_of(bks_jit_find_site(jit, 7, NULL)), 2);
+    assert_ok(bks_jit_retire(jit, &regions[2], 1, NULL));
+    assert_ok(commit_records(jit, 0, &(built_record){.id = 8}, 1, &regions[0]));
+    assert_int_equal(site->id, 7);
+    assert_string_equal(site->function->name, "f");
+    size_t count = 0;
+    while ((site = bks_jit_find_site(jit, 7, site)))
+        assert_int_equal(region_of(site), 3 + count++ / 2);
+    assert_int_equal(count, 4);
+    assert_string_equal(second_loop->function->name, "f");
+    bks_jit_destroy(jit);
+}
+
+TEST(the_sites_of_one_region_or_function_are_listed) {
+    bks_jit *jit, *other;
+    bks_region region, neighbour;
+    assert_ok(bks_jit_create(NULL, &jit, NULL));
+    assert_ok(bks_jit_create(NULL, &other, NULL));
+    bks_writer first = {0}, second = {0};
+    build_table(&first, bks_address(code[0]), (built_record[]){{.id = 1}, {.id = 2, .offset = 4}},
+                2);
+    build_table(&second, bks_address(code[0] + 16), &(built_record){.id = 3}, 1);
+    bks_write_bytes(&first, second.data, second.size);
+    const bks_description description = {
+        .size = sizeof description,
+        .functions = (bks_function[]){{"f", 0, 16, NULL}, {"g", 16, 16, NULL}},
+        .function_count = 2,
+        .stack_map = {first.data, first.size, 0}};
+    assert_ok(bks_jit_adopt(jit, code[0], REGION_SIZE, &region, NULL));
+    assert_ok(bks_jit_commit(jit, &region, &description, 1, NULL));
+    assert_ok(commit_records(jit, 1, &(built_record){.id = 1}, 1, &neighbour));
+
+    const bks_site *sites[3] = {NULL};
+    assert_int_equal(bks_jit_region_sites(jit, code[0] + 31, sites, 2), 3);
+    assert_true(sites[0]->id == 1 && sites[1]->id == 2 && !sites[2]);
+    assert_int_equal(bks_jit_function_sites(jit, code[0] + 15, NULL, 0), 2);
+    assert_int_equal(bks_jit_function_sites(jit, code[0] + 16, sites, 3), 1);
+    assert_int_equal(sites[0]->id, 3);
+    assert_int_equal(bks_jit_region_sites(jit, code[2], sites, 3), 0);
+    assert_int_equal(bks_jit_region_sites(other, code[0], sites, 3), 0);
+    bks_writer_deinit(&first);
+    bks_writer_deinit(&second);
+    bks_jit_destroy(other);
+    bks_jit_destroy(jit);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_broken_map_fails_the_commit),
         cmocka_unit_test(sites_follow_commits_and_retirements),
         cmocka_unit_test(a_reader_never_misses_while_the_table_is_rebuilt),
+        cmocka_unit_test(a_loop_goes_on_from_a_site_that_was_retired),
+        cmocka_unit_test(the_sites_of_one_region_or_function_are_listed),
         cmocka_unit_test(a_commit_without_memory_leaves_no_site),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

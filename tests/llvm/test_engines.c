@@ -182,7 +182,7 @@ TEST(removing_a_module_retires_it_and_frees_its_space) {
         LLVMOrcReleaseResourceTracker(tracker);
         assert_false(is_jit_code(addresses[i]) || bks_jit_find_site(jit, 7, NULL));
     }
-    assert_int_equal(addresses[0], addresses[1]);
+    assert_int_equal(addresses[0] == addresses[1], backing != BKS_BACKING_SHARED_OBJECT);
 }
 
 static LLVMErrorRef count_module(void *count, LLVMOrcThreadSafeModuleRef *module,
@@ -354,7 +354,10 @@ int main(void) {
     const struct CMUnitTest orc[] = {CASE(transforms_stay_and_a_precompiled_object_is_described)};
     int failures = 0;
     for (kind = ENGINE_MCJIT; kind <= ENGINE_ORC_JITLINK; kind++) {
-        for (backing = BKS_BACKING_DUAL; backing <= BKS_BACKING_PAGES; backing++) {
+        static const bks_backing backings[] = {BKS_BACKING_DUAL, BKS_BACKING_PAGES,
+                                               BKS_BACKING_SHARED_OBJECT};
+        for (size_t i = 0; i < sizeof backings / sizeof *backings; i++) {
+            backing = backings[i];
             print_message("engine %d, backing %d\n", kind, backing);
             failures += cmocka_run_group_tests(every_engine, NULL, NULL);
             failures += kind == ENGINE_MCJIT ? cmocka_run_group_tests(mcjit, NULL, NULL)

@@ -132,10 +132,34 @@ static void reuse_descriptors(void) {
     printf("%d\n", getpid());
 }
 
+static void print_diagnostic(void *context, const char *message) {
+    (void)context;
+    puts(message);
+}
+
+/* "second" takes the gap of "first", and "below" has none from the start. */
+static void adopt_without_gaps(void) {
+    static char memory[4096];
+    static const struct {
+        const char *name;
+        size_t offset;
+    } places[] = {{"first", 16}, {"second", 32}, {"below", 0}, {"apart", 2048}};
+    const bks_jit_options options = {.size = sizeof options, .diagnostic = print_diagnostic};
+    bks_jit *own;
+    MUST(bks_jit_create(&options, &own, &error));
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        const bks_description description = relay_description(places[i].name);
+        bks_region region;
+        MUST(bks_jit_adopt(own, memory + places[i].offset, RELAY_SIZE, &region, &error));
+        MUST(bks_jit_commit(own, &region, &description, 1, &error));
+    }
+    bks_jit_destroy(own);
+}
+
 int main(int argc, char **argv) {
-    static const relay_scene scenes[] = {{"backtrace", use_backtrace}, {"reuse", reuse_address},
-                                         {"many", wait_among_many},    {"packed", wait_in_packed},
-                                         {"spin", spin_and_fork},      {"files", write_files},
-                                         {"daemon", reuse_descriptors}};
+    static const relay_scene scenes[] = {
+        {"backtrace", use_backtrace},  {"reuse", reuse_address},       {"many", wait_among_many},
+        {"packed", wait_in_packed},    {"spin", spin_and_fork},        {"files", write_files},
+        {"daemon", reuse_descriptors}, {"gapless", adopt_without_gaps}};
     return argc ? relay_play(scenes, sizeof scenes / sizeof *scenes, argv, &jit) : 2;
 }

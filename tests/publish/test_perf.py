@@ -1,6 +1,7 @@
 """perf maps and jitdump: as perf reads them, and as files."""
 
 import os
+import re
 import struct
 
 import pytest
@@ -39,6 +40,24 @@ def test_packed_functions_unwind_in_parent_and_child(tmp_path):
         deep = [frames for _, frames in own if len(frames) > 3 and perf.is_jit(frames[0])]
         assert {tuple(f[0] for f in frames[:3]) for frames in deep} == {
             ("spin", "relay", "chained")}
+
+
+@sampled
+@pytest.mark.long
+@pytest.mark.parametrize("program, scene", [("jit_scenes", "spin"),
+                                            ("shared_object_scenes", "many")])
+def test_a_perf_with_libdw_unwinds_padded_and_plain_tables(tmp_path, libdw_perf, program, scene):
+    with perf.dumps_in_tmp() as pids:
+        pids += perf.record(tmp_path, built(program), scene,
+                            env={**DUMP, "JITDUMPDIR": "/tmp"}).stdout.split()
+        perf.inject(tmp_path, libdw_perf)
+        count, share = perf.share_reaching_main(perf.samples(tmp_path, libdw_perf))
+    assert count >= 20 and share >= 0.95
+
+
+def test_code_that_perf_will_not_unwind_is_named(tmp_path):
+    done = run(built("jit_scenes"), "gapless", env={**DUMP, "JITDUMPDIR": tmp_path})
+    assert re.findall(r"will not unwind (\w+): there is no gap", done.stdout) == ["first", "below"]
 
 
 @sampled

@@ -38,8 +38,8 @@ static const char usage[] =
     "  backstair-lli program.ll input.txt\n"
     "  backstair-lli --engine mcjit --load ./libruntime.so program.bc\n"
     "\n"
-    "Debuggers see the code unless BACKSTAIR_GDB=0. For perf, set BACKSTAIR_JITDUMP=1 or\n"
-    "BACKSTAIR_PERF_MAP=1.\n";
+    "Debuggers see the code unless BACKSTAIR_GDB=0. For perf, valgrind and other tools, set\n"
+    "BACKSTAIR_BACKING=shared-object, and BACKSTAIR_KEEP_FILES=1 if they report after the exit.\n";
 
 /* The file at fault, for LLVM's callbacks. */
 static const char *input;

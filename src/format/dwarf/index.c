@@ -38,3 +38,25 @@ bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_faul
     bks_sort_by_start(&entries, sizeof(index_entry));
     return BKS_OK;
 }
+
+void bks_cfi_write_linker_header(const bks_cfi *cfi, uint64_t address, bks_writer *out) {
+    static const uint8_t encodings[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+                                        DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    /* This comes first, since the section may lie in `out`. */
+    bks_writer wide = {0};
+    bks_fault fault;
+    if (bks_cfi_build_header(cfi, &wide, &fault) == BKS_OK) {
+        size_t count = (wide.size - sizeof(index_header)) / sizeof(index_entry);
+        const index_entry *entries = (const index_entry *)(wide.data + sizeof(index_header));
+        bks_write_bytes(out, encodings, sizeof encodings);
+        bks_write_u32(out, (uint32_t)(cfi->section.address - address - sizeof encodings));
+        bks_write_u32(out, (uint32_t)count);
+        for (size_t i = 0; i < count; i++) {
+            bks_write_u32(out, (uint32_t)(entries[i].start - address));
+            bks_write_u32(out, (uint32_t)(entries[i].fde - address));
+        }
+    } else {
+        out->failed = true;
+    }
+    bks_writer_deinit(&wide);
+}

@@ -1,39 +1,15 @@
-/* jit-PID.dump, as in perf's jitdump-specification.txt.
- *
- * `perf inject` makes a file of each function, with its unwind data right after its code, and
- * pretends that the process mapped all of it. It later reads the tables by address, from whichever
- * file was mapped there last. Among packed functions that is a neighbour's code. So the arena
- * leaves a gap after each region, and each function's data is padded to put the same tables in that
- * gap:
- *
- *     | f | g | h | .eh_frame | .eh_frame_hdr |
- *     | f |  pad  | .eh_frame | .eh_frame_hdr |
- *         | g |pad| .eh_frame | .eh_frame_hdr |
- *
- * In each file the header lies a multiple of 4 bytes from the function's start, so packed functions
- * need up to four copies of it. The last function's comes last, since its file serves them all.
- */
+/* jit-PID.dump, as in perf's jitdump-specification.txt. */
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "format/dwarf/constants.h"
-#include "format/dwarf/emit.h"
-#include "jit/jit.h"
 #include "os/environment.h"
 #include "os/self.h"
-#include "publish/contents.h"
+#include "publish/linux/jitdump_tables.h"
 #include "publish/linux/perf_file.h"
 #include "publish/publishers.h"
-#include "registry/writer.h"
 
-enum {
-    MAGIC = 0x4a695444,
-    VERSION = 1,
-    CODE_ALIGNMENT = 8,
-    HEADER_ALIGNMENT = 4,
-    MAX_UNWIND_BYTES = 1 << 26
-};
+enum { MAGIC = 0x4a695444, VERSION = 1 };
 enum { CODE_LOAD = 0, CODE_DEBUG_INFO = 2, CODE_UNWINDING_INFO = 4 };
 
 typedef struct file_header {
@@ -51,13 +27,6 @@ typedef struct code_load {
     uint32_t pid, thread;
     uint64_t virtual_address, code_address, code_size, index;
 } code_load;
-
-typedef struct region_tables {
-    uint64_t address;
-    bks_writer bytes;
-    size_t frames_size, header_size;
-    size_t ends[HEADER_ALIGNMENT]; /* of each header, by a function's start modulo 4 */
-} region_tables;
 
 static uint64_t now(void) {
     struct timespec time;
@@ -131,86 +100,13 @@ static void write_lines(bks_writer *out, const bks_contents *contents, const bks
     end_record(out, start);
 }
 
-static int by_start(const void *a, const void *b) {
-    int32_t left = *(const int32_t *)a;
-    int32_t right = *(const int32_t *)b;
-    return (left > right) - (left < right);
-}
-
-/* perf takes only the encodings that linkers write. */
-static void append_header(region_tables *tables, size_t phase) {
-    bks_writer *out = &tables->bytes;
-    (void)bks_write_zeros(out, (phase - out->size) % HEADER_ALIGNMENT);
-    const uint64_t here = tables->address + out->size;
-    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU,
-                         .section = {tables->address, tables->frames_size, out->data}};
-    bks_writer pairs = {0};
-    bks_fde fde;
-    bks_fault fault;
-    for (uint64_t offset = 0; bks_cfi_next_fde(&cfi, &offset, &fde, &fault) == BKS_OK;) {
-        bks_write_u32(&pairs, (uint32_t)(fde.start - here));
-        bks_write_u32(&pairs, (uint32_t)(tables->address + fde.offset - here));
-    }
-    size_t count = pairs.size / (2 * sizeof(int32_t));
-    if (count > 1)
-        qsort(pairs.data, count, 2 * sizeof(int32_t), by_start);
-    static const uint8_t encodings[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                        DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    bks_write_bytes(out, encodings, sizeof encodings);
-    bks_write_u32(out, (uint32_t)(0 - out->size));
-    bks_write_u32(out, (uint32_t)count);
-    bks_write_bytes(out, pairs.data, pairs.size);
-    out->failed |= pairs.failed;
-    bks_writer_deinit(&pairs);
-    tables->header_size = tables->address + out->size - here;
-    tables->ends[phase] = out->size;
-}
-
-static void append_headers(const bks_contents *contents, region_tables *tables) {
-    bool is_used[HEADER_ALIGNMENT] = {false};
-    size_t last = 0;
-    for (size_t i = 0; i < contents->function_count; i++)
-        is_used[last = bks_contents_function(contents, i).start % HEADER_ALIGNMENT] = true;
-    tables->frames_size = tables->bytes.size;
-    for (size_t phase = last + 1; phase <= last + HEADER_ALIGNMENT; phase++)
-        if (is_used[phase % HEADER_ALIGNMENT])
-            append_header(tables, phase % HEADER_ALIGNMENT);
-}
-
-/* Leaves the tables empty if they would hide another region's code. */
-static void build_tables(const bks_contents *contents, region_tables *tables) {
-    const bks_registry_region *record = contents->record;
-    const bks_cfi cfi = bks_record_frames(record);
-    uint64_t end = record->start + record->code_size;
-    tables->address = bks_align_up(end + CODE_ALIGNMENT - 1, CODE_ALIGNMENT);
-    bks_eh_writer writer = {.out = &tables->bytes, .address = tables->address};
-    bks_eh_copy_all(&writer, &cfi);
-    bks_eh_finish(&writer);
-    if (!tables->bytes.size || tables->bytes.failed)
-        return;
-    append_headers(contents, tables);
-    uint64_t needed = tables->address + tables->bytes.size - end;
-    if (bks_entry_of(record)->adopted ? bks_registry_check_free(end, needed, NULL) != BKS_OK
-                                      : needed > bks_arena_gap(record->code_size))
-        tables->bytes.size = 0;
-}
-
-static uint64_t unwind_size(const region_tables *tables, const bks_named_code *code) {
-    uint64_t code_end = code->start + bks_align_up(code->end - code->start, CODE_ALIGNMENT);
-    return tables->address + tables->ends[code->start % HEADER_ALIGNMENT] - code_end;
-}
-
-static void write_unwinding(bks_writer *out, const region_tables *tables,
+static void write_unwinding(bks_writer *out, const bks_jitdump_tables *tables,
                             const bks_named_code *code) {
-    uint64_t size = unwind_size(tables, code);
     size_t start = begin_record(out, CODE_UNWINDING_INFO);
-    bks_write_u64(out, size);
-    bks_write_u64(out, tables->header_size);
-    bks_write_u64(out, size); /* how much of it is mapped */
-    size_t used = tables->ends[code->start % HEADER_ALIGNMENT];
-    (void)bks_write_zeros(out, size - used);
-    bks_write_bytes(out, tables->bytes.data, used);
-    end_record(out, start);
+    if (bks_jitdump_tables_write(tables, code, out))
+        end_record(out, start);
+    else
+        out->size = start;
 }
 
 static void write_load(bks_writer *out, const bks_named_code *code) {
@@ -230,36 +126,18 @@ static void write_load(bks_writer *out, const bks_named_code *code) {
     end_record(out, start);
 }
 
-/* The padding grows with the square of a region's functions, and is least for the last ones. */
-static size_t first_with_tables(const bks_contents *contents, const region_tables *tables) {
-    size_t first = contents->function_count;
-    for (uint64_t total = 0; first && tables->bytes.size; first--) {
-        const bks_named_code code = bks_contents_function(contents, first - 1);
-        total += unwind_size(tables, &code);
-        if (total > MAX_UNWIND_BYTES)
-            break;
-    }
-    return first;
-}
-
 static void describe(const bks_jit_options *options, const bks_registry_region *record,
                      bks_writer *out) {
     const bks_contents contents = bks_contents_of(record);
-    region_tables tables = {0};
-    build_tables(&contents, &tables);
-    out->failed |= tables.bytes.failed;
-    size_t first = first_with_tables(&contents, &tables);
-    if (first && tables.header_size && !out->failed)
-        bks_diagnose(options, "perf will not unwind %zu functions of %s: no room for their tables",
-                     first, contents.name);
+    bks_jitdump_tables tables;
+    out->failed |= !bks_jitdump_tables_init(&tables, &contents, options);
     for (size_t i = 0; i < contents.function_count && !out->failed; i++) {
         const bks_named_code code = bks_contents_function(&contents, i);
         write_lines(out, &contents, &code);
-        if (i >= first)
-            write_unwinding(out, &tables, &code);
+        write_unwinding(out, &tables, &code);
         write_load(out, &code);
     }
-    bks_writer_deinit(&tables.bytes);
+    bks_jitdump_tables_deinit(&tables);
 }
 
 static bks_status open_dump(const bks_jit_options *options, void **state, bks_error *error) {
