@@ -34,7 +34,7 @@ static hold *next_hold(const bks_held_sites *held, size_t *cursor) {
 }
 
 static bks_map_section *section_of(const bks_record *record) {
-    return record ? bks_function_of(record)->section : NULL;
+    return bks_function_of(record)->section;
 }
 
 static void let_go(const bks_held_sites *held, hold *ending) {
@@ -102,7 +102,7 @@ bool bks_held_sites_keep(bks_held_sites *held, bks_map_section *section,
             *each = (hold){each->record, region, each->record};
             is_held = true;
         }
-        while (section_of(each->successor) == section)
+        while (each->successor && section_of(each->successor) == section)
             each->successor = each->successor->next_id;
     }
     return is_held;

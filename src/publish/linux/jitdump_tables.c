@@ -165,8 +165,8 @@ static bool write_own(const bks_jitdump_tables *tables, const bks_named_code *co
     bks_fde fde;
     bks_fault fault;
     for (size_t i = bks_count_at_or_below(&tables->fdes, sizeof *all, code->end - 1);
-         i-- > 0 && all[i].end > code->start;)
-        if (bks_cfi_fde_at(&tables->cfi, all[i].value, &fde, &fault) == BKS_OK)
+         i && all[i - 1].end > code->start; i--)
+        if (bks_cfi_fde_at(&tables->cfi, all[i - 1].value, &fde, &fault) == BKS_OK)
             bks_eh_copy_fde(&writer, &tables->cfi, &fde);
     bks_eh_finish(&writer);
     bool has_table = bytes.size != 0;

@@ -15,10 +15,10 @@
 enum { DISGUISE = BKS_REL_AMD64_REL32 + 5, DISGUISE_BIAS = 4 + 5 };
 
 /* An object whose bytes we may change. */
-typedef struct object {
+typedef struct placed_file {
     bks_coff coff;
     const bks_llvm_piece **pieces;
-} object;
+} placed_file;
 
 static bool open_object(const void *data, size_t size, bks_coff *coff) {
     return bks_coff_parse((bks_span){data, size}, coff, NULL) == BKS_OK &&
@@ -46,13 +46,13 @@ void bks_llvm_prepare(void *object, size_t size) {
     }
 }
 
-static const bks_llvm_piece *piece_of(const object *file, const bks_coff_symbol *symbol) {
+static const bks_llvm_piece *piece_of(const placed_file *file, const bks_coff_symbol *symbol) {
     size_t index = (size_t)symbol->section - 1;
     return index < file->coff.section_count ? file->pieces[index] : NULL;
 }
 
 /* Where an image-relative relocation points, or 0 if that cannot be told. */
-static uint64_t target_of(const object *file, const bks_coff_section *section,
+static uint64_t target_of(const placed_file *file, const bks_coff_section *section,
                           const bks_llvm_piece *piece, const bks_coff_relocation *relocation) {
     uint64_t offset = relocation->offset;
     int32_t addend;
@@ -69,7 +69,7 @@ static uint64_t target_of(const object *file, const bks_coff_section *section,
     return home ? home->address + symbol.value + (uint64_t)addend : 0;
 }
 
-static bks_status rebase_section(const bks_llvm_draft *draft, const object *file,
+static bks_status rebase_section(const bks_llvm_draft *draft, const placed_file *file,
                                  const bks_coff_section *section, const bks_llvm_piece *piece,
                                  bks_error *error) {
     bks_span table = {0};
@@ -92,7 +92,7 @@ static bks_status rebase_section(const bks_llvm_draft *draft, const object *file
 }
 
 /* Makes offsets count from the region's start, in the loaded sections and in the section table. */
-static bks_status rebase(const bks_llvm_draft *draft, const object *file, bks_error *error) {
+static bks_status rebase(const bks_llvm_draft *draft, const placed_file *file, bks_error *error) {
     bks_coff_section section;
     for (size_t i = 0; bks_coff_section_at(&file->coff, i, &section); i++) {
         if (!file->pieces[i])
@@ -140,7 +140,7 @@ static const bks_llvm_piece **list_pieces(bks_llvm_draft *draft, size_t count) {
 }
 
 bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error) {
-    object file;
+    placed_file file;
     if (!open_object(draft->link->object.data, draft->link->object.size, &file.coff))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                         "the object is not x86-64 COFF with at most 65,279 sections: is the "
