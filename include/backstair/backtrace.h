@@ -35,6 +35,19 @@ BKS_API int bks_backtrace(void **frames, int capacity);
  * trace ends. Signal-safe. */
 BKS_API int bks_backtrace_from(const void *context, void **frames, int capacity, bks_stop *stop);
 
+/* What is known of a frame. */
+enum {
+    BKS_BACKTRACE_GUESSED = 1,     /* it was reached by a guess, or lies outward of one that was */
+    BKS_BACKTRACE_INTERRUPTED = 2, /* its address is no return address: a signal stopped it there */
+    BKS_BACKTRACE_JIT = 4          /* its code was generated at run time */
+};
+
+/* Like bks_backtrace_from(), but crosses code that has no table, as BKS_WALK_GUESS does. `flags`
+ * may be NULL, or receives each frame's BKS_BACKTRACE_* bits. It may take 10 KB of stack.
+ * Signal-safe. */
+BKS_API int bks_backtrace_guess(const void *context, void **frames, uint8_t *flags, int capacity,
+                                bks_stop *stop);
+
 /* The reason as it appears in JSON, such as "end_of_stack", or "unknown". Signal-safe. */
 BKS_API const char *bks_stop_name(bks_stop stop);
 

@@ -46,7 +46,10 @@ typedef enum bks_frame_operation BKS_INT_ENUM {
     BKS_FRAME_EPILOGUE = 11,     /* an epilogue's first instruction starts here */
     /* Its return or tail call ends here, and the code that follows has the frame as it was at
      * EPILOGUE. An epilogue that ends the function needs none. */
-    BKS_FRAME_EXIT = 12
+    BKS_FRAME_EXIT = 12,
+    /* The return address is now in `reg`, or at [sp + bytes] if that is BKS_REGISTER_SP. Its old
+     * place may then be freed. Win64's tables cannot say this. */
+    BKS_FRAME_MOVE_RETURN = 13
 } bks_frame_operation;
 
 typedef struct bks_frame_step {

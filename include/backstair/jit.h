@@ -101,7 +101,10 @@ typedef struct bks_bytes {
 } bks_bytes;
 
 enum {
-    BKS_REGION_FRAME_POINTERS = 1 /* every function here keeps a frame-pointer chain */
+    BKS_REGION_FRAME_POINTERS = 1, /* every function here keeps a frame-pointer chain */
+    /* A function that has no frame or raw table gets its table from its machine code, as that is at
+     * the commit. What cannot be derived is named to the `diagnostic` callback. */
+    BKS_REGION_DERIVE_FRAMES = 2
 };
 
 /* Every field is optional, as is each name and file in the arrays. Everything is copied. */

@@ -90,7 +90,8 @@ enum {
     BKS_ITEM_LINES = 10,       /* bks_registry_line[], sorted */
     BKS_ITEM_INLINES = 11,     /* bks_registry_inline[] */
     BKS_ITEM_DATA = 12,        /* bks_registry_data */
-    BKS_ITEM_CHAIN_FRAME = 13  /* an .eh_frame for the frame-pointer chain, for other unwinders */
+    BKS_ITEM_CHAIN_FRAME = 13, /* an .eh_frame for the frame-pointer chain, for other unwinders */
+    BKS_ITEM_CHAIN_INDEX = 14  /* placed: an .eh_frame_hdr for those of its FDEs that are exact */
 };
 
 typedef struct bks_registry_function {

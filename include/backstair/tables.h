@@ -34,7 +34,7 @@ enum {
 
 /* Addresses are those that the file was linked for. It may grow. */
 typedef struct bks_table_row {
-    const char *table;               /* a section's name, such as ".eh_frame", or "leaf" */
+    const char *table; /* a section's name, such as ".eh_frame"; "leaf" or "derived" */
     uint64_t entry_start, entry_end; /* the function, or the part of one, that holds the row */
     uint64_t start, end;
     uint32_t flags; /* BKS_TABLE_ROW_* */
@@ -42,11 +42,16 @@ typedef struct bks_table_row {
     const bks_table_rule *rules; /* a register without one is unchanged if the ABI preserves it */
     size_t rule_count;
     const char *records; /* in .IA_64.unwind: the entry's, one on each line; otherwise NULL */
+    int32_t cfa_addend;  /* added to what `cfa` gives, where that is loaded from an address */
 } bks_table_row;
 
 /* Opens an executable or shared library. Gives BKS_ERROR_NOT_FOUND if an ELF file has no unwind
  * tables. The file must not shrink meanwhile. Thread-safe. */
 BKS_API bks_status bks_tables_open(const char *path, bks_tables **tables, bks_error *error);
+
+/* The same, but the rows come from the machine code. The file's tables and symbols give only the
+ * bounds of its functions, and code whose frame cannot be told has no row. Thread-safe. */
+BKS_API bks_status bks_tables_open_derived(const char *path, bks_tables **tables, bks_error *error);
 
 /* Accepts NULL. Exclusive. */
 BKS_API void bks_tables_destroy(bks_tables *tables);

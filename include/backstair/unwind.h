@@ -23,12 +23,15 @@ typedef enum bks_method BKS_INT_ENUM {
     BKS_METHOD_STUB = 5,     /* a PLT entry or signal trampoline, known by its instructions */
     BKS_METHOD_LEAF = 6,     /* the return address was taken from where a call leaves it */
     BKS_METHOD_EPILOGUE = 7, /* the function's instructions were followed to its return */
-    BKS_METHOD_IA64 = 8
+    BKS_METHOD_IA64 = 8,
+    BKS_METHOD_DERIVED = 9, /* the function's instructions were followed from its entry */
+    BKS_METHOD_SCAN = 10    /* the stack was searched for a return address */
 } bks_method;
 
 /* Flags for starting a walk. */
 enum {
-    /* Where there is no table, try frame pointers and mark all further frames as guessed. */
+    /* Where there is no table, go by the code, the frame pointer or a search of the stack, and
+     * mark all further frames as guessed. */
     BKS_WALK_GUESS = 1,
     /* The first PC is a return address, as in a fiber's saved context. */
     BKS_WALK_RETURN_ADDRESS = 2

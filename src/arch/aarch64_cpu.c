@@ -56,6 +56,6 @@ const bks_cpu bks_cpu_aarch64 = {
     /* signs_returns */ true, /* record_ends_frame */ false,
     /* signal_context, after a siginfo_t */ 128, /* context_vectors */ 8, context_offsets,
     &thread, relocations,
-    &bks_aarch64_known_code, bks_aarch64_classify, /* follow_to_return */ NULL,
+    &bks_aarch64_known_code, bks_aarch64_classify,
     &bks_aarch64_landing_code, &bks_aarch64_site_code};
 /* clang-format on */

@@ -17,6 +17,8 @@ static const bks_stub stubs[] = {
     {"5f2403d5.0.....011....f910....91", AT(0), BKS_STUB_FRAMELESS, 0},
     /* glibc's __startcontext: bti c or nop; mov x0, x19; cbnz x0, setcontext */
     {".f2.03d5e00313aa.0....b5", AT(0), BKS_STUB_FIBER_START, 0},
+    /* musl's __clone: blr x1; mov x8, #SYS_exit; svc #0 */
+    {"20003fd6a80b80d2010000d4", AT(0) | AT(1) | AT(2), BKS_STUB_THREAD_START, 0},
     /* PLT entry: adrp x16, page; ldr x17, [x16, #slot]; add x16, x16, #slot; br x17 */
     {".0.....011....f910....9120021fd6", AT(0) | AT(1) | AT(2) | AT(3), BKS_STUB_FRAMELESS, 0},
     /* With -z pac-plt, autia1716 comes before the br. A pattern can see 16 bytes from the PC on. */

@@ -84,12 +84,6 @@ typedef struct bks_thread_layout {
     int (*interrupted_wait)(const uint64_t *words);
 } bks_thread_layout;
 
-typedef struct bks_code_place {
-    uint64_t pc, sp;
-    uint64_t fp; /* or 0 if it is not known */
-    bool is_return_address;
-} bks_code_place;
-
 struct bks_effect;
 
 typedef struct bks_cpu {
@@ -119,11 +113,9 @@ typedef struct bks_cpu {
     const bks_relocation_kind *relocations; /* up to one of size 0 */
 
     const struct bks_known_code *known_code;                    /* see stubs.h */
-    bool (*classify)(bks_span code, struct bks_effect *effect); /* see effect.h */
-    /* As in x86_64_epilogue.h, or NULL. */
-    bool (*follow_to_return)(const bks_memory *, const bks_code_place *, bks_frame_layout *);
-    const struct bks_landing_code *landing; /* see landing.h; or NULL */
-    const struct bks_site_code *sites;      /* see sites.h; NULL if the CPU has no stack maps */
+    bool (*classify)(bks_span code, struct bks_effect *effect); /* see effect.h; or NULL */
+    const struct bks_landing_code *landing;                     /* see landing.h; or NULL */
+    const struct bks_site_code *sites; /* see sites.h; NULL if the CPU has no stack maps */
 } bks_cpu;
 
 /* The name of each that has stack maps, for a command's help. */

@@ -1,55 +1,85 @@
-/* What one instruction does to a frame and to the flow of control, in the same terms for every CPU.
- * Whatever reads prologues or epilogues reads these, not bytes. Signal-safe. */
+/* What one instruction does to registers, the stack and the flow of control, in the same terms for
+ * every CPU. Whatever reads machine code reads these, not bytes. Signal-safe. */
 #ifndef BKS_ARCH_EFFECT_H
 #define BKS_ARCH_EFFECT_H
 
 #include "arch/cpu.h"
 
+enum { BKS_LONGEST_INSTRUCTION = 15 };
+
 typedef enum bks_effect_kind {
-    BKS_EFFECT_OTHER, /* none of the rest; it may still write to any register */
+    BKS_EFFECT_OTHER, /* no more than `written` says */
     BKS_EFFECT_NOP,
-    BKS_EFFECT_LANDING,   /* marks where an indirect branch may arrive, as endbr64 does */
-    BKS_EFFECT_PUSH,      /* lowers the SP by `offset`, and stores `reg`, then `other`, there */
-    BKS_EFFECT_POP,       /* loads `reg` from the SP, and raises that by `offset` */
-    BKS_EFFECT_SET,       /* reg = other + offset: sets a frame pointer, or adjusts the SP */
-    BKS_EFFECT_OVERWRITE, /* `reg` and `other` get values that cannot be followed */
-    BKS_EFFECT_STORE,     /* the word at other + offset = reg */
-    BKS_EFFECT_LOAD,      /* reg = the word at other + offset */
-    BKS_EFFECT_LEAVE,     /* sets the SP to the frame pointer, and pops that */
-    BKS_EFFECT_RETURN,
-    BKS_EFFECT_CALL, /* this and the next two go `offset` bytes past the instruction's end */
+    BKS_EFFECT_REFERENCE, /* it reads, or takes the address of, `offset` bytes past its end */
+
+    BKS_EFFECT_SET,      /* reg = base + offset, or the constant `offset` if there is no base */
+    BKS_EFFECT_INSERT,   /* bits 16 to 31 of reg = those of `offset` */
+    BKS_EFFECT_ADD,      /* reg = base + second */
+    BKS_EFFECT_SUBTRACT, /* reg = base - second */
+    BKS_EFFECT_COMPARE,  /* the SP with `reg` */
+    BKS_EFFECT_SIGN,     /* signs or authenticates the link register; with the B key if `offset` */
+
+    /* These access base + offset, and then set moved = base + step. A push is a store that moves
+     * the SP. `second` lies `width` bytes after `reg`. */
+    BKS_EFFECT_STORE,
+    BKS_EFFECT_LOAD,
+    BKS_EFFECT_COPY,  /* stores the word that lies at second + from */
+    BKS_EFFECT_ENTER, /* pushes and sets the frame pointer, then adds `step` to the SP */
+
+    /* The first three go `offset` bytes past the instruction's end. */
+    BKS_EFFECT_CALL, /* `reg`, if any, survives it: the callee is a stack probe */
     BKS_EFFECT_JUMP,
     BKS_EFFECT_BRANCH, /* a conditional jump */
     BKS_EFFECT_INDIRECT_CALL,
-    BKS_EFFECT_INDIRECT_JUMP,
+    BKS_EFFECT_INDIRECT_JUMP, /* to `reg`, or else to the word at base + offset; see below */
+    BKS_EFFECT_RETURN,        /* likewise */
+    BKS_EFFECT_BREAKPOINT,    /* a trap that may be resumed, and that also serves as padding */
     BKS_EFFECT_TRAP
 } bks_effect_kind;
 
+typedef enum bks_condition { BKS_IF_OTHER, BKS_IF_EQUAL, BKS_IF_UNEQUAL } bks_condition;
+
 typedef struct bks_effect {
-    bks_effect_kind kind;
-    uint8_t length;     /* of the instruction */
-    uint8_t reg, other; /* slots; BKS_NO_SLOT for an operand that is absent or no plain register */
+    uint8_t kind;
+    uint8_t length; /* of the instruction */
+    /* Slots, or BKS_NO_SLOT for an operand that is absent or no whole register. */
+    uint8_t reg, second, base, moved;
+    uint8_t width;
+    uint8_t condition;
+    int32_t step, from;
     int64_t offset;
+    /* The general registers that get values which the rest does not explain. It may name too many.
+     * What a callee overwrites is left out, and so are vector registers. */
+    uint64_t written;
 } bks_effect;
+
+static inline bks_effect bks_effect_of(bks_effect_kind kind, unsigned reg, unsigned base,
+                                       int64_t offset) {
+    return (bks_effect){.kind = (uint8_t)kind,
+                        .reg = (uint8_t)reg,
+                        .second = BKS_NO_SLOT,
+                        .base = (uint8_t)base,
+                        .moved = BKS_NO_SLOT,
+                        .offset = offset};
+}
+
+/* Where a direct call, jump, branch or reference at `address` leads. For an indirect jump whose
+ * base is the PC, where its word lies. */
+static inline uint64_t bks_effect_target(const bks_effect *effect, uint64_t address) {
+    return address + effect->length + (uint64_t)effect->offset;
+}
+
+static inline bool bks_effect_is_call(const bks_effect *effect) {
+    return effect->kind == BKS_EFFECT_CALL || effect->kind == BKS_EFFECT_INDIRECT_CALL;
+}
+
+static inline bool bks_effect_is_padding(const bks_effect *effect) {
+    return effect->kind == BKS_EFFECT_NOP || effect->kind == BKS_EFFECT_BREAKPOINT;
+}
 
 /* Classifies the instruction that begins `code`. Returns false if the bytes are too few or are no
  * instruction. For code of any CPU, use bks_cpu.classify. */
 bool bks_x86_classify(bks_span code, bks_effect *effect);
 bool bks_aarch64_classify(bks_span code, bks_effect *effect);
-
-/* How far the usual prologue of a function with a frame pointer has come, in bytes of code:
- *
- *     [landing]   push the frame record   <- saved   set the frame pointer to the SP   <- linked
- *
- * Each is 0 if `code` does not get that far. */
-typedef struct bks_prologue {
-    unsigned saved, linked;
-} bks_prologue;
-
-bks_prologue bks_match_prologue(const bks_cpu *cpu, bks_span code);
-
-/* Whether a function that keeps a frame pointer has not yet set it, or no longer has it, at byte
- * `at` of `code`. If so, *pushed is how many bytes lie on top of what its call left. */
-bool bks_at_frame_edge(const bks_cpu *cpu, bks_span code, size_t at, unsigned *pushed);
 
 #endif

@@ -59,11 +59,6 @@ static uint64_t callee(const uint8_t code[8], uint64_t return_address) {
     return 0;
 }
 
-static bool classify(bks_span code, bks_effect *effect) {
-    (void)code, (void)effect;
-    return false;
-}
-
 static const bks_stub no_stubs[1];
 static const bks_known_code known_code = {no_stubs, 0, ends_in_call, callee};
 static const bks_relocation_kind no_relocations[1];
@@ -84,6 +79,6 @@ const bks_cpu bks_cpu_ia64 = {
     /* signs_returns */ false, /* record_ends_frame */ false,
     /* signal_context */ 0, /* context_vectors */ 0, /* context_offsets */ NULL,
     &thread, no_relocations,
-    &known_code, classify, /* follow_to_return */ NULL,
+    &known_code, /* classify */ NULL,
     /* landing */ NULL, /* sites */ NULL};
 /* clang-format on */

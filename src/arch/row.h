@@ -32,7 +32,9 @@ enum {
     BKS_ROW_B_KEY = 16,    /* a pointer-authentication code is made with the B key */
     BKS_ROW_DOUBTED = 32,  /* whoever described the frame calls it a guess */
     BKS_ROW_SECOND_STACK = 64, /* the caller lies further along another stack, which has an end */
-    BKS_ROW_TO_ENTRY = 128     /* the caller resumes at its start, so its PC is no return address */
+    BKS_ROW_TO_ENTRY = 128,    /* the caller resumes at its start, so its PC is no return address */
+    BKS_ROW_FROM_ENTRY = 256,  /* a guess from the code between the function's entry and the PC */
+    BKS_ROW_SCANNED = 512      /* a guess from a search of the stack */
 };
 
 /* A slot without a rule is unchanged if the ABI preserves it, and otherwise lost. The SP without a
@@ -44,13 +46,15 @@ typedef struct bks_row {
     bks_rule cfa;       /* REGISTER, AT_REGISTER or EXPRESSION */
     int32_t cfa_addend; /* added to the value of `cfa` */
     uint8_t return_slot;
-    uint8_t flags;
+    uint16_t flags;
     bks_rule rules[BKS_SLOT_COUNT];
 } bks_row;
 
 static inline bks_rule bks_rule_of(bks_rule_kind kind, unsigned source, int32_t offset) {
     return (bks_rule){(uint8_t)kind, (uint8_t)source, 0, offset};
 }
+
+static inline bool bks_same_rule(bks_rule a, bks_rule b) { return !memcmp(&a, &b, sizeof a); }
 
 /* An empty row that holds at `pc` alone. */
 static inline void bks_row_init(bks_row *row, const bks_cpu *cpu, uint64_t pc) {
@@ -75,6 +79,14 @@ static inline void bks_row_set(bks_row *row, unsigned slot, bks_rule rule) {
 
 static inline void bks_row_save_at_cfa(bks_row *row, unsigned slot, int32_t offset) {
     bks_row_set(row, slot, bks_rule_of(BKS_RULE_AT_CFA, 0, offset));
+}
+
+/* The row of a function that has only just been called. */
+static inline void bks_row_init_at_entry(bks_row *row, const bks_cpu *cpu, uint64_t pc) {
+    bks_row_init(row, cpu, pc);
+    row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->sp, cpu->call_push);
+    if (cpu->call_push)
+        bks_row_save_at_cfa(row, cpu->pc, -cpu->call_push);
 }
 
 #endif

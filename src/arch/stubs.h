@@ -10,6 +10,7 @@ typedef enum bks_stub_kind {
     BKS_STUB_SIGRETURN,   /* Linux's signal frame lies at the SP */
     BKS_STUB_CLONE,       /* frameless in the parent, and outermost where register 0 is zero */
     BKS_STUB_FIBER_START, /* the outermost frame of a makecontext() stack */
+    BKS_STUB_THREAD_START /* that of a thread: it calls a function, and then exits */
 } bks_stub_kind;
 
 /* A bare jump's pattern ends where its operand begins: 32 bits of distance from the next

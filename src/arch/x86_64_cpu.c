@@ -1,5 +1,4 @@
 #include "arch/table.h"
-#include "arch/x86_64_epilogue.h"
 
 static const char *const general_names[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi",
                                             "rbp", "rsp", "r8",  "r9",  "r10", "r11",
@@ -84,7 +83,7 @@ static const bks_relocation_kind relocations[] = {
 };
 
 /* clang-format off */
-#define X86_64_CPU(preserved, follow) {                                                            \
+#define X86_64_CPU(preserved) {                                                                    \
     BKS_ARCH_X86_64, "x86_64", /* elf_machine */ 62,                                               \
     BKS_X86_RIP, BKS_X86_RSP, BKS_X86_RBP, /* return_slot */ BKS_X86_RIP, /* call_push */ 8,       \
     /* general_count */ 17, /* vectors */ BKS_X86_XMM0, 16, /* slotted */ BKS_X86_XMM0, 16, 16,    \
@@ -92,7 +91,7 @@ static const bks_relocation_kind relocations[] = {
     /* code_unit */ 1, BKS_CPU_HAS_ORC | BKS_CPU_HAS_WIN64, /* table_segment */ 0,                 \
     /* signs_returns */ false, /* record_ends_frame */ true,                                       \
     /* signal_context */ 0, /* context_vectors */ 0, context_offsets, &thread, relocations,        \
-    &bks_x86_64_known_code, bks_x86_classify, follow,                                              \
+    &bks_x86_64_known_code, bks_x86_classify,                                                      \
     &bks_x86_64_landing_code, &bks_x86_64_site_code}
 /* clang-format on */
 
@@ -101,7 +100,6 @@ static const bks_relocation_kind relocations[] = {
      BKS_BIT(BKS_X86_R14) | BKS_BIT(BKS_X86_R15))
 #define XMM6_TO_XMM15 (UINT64_C(0x3ff) << (BKS_X86_XMM0 + 6))
 
-const bks_cpu bks_cpu_x86_64 = X86_64_CPU(ALWAYS_PRESERVED, bks_x86_follow_to_return);
-/* Code without a table is a leaf there. */
-const bks_cpu bks_cpu_win64 = X86_64_CPU(
-    ALWAYS_PRESERVED | BKS_BIT(BKS_X86_RSI) | BKS_BIT(BKS_X86_RDI) | XMM6_TO_XMM15, NULL);
+const bks_cpu bks_cpu_x86_64 = X86_64_CPU(ALWAYS_PRESERVED);
+const bks_cpu bks_cpu_win64 =
+    X86_64_CPU(ALWAYS_PRESERVED | BKS_BIT(BKS_X86_RSI) | BKS_BIT(BKS_X86_RDI) | XMM6_TO_XMM15);

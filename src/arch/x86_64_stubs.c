@@ -14,6 +14,8 @@ static const bks_stub stubs[] = {
     {"4889dc488b3c244885ff", AT(0), BKS_STUB_FIBER_START, 0},
     /* glibc's clone and clone3, whose tables stop short: syscall; test %rax, %rax; jl; je; ret */
     {"0f054885c07c..7401c3", AT(0) | AT(2) | AT(5) | AT(7) | AT(9), BKS_STUB_CLONE, 0},
+    /* musl's __clone: call *%r9; mov %eax, %edi; xor %eax, %eax; mov $SYS_exit, %al; syscall */
+    {"41ffd189c731c0b03c0f05", AT(0) | AT(3) | AT(5) | AT(7) | AT(9), BKS_STUB_THREAD_START, 0},
     /* PLT header: push GOT+8; jmp *GOT+16 */
     {"ff35........ff25", AT(0), BKS_STUB_FRAMELESS, 8},
     {"ff35........ff25", AT(6), BKS_STUB_FRAMELESS, 16},

@@ -9,7 +9,7 @@ void bks_writer_deinit(bks_writer *writer) {
     *writer = (bks_writer){0};
 }
 
-static uint8_t *extend(bks_writer *writer, size_t size) {
+void *bks_write_space(bks_writer *writer, size_t size) {
     uint64_t needed;
     if (writer->failed || !bks_add(writer->size, size, &needed) || needed > SIZE_MAX / 4) {
         writer->failed = true;
@@ -31,12 +31,12 @@ static uint8_t *extend(bks_writer *writer, size_t size) {
 }
 
 void *bks_write_zeros(bks_writer *writer, size_t size) {
-    uint8_t *place = extend(writer, size);
+    uint8_t *place = bks_write_space(writer, size);
     return place ? memset(place, 0, size) : NULL;
 }
 
 void bks_write_bytes(bks_writer *writer, const void *data, size_t size) {
-    uint8_t *place = size ? extend(writer, size) : NULL;
+    uint8_t *place = size ? bks_write_space(writer, size) : NULL;
     if (place)
         memcpy(place, data, size);
 }

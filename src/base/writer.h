@@ -16,6 +16,9 @@ void bks_writer_deinit(bks_writer *writer);
 /* Appends `size` zero bytes and returns them, or NULL. The next write may move them. */
 void *bks_write_zeros(bks_writer *writer, size_t size);
 
+/* The same, but the bytes are left for the caller to fill in. */
+void *bks_write_space(bks_writer *writer, size_t size);
+
 void bks_write_bytes(bks_writer *writer, const void *data, size_t size);
 void bks_write_uleb(bks_writer *writer, uint64_t value);
 void bks_write_sleb(bks_writer *writer, int64_t value);

@@ -34,7 +34,7 @@ static bks_status check_arguments(const bks_description *d, bks_error *error) {
     }
     if (missing)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "a description has a size without its pointer");
-    if (d->flags & ~(unsigned)BKS_REGION_FRAME_POINTERS)
+    if (d->flags & ~(unsigned)(BKS_REGION_FRAME_POINTERS | BKS_REGION_DERIVE_FRAMES))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "unknown region flags 0x%x", d->flags);
     return BKS_OK;
 }

@@ -19,11 +19,19 @@ bks_status bks_describe_tables(const bks_jit_options *options, const bks_region 
                                const bks_description *description, bks_writer *record,
                                bks_error *error);
 
-/* On Windows: writes the PDATA and XDATA items for those of `functions` that have a frame, and for
- * the description's raw tables. The functions are sorted and disjoint, and fit their frames. */
+void bks_diagnose_underived(const bks_jit_options *options, const bks_function *function,
+                            uint32_t offset, const char *problem);
+
+typedef struct bks_function_list {
+    const bks_function *functions; /* sorted and disjoint; each fits its frame */
+    size_t count;
+    const struct bks_region_frames *derived; /* for those that have no frame */
+    const bks_jit_options *options;
+} bks_function_list;
+
+/* On Windows: writes the PDATA and XDATA items for the list and the description's raw tables. */
 bks_status bks_describe_win64(const bks_region *region, const bks_description *description,
-                              const bks_function *functions, size_t count, bks_writer *record,
-                              bks_error *error);
+                              const bks_function_list *list, bks_writer *record, bks_error *error);
 
 /* These append nothing if `payload` is empty. */
 void bks_write_item(bks_writer *record, uint32_t kind, bks_span payload);

@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "jit/describe.h"
 #include "jit/frame.h"
+#include "jit/frame_derived.h"
 #include "jit/publisher.h"
 #include "os/self.h"
 
@@ -25,7 +26,8 @@ typedef struct tables {
     bks_writer frames;
     bks_eh_writer writer;
     bks_writer covered; /* ranges */
-    bks_writer chains;  /* pointers to the frames made here */
+    size_t fde_count;
+    bks_region_frames derived;
 } tables;
 
 static bks_status read_self(void *context, uint64_t address, void *buffer, size_t length) {
@@ -67,6 +69,7 @@ static bks_status list_functions(tables *t, bks_error *error) {
 
 static void cover(tables *t, uint64_t start, uint64_t end) {
     bks_write_bytes(&t->covered, &(range){start, end}, sizeof(range));
+    t->fde_count++;
 }
 
 static bks_status copy_raw(tables *t, bks_error *error) {
@@ -97,16 +100,11 @@ static bks_status copy_raw(tables *t, bks_error *error) {
                : bks_fail_at(error, status, fault.where, "broken .eh_frame: %s", fault.what);
 }
 
-static void write_function(tables *t, const bks_function *function) {
-    if (!BKS_HOST_IS_WINDOWS)
-        bks_frame_write_fde(function->frame, t->start + function->offset, function->size,
-                            &t->writer);
-}
-
 static bks_status add_frames(tables *t, bks_error *error) {
     for (const bks_function *f = t->functions; f < t->functions + t->count; f++) {
         if (f->frame) {
-            write_function(t, f);
+            if (!BKS_HOST_IS_WINDOWS)
+                bks_frame_write_fde(f->frame, t->start + f->offset, f->size, &t->writer);
             cover(t, t->start + f->offset, t->start + f->offset + f->size);
         }
     }
@@ -120,57 +118,85 @@ static bks_status add_frames(tables *t, bks_error *error) {
     return t->covered.failed ? bks_fail_no_memory(error) : BKS_OK;
 }
 
+/* Indexes the FDEs that have been written so far. */
+static bks_status write_index(const tables *t, uint32_t kind, bks_writer *record,
+                              bks_error *error) {
+    if (t->frames.failed)
+        return bks_fail_no_memory(error);
+    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU,
+                         .section = {t->start, t->frames.size, t->frames.data}};
+    bks_writer index = {0};
+    bks_fault fault = {0};
+    bks_status status = bks_cfi_build_header(&cfi, &index, &fault);
+    bks_write_placed_item(record, kind, &(bks_bytes){index.data, index.size, t->start});
+    bks_writer_deinit(&index);
+    return status == BKS_OK ? status : bks_fail(error, status, "%s", fault.what);
+}
+
 static bks_status write_eh_frame(tables *t, bks_writer *record, bks_error *error) {
     size_t size = t->frames.size;
     bks_eh_finish(&t->writer);
     if (t->frames.failed)
         return bks_fail_no_memory(error);
-    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU,
-                         .section = {t->start, t->frames.size, t->frames.data}};
     bks_write_placed_item(record, BKS_ITEM_EH_FRAME,
                           &(bks_bytes){t->frames.data, t->frames.size, t->start});
     t->frames.size = size; /* the chain's FDEs may follow */
-    if (t->covered.size / sizeof(range) <= UNINDEXED_FDES || !size)
+    if (t->fde_count <= UNINDEXED_FDES || !size)
         return BKS_OK;
-    bks_writer index = {0};
-    bks_fault fault = {0};
-    bks_status status = bks_cfi_build_header(&cfi, &index, &fault);
-    bks_write_placed_item(record, BKS_ITEM_EH_FRAME_HDR,
-                          &(bks_bytes){index.data, index.size, t->start});
-    bks_writer_deinit(&index);
-    return status == BKS_OK ? status : bks_fail(error, status, "%s", fault.what);
+    return write_index(t, BKS_ITEM_EH_FRAME_HDR, record, error);
 }
 
-static bks_status add_chain(tables *t, bks_function *function, bks_error *error) {
-    /* A region that was copied from the caller's may no longer say where it was written. */
-    const bks_block *code = &t->region->code;
-    const uint8_t *bytes = code->write ? code->write : code->address;
-    bks_frame **frame = (bks_frame **)bks_write_zeros(&t->chains, sizeof(void *));
-    if (!frame)
-        return bks_fail_no_memory(error);
-    BKS_TRY(bks_frame_of_chain(bytes + function->offset, function->size, frame, error));
-    function->frame = *frame;
-    write_function(t, function);
-    return BKS_OK;
+/* Other unwinders do not follow frame pointers, so they are given a table that does. */
+static bks_status write_chain_frame(tables *t, bks_writer *record, bks_error *error) {
+    size_t count = 0;
+    if (!(t->description->flags & BKS_REGION_DERIVE_FRAMES))
+        count = bks_write_derived_fdes(&t->derived, &t->writer);
+    if (count)
+        BKS_TRY(write_index(t, BKS_ITEM_CHAIN_INDEX, record, error));
+    if (count + bks_write_chain_fdes(&t->derived, &t->writer)) {
+        bks_eh_finish(&t->writer);
+        bks_write_item(record, BKS_ITEM_CHAIN_FRAME, bks_writer_span(&t->frames));
+    }
+    return t->frames.failed ? bks_fail_no_memory(error) : BKS_OK;
 }
 
-/* Functions that no table touches follow the frame-pointer chain, or else are reported. */
+void bks_diagnose_underived(const bks_jit_options *options, const bks_function *function,
+                            uint32_t offset, const char *problem) {
+    bks_diagnose(options,
+                 "the frame of function %s cannot be derived at offset %" PRIu32
+                 ", so traces will stop there: %s",
+                 function->name ? function->name : "without a name", offset, problem);
+}
+
+/* Functions that no table touches get one from their code, or else are reported. */
 static bks_status serve_uncovered(tables *t, const bks_jit_options *options, bks_error *error) {
     const bks_description *d = t->description;
     const range *all = (const range *)t->covered.data;
     size_t count = t->covered.size / sizeof *all;
     size_t next = 0;
+    bool derives = d->flags & (BKS_REGION_FRAME_POINTERS | BKS_REGION_DERIVE_FRAMES);
     for (bks_function *f = t->functions; f < t->functions + t->count && !d->pdata.size; f++) {
         uint64_t start = t->start + f->offset;
         while (next < count && all[next].end <= start)
             next++;
         if (next < count && all[next].start < start + f->size)
             continue;
-        if (d->flags & BKS_REGION_FRAME_POINTERS)
-            BKS_TRY(add_chain(t, f, error));
+        if (derives && !t->derived.derivation.cpu)
+            bks_region_frames_init(&t->derived, t->region, d->flags);
+        if (derives)
+            bks_region_frames_add(&t->derived, t->region, f);
         else if (d->function_count || !d->object.size)
             bks_diagnose(options, "function %s has no unwind table, so traces will stop in it",
                          f->name ? f->name : "without a name");
+    }
+    if (!t->derived.derivation.cpu)
+        return BKS_OK;
+    if (t->derived.code.failed || !bks_derivation_run(&t->derived.derivation))
+        return bks_fail_no_memory(error);
+    for (bks_function *f = t->functions; f < t->functions + t->count; f++) {
+        const bks_derived_function *derived = bks_region_frames_of(&t->derived, t->region, f);
+        if (derived && derived->problem && !t->derived.follows_chain)
+            bks_diagnose_underived(options, f, derived->problem_offset, derived->problem);
     }
     return BKS_OK;
 }
@@ -180,17 +206,17 @@ static bks_status write_tables(tables *t, const bks_jit_options *options, bks_wr
     BKS_TRY(list_functions(t, error));
     BKS_TRY(copy_raw(t, error));
     BKS_TRY(add_frames(t, error));
-    BKS_TRY(write_eh_frame(t, record, error));
     BKS_TRY(serve_uncovered(t, options, error));
-    if (BKS_HOST_IS_WINDOWS)
-        return bks_describe_win64(t->region, t->description, t->functions, t->count, record, error);
+    if (!BKS_HOST_IS_WINDOWS && (t->description->flags & BKS_REGION_DERIVE_FRAMES))
+        t->fde_count += bks_write_derived_fdes(&t->derived, &t->writer);
+    BKS_TRY(write_eh_frame(t, record, error));
+    if (BKS_HOST_IS_WINDOWS) {
+        const bks_function_list list = {t->functions, t->count, &t->derived, options};
+        return bks_describe_win64(t->region, t->description, &list, record, error);
+    }
     bks_write_placed_item(record, BKS_ITEM_PDATA, &t->description->pdata);
     bks_write_placed_item(record, BKS_ITEM_XDATA, &t->description->xdata);
-    if (t->chains.size) {
-        bks_eh_finish(&t->writer);
-        bks_write_item(record, BKS_ITEM_CHAIN_FRAME, bks_writer_span(&t->frames));
-    }
-    return t->frames.failed ? bks_fail_no_memory(error) : BKS_OK;
+    return t->derived.follows_chain ? write_chain_frame(t, record, error) : BKS_OK;
 }
 
 bks_status bks_describe_tables(const bks_jit_options *options, const bks_region *region,
@@ -201,12 +227,10 @@ bks_status bks_describe_tables(const bks_jit_options *options, const bks_region 
                 .start = bks_address(region->code.address),
                 .writer.out = &t.frames};
     bks_status status = write_tables(&t, options, record, error);
-    for (size_t i = 0; i < t.chains.size / sizeof(void *); i++)
-        bks_frame_destroy(((bks_frame **)t.chains.data)[i]);
     if (t.functions != &t.only)
         free(t.functions);
     bks_writer_deinit(&t.frames);
     bks_writer_deinit(&t.covered);
-    bks_writer_deinit(&t.chains);
+    bks_region_frames_deinit(&t.derived);
     return status;
 }

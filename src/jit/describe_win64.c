@@ -46,9 +46,17 @@ static bks_status make_room(const bks_block *code, uint64_t base, const bks_sect
     return BKS_OK;
 }
 
+static void write_derived(const bks_region *region, const bks_function *function,
+                          const bks_function_list *list, bks_win64_output *output) {
+    uint32_t offset;
+    const char *refusal = bks_derived_write_win64(region, function, list->derived, output, &offset);
+    if (refusal)
+        bks_diagnose_underived(list->options, function, offset, refusal);
+}
+
 static bks_status build(const bks_region *region, const bks_description *description,
-                        const bks_function *functions, size_t count, bks_win64_output *output,
-                        bks_writer *record, bks_error *error) {
+                        const bks_function_list *list, bks_win64_output *output, bks_writer *record,
+                        bks_error *error) {
     uint64_t start = bks_address(region->code.address);
     uint64_t end = start + region->code.size;
     uint64_t base = start;
@@ -62,13 +70,17 @@ static bks_status build(const bks_region *region, const bks_description *descrip
         bks_write_bytes(&output->xdata, raw->data, raw->size);
     }
     bool has_frames = false;
-    for (const bks_function *function = functions; function < functions + count; function++) {
-        if (!function->frame)
+    for (size_t i = 0; i < list->count; i++) {
+        const bks_function *function = &list->functions[i];
+        if (!function->frame && !bks_region_frames_of(list->derived, region, function))
             continue;
         if (!has_frames)
             BKS_TRY(make_room(&region->code, base, &xdata, output, error));
         has_frames = true;
-        BKS_TRY(bks_frame_write_win64(region, function, output, error));
+        if (function->frame)
+            BKS_TRY(bks_frame_write_win64(region, function, output, error));
+        else
+            write_derived(region, function, list, output);
     }
     if (output->pdata.failed || output->xdata.failed)
         return bks_fail_no_memory(error);
@@ -85,12 +97,11 @@ static bks_status build(const bks_region *region, const bks_description *descrip
 }
 
 bks_status bks_describe_win64(const bks_region *region, const bks_description *description,
-                              const bks_function *functions, size_t count, bks_writer *record,
-                              bks_error *error) {
+                              const bks_function_list *list, bks_writer *record, bks_error *error) {
     /* Code that only promises a frame pointer has not listed its epilogues. */
     bool lists_epilogues = !(description->flags & BKS_REGION_FRAME_POINTERS);
     bks_win64_output output = {.flags = lists_epilogues ? BKS_WIN64_NO_TAIL_JUMPS : 0};
-    bks_status status = build(region, description, functions, count, &output, record, error);
+    bks_status status = build(region, description, list, &output, record, error);
     bks_writer_deinit(&output.pdata);
     bks_writer_deinit(&output.xdata);
     return status;

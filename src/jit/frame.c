@@ -12,6 +12,7 @@ enum { REGISTER_LIMIT = 96 }; /* above the DWARF numbers of any host's vector re
 typedef struct machine {
     bks_frame_state state;
     int32_t saved[REGISTER_LIMIT]; /* the depth of each caller's value, or 0 */
+    bool has_moved_return;         /* it is not where the call left it */
 } machine;
 
 typedef struct player {
@@ -23,7 +24,7 @@ typedef struct player {
 /* Each function that plays a step returns NULL, or why it is refused. */
 
 static const char *move_stack(player *p, int64_t depth) {
-    if (depth < p->cpu->call_push)
+    if (depth < (p->now.has_moved_return ? 0 : p->cpu->call_push))
         return "it frees more than the frame holds";
     if (depth > MAX_DEPTH)
         return "the frame is over 1 GiB";
@@ -55,7 +56,7 @@ static const char *save(player *p, bks_frame_op *op, int64_t depth) {
     int32_t width = width_of(p->cpu, reg);
     if (depth % WORD || depth > MAX_DEPTH || depth < -MAX_DEPTH)
         return "a register must be saved within 1 GiB, at a multiple of 8";
-    if (depth > 0 && depth - width < p->cpu->call_push)
+    if (depth > 0 && !p->now.has_moved_return && depth - width < p->cpu->call_push)
         return "it overwrites the return address";
     for (int32_t other = 0; other < REGISTER_LIMIT; other++) {
         int32_t taken = p->now.saved[other] & ~BKS_SAVED_AT_CFA;
@@ -124,10 +125,30 @@ static const char *play_register(player *p, bks_frame_op *op) {
     return refusal ? refusal : save(p, op, p->now.state.depth);
 }
 
+static const char *move_return(player *p, bks_frame_op *op) {
+    const bks_cpu *cpu = p->cpu;
+    int32_t reg = op->step.reg;
+    if (reg == BKS_REGISTER_FP)
+        reg = op->step.reg = cpu->fp;
+    p->now.saved[cpu->return_slot] = 0;
+    p->now.has_moved_return = true;
+    if (reg != BKS_REGISTER_SP && reg != cpu->sp) {
+        p->now.has_moved_return = reg != cpu->return_slot;
+        return is_general(cpu, reg) ? NULL : "it cannot use that register";
+    }
+    op->step.reg = cpu->return_slot;
+    const char *refusal = save(p, op, (int64_t)p->now.state.depth - op->step.bytes);
+    if (cpu->call_push && op->saved_depth == cpu->call_push) {
+        p->now.saved[cpu->return_slot] = 0;
+        p->now.has_moved_return = false;
+    }
+    return refusal;
+}
+
 static const char *leave(player *p) {
     if (!p->in_epilogue)
         return "no epilogue has begun";
-    if (p->now.state.depth != p->cpu->call_push || p->now.state.pointer != BKS_NO_FRAME_POINTER)
+    if (p->now.state.depth > p->cpu->call_push || p->now.state.pointer != BKS_NO_FRAME_POINTER)
         return "the epilogue does not take the whole frame down";
     p->now = p->body;
     p->in_epilogue = false;
@@ -168,6 +189,8 @@ static const char *play(player *p, bks_frame_op *op) {
         return NULL;
     case BKS_FRAME_EXIT:
         return leave(p);
+    case BKS_FRAME_MOVE_RETURN:
+        return move_return(p, op);
     }
     return "it has no operation";
 }
@@ -177,7 +200,7 @@ static bks_status play_all(bks_frame *frame, size_t inherited, bks_error *error)
     player p = {.cpu = frame->cpu, .now.state = bks_frame_entry_state(frame->cpu)};
     for (size_t i = 0; i < frame->count; i++) {
         bks_frame_op *op = &frame->ops[i];
-        if (op->step.operation > BKS_FRAME_EXIT)
+        if (op->step.operation > BKS_FRAME_MOVE_RETURN)
             return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                             "frame step %zu: its operation is unknown", i - inherited);
         const char *refusal = play(&p, op);

@@ -22,8 +22,8 @@ enum { BKS_SAVED_AT_CFA = 1 }; /* stands for a depth of 0, and rounds down to it
 typedef struct bks_frame_op {
     bks_frame_step step; /* with `reg` as a DWARF number; inherited steps are at offset 0 */
     bks_frame_state after;
-    /* PUSH and SAVE: the depth at which the caller's value of `reg` now lies. POP and RESTORE:
-     * where it lay. 0 if only scratch data moves, so that a PUSH is an 8-byte ALLOCATE. */
+    /* PUSH, SAVE and MOVE_RETURN: the depth at which the caller's value of `reg` now lies. POP and
+     * RESTORE: where it lay. 0 if only scratch data moves, so that a PUSH is an 8-byte ALLOCATE. */
     int32_t saved_depth;
 } bks_frame_op;
 
@@ -56,9 +56,5 @@ static inline uint32_t bks_frame_offset(const bks_frame_op *op, uint32_t functio
 /* Appends the FDE of a function at `start` whose size has been checked. */
 void bks_frame_write_fde(const bks_frame *frame, uint64_t start, uint32_t size,
                          bks_eh_writer *writer);
-
-/* The frame of code that keeps a frame-pointer chain, as far as its first and last bytes show. */
-bks_status bks_frame_of_chain(const uint8_t *code, uint32_t size, bks_frame **frame,
-                              bks_error *error);
 
 #endif

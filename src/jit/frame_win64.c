@@ -9,6 +9,8 @@
 
 enum { WORD = 8, SLOT_LIMIT = BKS_X86_XMM0 + 16, LONGEST_EPILOG = 2 * BKS_WIN64_MAX_POPS + 1 };
 
+static const char moved_return[] = "the return address must stay where the call left it";
+
 /* Depths count down from the CFA, as in frame.h. */
 typedef struct shape {
     bks_frame_state state;
@@ -229,6 +231,9 @@ bks_status bks_frame_write_win64(const bks_region *region, const bks_function *f
                      .has_handler = frame->personality != 0};
     const char *refusal = NULL;
     const bks_frame_op *end = frame->ops + frame->count;
+    for (const bks_frame_op *op = frame->ops; op < end; op++)
+        if (op->step.operation == BKS_FRAME_MOVE_RETURN)
+            refusal = moved_return;
     for (const bks_frame_op *next = frame->ops; next < end && !refusal;) {
         uint32_t offset = offset_of(&t, next);
         if (next->step.operation == BKS_FRAME_EPILOGUE)
@@ -242,4 +247,108 @@ bks_status bks_frame_write_win64(const bks_region *region, const bks_function *f
                         function->name ? function->name : "without a name", refusal);
     end_entry(&t, function->size);
     return BKS_OK;
+}
+
+/* Returns NULL, or why the row has no shape. A register that is lost stays unmentioned. */
+static const char *shape_of(const bks_row *row, shape *result) {
+    *result = (shape){.state = bks_frame_entry_state(&bks_cpu_win64)};
+    if (row->cfa.kind != BKS_RULE_REGISTER || row->cfa.source == BKS_X86_RAX ||
+        row->cfa.offset % WORD)
+        return "Win64's tables need a frame pointer where the stack is realigned";
+    if (!bks_same_rule(row->rules[BKS_X86_RIP], bks_rule_of(BKS_RULE_AT_CFA, 0, -WORD)))
+        return moved_return;
+    result->state.depth = row->cfa.offset;
+    if (row->cfa.source != BKS_X86_RSP) {
+        result->state.pointer = row->cfa.source;
+        result->state.pointer_depth = row->cfa.offset;
+    }
+    for (uint64_t left = row->ruled & ~BKS_BIT(BKS_X86_RIP); left; left &= left - 1) {
+        bks_rule rule = row->rules[bks_lowest_bit(left)];
+        if (rule.kind == BKS_RULE_AT_CFA && rule.offset % WORD == 0)
+            result->saved[bks_lowest_bit(left)] = rule.offset ? -rule.offset : BKS_SAVED_AT_CFA;
+        else if (rule.kind != BKS_RULE_UNDEFINED)
+            return "Win64's tables need registers to be saved within the frame";
+    }
+    return NULL;
+}
+
+/* Whether the entry in hand serves for `next` too. It does while the slots of registers that have
+ * been loaded again still hold them, and fewer entries mean fewer jumps that seem to leave one. */
+static bool is_served(const shape *stated, const shape *next) {
+    bool is_same =
+        stated->state.depth == next->state.depth && stated->state.pointer == next->state.pointer;
+    for (unsigned slot = 0; slot < SLOT_LIMIT && is_same; slot++)
+        is_same = !next->saved[slot] || next->saved[slot] == stated->saved[slot];
+    return is_same;
+}
+
+/* Where the code that every unwinder takes for an epilog ends, with its padding; or `offset`. */
+static uint32_t skip_epilog(const translation *t, bks_span code, uint32_t offset) {
+    bks_span rest = {code.data + offset, code.size - offset};
+    size_t pops;
+    if (!code.data || has_pointer(&t->now.state) || !bks_win64_pops_and_returns(rest, &pops) ||
+        (size_t)t->now.state.depth != (pops + 1) * WORD)
+        return offset;
+    bks_effect e;
+    for (size_t count = 0;
+         bks_x86_classify((bks_span){code.data + offset, code.size - offset}, &e) &&
+         (count <= pops || bks_effect_is_padding(&e));
+         count++)
+        offset += e.length;
+    return offset;
+}
+
+/* Returns NULL, or why the code from `offset` on gets no entry. */
+static const char *state_row(translation *t, const bks_row *row, uint32_t offset, bks_span code,
+                             uint32_t *served) {
+    const shape stated = t->now;
+    const char *refusal = shape_of(row, &t->now);
+    bool is_open = t->start <= offset && t->encoder.header.slot_count;
+    if (!refusal && is_open) {
+        *served = skip_epilog(t, code, offset);
+        if (*served > offset || is_served(&stated, &t->now)) {
+            t->now = stated;
+            return NULL;
+        }
+    }
+    if (refusal)
+        return refusal;
+    if (t->start > offset)
+        t->start = offset;
+    return restate(t, offset);
+}
+
+const char *bks_derived_write_win64(const bks_region *region, const bks_function *function,
+                                    const bks_region_frames *frames, bks_win64_output *output,
+                                    uint32_t *offset) {
+    static const bks_frame no_handler;
+    const bks_function bare = {function->name, function->offset, function->size, &no_handler};
+    const bks_derived_function *derived = bks_region_frames_of(frames, region, function);
+    translation t = {.region = region, .function = &bare, .output = output, .start = UINT32_MAX};
+    const char *first_refusal = NULL;
+    uint32_t served = 0;
+    for (size_t i = 0; i < derived->stretch_count; i++) {
+        bks_row row;
+        bool has_row = bks_derived_row(&frames->derivation, derived, i, &row);
+        if (!has_row && frames->follows_chain)
+            bks_region_chain_row(&bks_cpu_win64, &row);
+        uint32_t at = (uint32_t)bks_max(row.start - derived->start, served);
+        const char *refusal = NULL;
+        for (bool again = has_row || frames->follows_chain;
+             again && at < row.end - derived->start;) {
+            refusal = state_row(&t, &row, at, derived->code, &served);
+            again = served > at;
+            at = (uint32_t)bks_max(at, served);
+        }
+        if (refusal || (!has_row && !frames->follows_chain)) {
+            end_entry(&t, at);
+            t.start = UINT32_MAX;
+        }
+        if (refusal && !first_refusal) {
+            first_refusal = refusal;
+            *offset = at;
+        }
+    }
+    end_entry(&t, function->size);
+    return first_refusal;
 }

@@ -54,6 +54,9 @@ typedef struct bks_code_source {
     bks_status (*read_file)(bks_space *space, void *state, uint64_t address, void *buffer,
                             size_t size);
 
+    /* Where the function that holds `address` begins, if calls arrive there; or 0. */
+    uint64_t (*find_entry)(bks_space *space, void *state, uint64_t address);
+
     /* The mappings have been replaced. It may fail only for lack of memory. */
     bks_status (*update)(bks_space *space, void *state);
     /* The target has run on, or is about to be destroyed. `deinit` follows in that case. */

@@ -70,6 +70,16 @@ bks_status bks_target_find_symbol(bks_target *target, uint64_t address, const ch
     return status;
 }
 
+uint64_t bks_target_find_entry(bks_target *target, uint64_t address) {
+    uint64_t entry = 0;
+    BKS_EACH_LAYER (layer, target)
+        EACH_SOURCE (source, &layer->space)
+            if (!entry && source->calls->find_entry)
+                entry = source->calls->find_entry(&layer->space, source->state, address);
+    const char *name;
+    return entry || bks_target_find_symbol(target, address, &name, &entry) == BKS_OK ? entry : 0;
+}
+
 bks_status bks_target_read_file(bks_target *target, uint64_t address, void *buffer, size_t size) {
     bks_status status = BKS_ERROR_NOT_FOUND;
     BKS_EACH_LAYER (layer, target)

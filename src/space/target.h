@@ -44,6 +44,9 @@ bks_status bks_target_read_register(const bks_target *target, uint64_t thread, u
 bks_status bks_target_describe_frame(const bks_target *target, uint64_t thread,
                                      const struct bks_cursor *cursor, bks_frame_layout *layout);
 
+/* Where the function that holds `address` begins, by any symbol that the target knows; or 0. */
+uint64_t bks_target_find_entry(bks_target *target, uint64_t address);
+
 /* Runs each layer's fix_return, the lowest first, with its own word of `states`. */
 bks_status bks_target_fix_return(const bks_target *target, bks_return *frame,
                                  uint64_t states[BKS_MAX_LAYERS]);

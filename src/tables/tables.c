@@ -5,7 +5,7 @@
 #include "image/elf/elf.h"
 #include "os/file.h"
 
-bks_status bks_tables_parse(bks_span file, bks_tables **tables, bks_error *error) {
+bks_status bks_tables_parse(bks_span file, bool derives, bks_tables **tables, bks_error *error) {
     if (!bks_is_elf(file) && !bks_is_pe(file))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s",
                         bks_is_coff(file) ? "an object's tables have no addresses yet; link it"
@@ -15,19 +15,21 @@ bks_status bks_tables_parse(bks_span file, bks_tables **tables, bks_error *error
         return bks_fail_no_memory(error);
     bks_status status =
         (bks_is_elf(file) ? bks_tables_init_elf : bks_tables_init_pe)(made, file, error);
+    if (derives && (status == BKS_OK || (status == BKS_ERROR_NOT_FOUND && made->cpu)))
+        status = bks_tables_derive(made, file, error);
     if (status == BKS_OK)
         *tables = made;
     else
-        free(made);
+        bks_tables_destroy(made);
     return status;
 }
 
-bks_status bks_tables_open(const char *path, bks_tables **tables, bks_error *error) {
+static bks_status open_file(const char *path, bool derives, bks_tables **tables, bks_error *error) {
     if (!path || !tables)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the path and the result must not be NULL");
     bks_span file;
     BKS_TRY(bks_os_map_file(path, &file, error));
-    bks_status status = bks_tables_parse(file, tables, error);
+    bks_status status = bks_tables_parse(file, derives, tables, error);
     if (status == BKS_OK) {
         (*tables)->mapping = file;
     } else {
@@ -37,11 +39,20 @@ bks_status bks_tables_open(const char *path, bks_tables **tables, bks_error *err
     return status;
 }
 
+bks_status bks_tables_open(const char *path, bks_tables **tables, bks_error *error) {
+    return open_file(path, false, tables, error);
+}
+
+bks_status bks_tables_open_derived(const char *path, bks_tables **tables, bks_error *error) {
+    return open_file(path, true, tables, error);
+}
+
 void bks_tables_destroy(bks_tables *tables) {
     if (!tables)
         return;
     bks_os_unmap_file(tables->mapping);
     bks_writer_deinit(&tables->records);
+    bks_derivation_deinit(&tables->derived);
     free(tables);
 }
 
@@ -80,6 +91,7 @@ static const bks_table_row *show(bks_tables *tables, const bks_row *row) {
     shown->flags = (row->flags & BKS_ROW_SIGNAL ? BKS_TABLE_ROW_INTERRUPTED : 0U) |
                    (row->flags & BKS_ROW_SIGNED ? BKS_TABLE_ROW_SIGNED : 0U);
     shown->cfa = show_rule(cpu, row, row->cfa, BKS_REGISTER_SP);
+    shown->cfa_addend = row->cfa_addend;
     shown->rules = tables->rules;
     shown->rule_count = 0;
     for (uint64_t left = row->ruled; left; left &= left - 1) {
@@ -102,7 +114,8 @@ bks_status bks_tables_next(bks_tables *tables, const bks_table_row **row, bks_er
 bks_status bks_tables_find(bks_tables *tables, uint64_t address, const bks_table_row **row,
                            bks_error *error) {
     bks_row decoded;
-    bks_status status = tables->find(tables, address, &decoded, error);
+    uint64_t base = address < tables->rva_limit ? tables->rva_base : 0;
+    bks_status status = tables->find(tables, base + address, &decoded, error);
     if (status == BKS_ERROR_NOT_FOUND)
         return bks_fail(error, status, "no unwind table covers 0x%" PRIx64, address);
     if (status == BKS_OK)

@@ -5,6 +5,7 @@
 #include <backstair/tables.h>
 
 #include "base/writer.h"
+#include "derive/derive.h"
 #include "format/dwarf/cfi.h"
 #include "format/win64/win64.h"
 #include "image/elf/elf.h"
@@ -36,6 +37,7 @@ typedef struct bks_ia64_tables {
 struct bks_tables {
     bks_span mapping;
     const bks_cpu *cpu;
+    uint64_t rva_base, rva_limit; /* an address below the limit counts from the base */
     bks_status (*next)(bks_tables *tables, bks_row *row, bks_error *error);
     bks_status (*find)(bks_tables *tables, uint64_t address, bks_row *row, bks_error *error);
     uint64_t pc, end; /* what is left to list of the entry in hand */
@@ -45,18 +47,22 @@ struct bks_tables {
         bks_ia64_tables ia64;
     };
     bks_writer records; /* the text of shown.records */
+    bks_derivation derived;
+    size_t function, stretch; /* the next of its rows to list */
     bks_table_row shown;
     bks_table_rule rules[BKS_SLOT_COUNT];
 };
 
 /* bks_tables_open() for bytes that outlive the result. */
-bks_status bks_tables_parse(bks_span file, bks_tables **tables, bks_error *error);
+bks_status bks_tables_parse(bks_span file, bool derives, bks_tables **tables, bks_error *error);
 
 bks_status bks_tables_init_elf(bks_tables *tables, bks_span file, bks_error *error);
 bks_status bks_tables_init_pe(bks_tables *tables, bks_span file, bks_error *error);
 
 /* Gives BKS_END for another CPU's file. */
 bks_status bks_tables_init_ia64(bks_tables *tables, const bks_elf *elf, bks_error *error);
+/* Makes tables of either kind give the rows of the file's code in place of their own. */
+bks_status bks_tables_derive(bks_tables *tables, bks_span file, bks_error *error);
 
 static inline void bks_tables_show_entry(bks_tables *tables, const char *table, uint64_t start,
                                          uint64_t end) {

@@ -35,8 +35,6 @@ static bks_status next(bks_tables *tables, bks_row *row, bks_error *error) {
 static bks_status find(bks_tables *tables, uint64_t address, bks_row *row, bks_error *error) {
     const bks_pe_tables *image = &tables->pe;
     const bks_win64_tables source = bks_win64_tables_of(&image->module, &image->memory);
-    if (address < source.base && address < image->pe.header.image_size)
-        address += source.base;
     bks_coff_section section;
     if (!bks_pe_section_of(&image->pe, address - source.base, &section) ||
         !(section.flags & BKS_SCN_EXECUTE))
@@ -64,6 +62,8 @@ bks_status bks_tables_init_pe(bks_tables *tables, bks_span file, bks_error *erro
         return bks_fail(error, BKS_ERROR_TRUNCATED, "the function table lies outside the file");
     image->memory = (bks_memory){.context = image, .read = read_image};
     tables->cpu = &bks_cpu_win64;
+    tables->rva_base = image->module.base;
+    tables->rva_limit = bks_min(image->module.base, image->pe.header.image_size);
     tables->next = next;
     tables->find = find;
     return BKS_OK;

@@ -9,14 +9,11 @@ static BKS_ALWAYS_INLINE uint64_t move_slot(bks_frame_state *frame, unsigned slo
     return saved & BKS_BIT(slot);
 }
 
-bool bks_walker_step_cached(bks_walker *walker) {
+static BKS_ALWAYS_INLINE bool step_by(bks_walker *walker, bks_cached_rule rule) {
     const bks_cpu *cpu = &BKS_HOST_CPU;
     bks_frame_state *frame = &walker->frame;
-    uint64_t key = bks_cache_key(frame->pc, walker->at_return_address);
-    bks_cached_rule rule = bks_cache_find(&walker->stamps, key).rule;
-    if (!(rule & BKS_CACHED_COMPLETE) || walker->stop == BKS_STOP_NO_REGISTERS)
+    if (walker->stop == BKS_STOP_NO_REGISTERS)
         return false;
-
     uint64_t base = frame->sp;
     bks_fault ignored;
     if ((rule & BKS_CACHED_FROM_FP) &&
@@ -48,6 +45,17 @@ bool bks_walker_step_cached(bks_walker *walker) {
     frame->pc = pc;
     walker->at_return_address = true;
     walker->method = BKS_HOST_METHOD;
+    walker->left_jit = rule & BKS_CACHED_JIT;
     walker->stop = BKS_STOP_NONE;
     return true;
+}
+
+bool bks_walker_step_cached(bks_walker *walker) {
+    uint64_t key = bks_cache_key(walker->frame.pc, walker->at_return_address);
+    bks_cached_rule rule = bks_cache_find(&walker->stamps, key).rule;
+    return (rule & BKS_CACHED_COMPLETE) && step_by(walker, rule);
+}
+
+bool bks_walker_step_by_rule(bks_walker *walker, bks_cached_rule rule) {
+    return step_by(walker, rule);
 }

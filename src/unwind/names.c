@@ -35,6 +35,8 @@ const char *bks_method_name(bks_method method) {
         [BKS_METHOD_LEAF] = "leaf",
         [BKS_METHOD_EPILOGUE] = "epilogue",
         [BKS_METHOD_IA64] = "ia64",
+        [BKS_METHOD_DERIVED] = "derived",
+        [BKS_METHOD_SCAN] = "scan",
     };
     return (size_t)method < BKS_COUNT(names) ? names[method] : "unknown";
 }

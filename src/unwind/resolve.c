@@ -8,10 +8,7 @@ typedef enum certainty {
     GUESS    /* tried only on request, and only where no file with tables is missing */
 } certainty;
 
-enum {
-    NEEDS_FRAME = 1, /* it reads the walker's registers */
-    NEEDS_STACK = 2  /* more of it than a signal handler may have: not for this process */
-};
+enum { NEEDS_FRAME = 1 }; /* it reads the walker's registers */
 
 /* In place of a method: the shape of the row tells it. */
 #define BY_SHAPE BKS_METHOD_CONTEXT
@@ -34,20 +31,23 @@ static const row_source sources[] = {
     {bks_promised_chain_row, BKS_METHOD_FRAME_POINTER, LASTING, NEEDS_FRAME},
     {bks_stub_row, BKS_METHOD_STUB, CERTAIN, NEEDS_FRAME},
     {bks_guessed_stub_row, BKS_METHOD_STUB, GUESS, NEEDS_FRAME},
-    {bks_followed_row, BY_SHAPE, GUESS, NEEDS_FRAME | NEEDS_STACK},
-    {bks_guessed_chain_row, BKS_METHOD_FRAME_POINTER, GUESS, NEEDS_FRAME},
-    {bks_wild_call_row, BKS_METHOD_LEAF, GUESS, NEEDS_FRAME},
+    {bks_process_start_row, BKS_METHOD_STUB, GUESS, NEEDS_FRAME},
+    {bks_guessed_row, BY_SHAPE, GUESS, NEEDS_FRAME},
 };
 /* clang-format on */
 
 static bks_method method_by_shape(const bks_cpu *cpu, const bks_resolved *resolved) {
     const bks_row *row = &resolved->row;
-    if (row->cfa.source != cpu->sp || (row->flags & BKS_ROW_SIGNAL))
+    bool is_from_sp = row->cfa.kind == BKS_RULE_REGISTER && row->cfa.source == cpu->sp;
+    if (row->flags & BKS_ROW_SCANNED)
+        return BKS_METHOD_SCAN;
+    if (row->cfa.source == cpu->fp || (row->flags & BKS_ROW_SIGNAL) ||
+        (!is_from_sp && !resolved->is_guess))
         return BKS_METHOD_FRAME_POINTER;
     /* Only a look at the code can tell that a frame without a frame pointer has a size. */
-    if (resolved->is_guess && row->cfa.offset > cpu->call_push)
-        return BKS_METHOD_EPILOGUE;
-    return BKS_METHOD_LEAF;
+    if (is_from_sp && (!resolved->is_guess || row->cfa.offset == cpu->call_push))
+        return BKS_METHOD_LEAF;
+    return row->flags & BKS_ROW_FROM_ENTRY ? BKS_METHOD_DERIVED : BKS_METHOD_EPILOGUE;
 }
 
 /* Sets *taken to the source that gave the row. */
@@ -61,8 +61,6 @@ static bks_status ask_sources(const bks_query *query, bks_row *row, const row_so
         if (source->certainty == GUESS &&
             (file_status != BKS_OK || !query->walker || !(query->walker->flags & BKS_WALK_GUESS)))
             break;
-        if ((source->needs & NEEDS_STACK) && query->target->is_self)
-            continue;
         bks_status status = source->find(query, row);
         bool is_unreadable = status == BKS_ERROR_NOT_IN_DUMP || status == BKS_ERROR_UNMAPPED;
         *taken = source;
@@ -154,6 +152,10 @@ BKS_NOINLINE bks_status bks_resolve_frame(bks_walker *walker, bks_resolved *reso
     bks_status status =
         resolve(&query, walker->target->is_self ? &walker->stamps : NULL, &code, resolved);
     *in_module = query.module != NULL;
+    if (query.module)
+        walker->left_jit = query.module->flags & BKS_MODULE_JIT;
+    else if (walker->target->is_self && (walker->flags & BKS_WALK_GUESS))
+        walker->left_jit = !bks_at_wild_call(&query);
     *pin = code.origin.pin;
     return status;
 }

@@ -1,5 +1,6 @@
 /* One step of a walk: choose a row, evaluate it, and check that the result can be a frame. */
 #include "unwind/effort.h"
+#include "unwind/guess_cache.h"
 #include "unwind/resolve.h"
 #include "unwind/rows/known_code.h"
 
@@ -88,6 +89,9 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const bks_resolved *ch
         return status;
     }
 
+    if (chosen->is_guess && walker->target->is_self)
+        bks_remember_guess(walker, chosen, &caller);
+
     walker->callee = walker->frame.pc - walker->at_return_address;
     walker->frame = caller;
     memcpy(walker->fix_states, fix_states, sizeof fix_states);
@@ -118,7 +122,9 @@ bks_status bks_walker_step_uncached(bks_walker *walker) {
 
 bks_status bks_cursor_step(bks_cursor *cursor) {
     bks_walker *walker = bks_walker_of(cursor);
-    if (walker->target->is_self && bks_walker_step_cached(walker))
+    if (walker->target->is_self &&
+        (bks_walker_step_cached(walker) ||
+         ((walker->flags & BKS_WALK_GUESS) && bks_walker_step_by_guess(walker))))
         return BKS_OK;
     return bks_walker_step_uncached(walker);
 }

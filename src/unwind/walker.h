@@ -30,6 +30,8 @@ typedef struct bks_walker {
     bks_progress progress;
     uint8_t stop, method, flags;
     bool at_return_address, guessed, has_outer_frame, has_unknown_flags;
+    bool wants_only_pcs;
+    bool left_jit; /* in this process: the last step, even a failed one, began in generated code */
 } bks_walker;
 
 _Static_assert(sizeof(bks_walker) <= sizeof(bks_cursor), "bks_cursor's size is part of the ABI");
@@ -67,6 +69,9 @@ bks_status bks_walker_get(const bks_walker *walker, const bks_frame_state *frame
 /* One step by the cached rule for the walker's PC, in this process. Returns false, and changes
  * nothing, if there is no such rule or the step is in any way unusual. */
 bool bks_walker_step_cached(bks_walker *walker);
+
+/* The same by any rule but a special one. Only one that is complete moves all registers. */
+bool bks_walker_step_by_rule(bks_walker *walker, bks_cached_rule rule);
 
 /* One step from the tables. In this process it leaves its rule in the cache. */
 bks_status bks_walker_step_uncached(bks_walker *walker);

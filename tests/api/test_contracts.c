@@ -301,6 +301,8 @@ TEST(this_program_goes_by_the_path_of_its_file) {
 
     const bks_arch arch = bks_target_arch(bks_target_self());
     bks_tables *tables;
+    assert_ok(bks_tables_open_derived(module.path, &tables, NULL));
+    bks_tables_destroy(tables);
     assert_ok(bks_tables_open(module.path, &tables, NULL));
     assert_int_equal(bks_tables_arch(tables), arch);
     bks_tables_destroy(tables);

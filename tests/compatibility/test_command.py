@@ -21,7 +21,7 @@ FLAGS = {
         --pid= --cpu= --state=""",
     "backstair regions": OPENING,
     "backstair stackmap": f"{OPENING} --id= --arch=",
-    "backstair tables": "--help --json --at=",
+    "backstair tables": "--help --json --at= --derive",
     "backstair verify": "--help --only=",
     "backstair-lli": "--help --version --engine= --load= --llvm= --no-uwtable"}
 

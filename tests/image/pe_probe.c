@@ -60,7 +60,7 @@ static bks_status show(bks_span file, bks_pe_form form, bks_error *error) {
 
 static bool list_rows(bks_span file) {
     bks_tables *tables;
-    if (bks_tables_parse(file, &tables, NULL) != BKS_OK)
+    if (bks_tables_parse(file, false, &tables, NULL) != BKS_OK)
         return false;
     const bks_table_row *row;
     for (bks_status status; (status = bks_tables_next(tables, &row, NULL)) != BKS_END;)

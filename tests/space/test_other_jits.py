@@ -66,12 +66,12 @@ def test_a_jitdump_outranks_the_perf_map(foreign_jit, tmp_path):
     assert names(trace) == ["wait_here", "dumped", "JS:*outer a.js:1", "main"]
 
 
-def test_a_return_address_that_no_call_pushed_needs_a_map(foreign_jit, tmp_path):
+def test_a_return_address_that_no_call_pushed(foreign_jit, tmp_path):
     with blocked(foreign_jit, "planted") as process:
         (tmp_path / f"perf-{process.pid}.map").write_text(map_text(process))
         unmapped = backstair_json("stack", process.pid)
         mapped = backstair_json("stack", process.pid, "--search", tmp_path)
-    assert unmapped["threads"][0]["stop"] == "no_module"
+    assert names(unmapped) == ["wait_here", None, None, "main"]
     assert names(mapped) == ["wait_here", "inner", "JS:*outer a.js:1", "main"]
 
 

@@ -35,9 +35,21 @@ def test_threads_that_wait_inside_musl(tmp_path, mode):
                            compiler="musl-gcc")
     for shadow, thread in blocked_threads(program, tmp_path):
         assert_reaches(thread, shadow)
+        assert thread["stop"] == "end_of_stack", names(thread)
         if mode == "-static" and "main" in names(thread):
             assert names(thread)[1:5] == ["clock_nanosleep", "nanosleep", "sleep",
                                           "sleep_in_library"]
+
+
+def test_a_stripped_program_on_musl(tmp_path):
+    """Its outermost functions never return, and no symbol says where they begin."""
+    twins = [scenes.build(tmp_path / name, scenes.SOURCES / "scenes.c", "-O1", "-static",
+                          *NO_TABLES, *options, compiler="musl-gcc")
+             for name, options in (("named", []), ("stripped", ["-s"]))]
+    named, stripped = ([(pcs(thread), thread["stop"])
+                        for _, thread in blocked_threads(twin, tmp_path)]
+                       for twin in twins)
+    assert stripped == named and {stop for _, stop in stripped} == {"end_of_stack"}
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

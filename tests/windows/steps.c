@@ -197,6 +197,33 @@ static void report_random(bool lies) {
     bks_jit_destroy(jit);
 }
 
+static void fail_on_diagnostic(void *context, const char *message) {
+    (void)context;
+    printf("diagnostic: %s\n", message);
+    exit(1);
+}
+
+/* The same functions, with nothing said of them but their bounds. */
+static void derived(void) {
+    const bks_jit_options options = {.size = sizeof options, .diagnostic = fail_on_diagnostic};
+    const bks_description about = {.size = sizeof about, .flags = BKS_REGION_DERIVE_FRAMES};
+    bks_jit *jit;
+    CHECK_OK(bks_jit_create(&options, &jit, &error));
+    for (uint64_t i = 0; i < 100; i++) {
+        uint64_t seed = i;
+        plan p = {.seed = &seed, .depth = 8};
+        generate(&p);
+        bks_region region;
+        CHECK_OK(bks_jit_reserve(jit, &(bks_layout){.code_size = p.a.size}, &region, &error));
+        memcpy(region.code.write, p.a.code, p.a.size);
+        CHECK_OK(bks_jit_commit(jit, &region, &about, 1, &error));
+        char name[32];
+        (void)snprintf(name, sizeof name, "seed_%d", (int)i);
+        report(name, (void (*)(void))region.code.address);
+    }
+    bks_jit_destroy(jit);
+}
+
 static void generated(void) { report_random(false); }
 static void misdescribed(void) { report_random(true); }
 
@@ -228,7 +255,7 @@ static void side_exit(void) {
 }
 
 int main(int argc, char **argv) {
-    static const test_case cases[] = {CASE(assembled), CASE(compiled), CASE(generated),
-                                      CASE(misdescribed), CASE(side_exit)};
+    static const test_case cases[] = {CASE(assembled),    CASE(compiled),  CASE(generated),
+                                      CASE(misdescribed), CASE(side_exit), CASE(derived)};
     return run_case(cases, ARRAYSIZE(cases), argc, argv);
 }

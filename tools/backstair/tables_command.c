@@ -9,6 +9,7 @@
 enum { MOST_REPORTED = 10, LONGEST_SHOWN_EXPRESSION = 64 };
 
 static cli_number at;
+static bool derives;
 
 typedef struct label {
     char text[32 + 3 * LONGEST_SHOWN_EXPRESSION];
@@ -64,6 +65,13 @@ static void show_records(const char *lines) {
         json_end_array();
 }
 
+static label cfa_label(bks_arch arch, const bks_table_row *row) {
+    label made = rule_label(arch, &row->cfa);
+    if (row->cfa_addend)
+        append(&made, "%+" PRId32, row->cfa_addend);
+    return made;
+}
+
 static void begin_entry(const bks_table_row *row) {
     if (!cli_json) {
         printf("0x%" PRIx64 "-0x%" PRIx64 "  %s\n", row->entry_start, row->entry_end, row->table);
@@ -90,7 +98,7 @@ static void write_row(bks_arch arch, const bks_table_row *row) {
     json_begin_object(NULL);
     json_address("start", row->start);
     json_address("end", row->end);
-    json_string("cfa", rule_label(arch, &row->cfa).text);
+    json_string("cfa", cfa_label(arch, row).text);
     json_begin_object("registers");
     for (const bks_table_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++)
         json_string(register_name(arch, rule->number), rule_label(arch, rule).text);
@@ -103,7 +111,11 @@ static void write_row(bks_arch arch, const bks_table_row *row) {
 }
 
 static void print_row(bks_arch arch, const bks_table_row *row) {
-    printf("  0x%" PRIx64 "  cfa=%-8s", row->start, rule_label(arch, &row->cfa).text);
+    static uint64_t last_end;
+    if (derives && last_end > row->entry_start && last_end < row->start)
+        printf("  0x%" PRIx64 "  unknown\n", last_end);
+    last_end = row->end;
+    printf("  0x%" PRIx64 "  cfa=%-8s", row->start, cfa_label(arch, row).text);
     for (const bks_table_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++)
         printf(" %s=%s", register_name(arch, rule->number), rule_label(arch, rule).text);
     printf("%s%s\n", row->flags & BKS_TABLE_ROW_INTERRUPTED ? " interrupted" : "",
@@ -118,6 +130,7 @@ static void show_row(bks_arch arch, const bks_table_row *row) {
 static int show_all(bks_tables *tables, const char *path) {
     size_t failures = 0;
     bool in_entry = false;
+    uint64_t entry_start = 0;
     const bks_table_row *row;
     bks_error error;
     for (bks_status status; (status = bks_tables_next(tables, &row, &error)) != BKS_END;) {
@@ -126,10 +139,12 @@ static int show_all(bks_tables *tables, const char *path) {
                 (void)cli_fail("%s: %s", path, error.message);
             continue;
         }
-        if (in_entry && row->start == row->entry_start)
+        bool is_new = row->start == row->entry_start || row->entry_start != entry_start;
+        if (in_entry && is_new)
             end_entry();
-        if (!in_entry || row->start == row->entry_start)
+        if (!in_entry || is_new)
             begin_entry(row);
+        entry_start = row->entry_start;
         in_entry = true;
         show_row(bks_tables_arch(tables), row);
     }
@@ -170,7 +185,8 @@ static int show(bks_tables *tables, const char *path) {
 static int run(char **operands) {
     bks_tables *tables;
     bks_error error;
-    if (bks_tables_open(operands[0], &tables, &error) != BKS_OK)
+    if ((derives ? bks_tables_open_derived : bks_tables_open)(operands[0], &tables, &error) !=
+        BKS_OK)
         return cli_fail("%s", error.message);
     int result = show(tables, operands[0]);
     bks_tables_destroy(tables);
@@ -179,6 +195,8 @@ static int run(char **operands) {
 
 static const cli_option options[] = {
     {"--at", "ADDRESS", "only the row at this link-time address or RVA", cli_store_number, &at},
+    {"--derive", NULL, "take the rows from the machine code, not from the tables", cli_store_flag,
+     &derives},
     {0}};
 
 const cli_command tables_command = {.name = "tables",

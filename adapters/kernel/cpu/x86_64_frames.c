@@ -1,18 +1,41 @@
 /* The frames of an x86-64 kernel that no ORC entry covers. */
-#include "arch/x86_64_decode.h"
+#include "arch/effect.h"
 #include "cpu/arch.h"
+#include "derive/path.h"
 
 enum { RBP = BKS_X86_RBP, RSP = BKS_X86_RSP, RIP = BKS_X86_RIP };
 enum { PT_REGS_SIZE = 21 * WORD, CALL_SIZE = 5 };
 
-/* Its length is 0 if it cannot be read or decoded. */
-static bks_effect classify(virtual_memory *space, uint64_t address, size_t longest) {
-    uint8_t bytes[BKS_X86_LONGEST_INSTRUCTION];
-    bks_effect effect;
-    if (memory_read(space, address, bytes, longest) == BKS_OK &&
-        bks_x86_classify((bks_span){bytes, longest}, &effect))
-        return effect;
-    return (bks_effect){.kind = BKS_EFFECT_OTHER};
+static bks_status read_code(void *context, uint64_t address, void *buffer, size_t length) {
+    return memory_read(context, address, buffer, length);
+}
+
+/* Returns false unless the row is a plain one. */
+static bool layout_from_row(const bks_row *row, bks_frame_layout *layout) {
+    if (row->cfa.kind != BKS_RULE_REGISTER || row->rules[RIP].kind != BKS_RULE_AT_CFA)
+        return false;
+    layout->base = row->cfa.source;
+    layout->sp_offset = row->cfa.offset;
+    layout->kept = bks_cpu_x86_64.preserved & ~row->ruled;
+    for (uint64_t left = row->ruled; left; left &= left - 1) {
+        unsigned slot = bks_lowest_bit(left);
+        if (row->rules[slot].kind != BKS_RULE_AT_CFA)
+            continue;
+        layout->saved |= BKS_BIT(slot);
+        layout->offsets[slot] = (int32_t)((int64_t)row->cfa.offset + row->rules[slot].offset);
+    }
+    return true;
+}
+
+/* The frame that the code builds between the function's entry and the PC. */
+static bks_path derive(const bare_frame *frame, uint64_t entry, bks_row *row) {
+    const bks_memory memory = {frame->map->memory, read_code, NULL};
+    const bks_code_place place = {&bks_cpu_x86_64,        &memory, frame->pc,
+                                  !frame->is_interrupted, false,   0};
+    bks_path path = entry ? bks_derive_from_entry(&place, entry, row) : BKS_PATH_NONE;
+    if (path <= BKS_PATH_TO_JUMP && frame->is_interrupted && bks_derive_frame_edge(&place, row))
+        return BKS_PATH_SURE;
+    return path;
 }
 
 static void layout_frameless(int32_t pushed, bks_frame_layout *layout) {
@@ -30,34 +53,6 @@ static bool is_at_entry(const symbols *self, const bare_frame *frame) {
     return above == PT_REGS_SIZE + (self->at.asm_fred_entrypoint_user ? 2U * WORD : 0);
 }
 
-/* Whether the next instruction returns or makes a tail call, now that rbp is the caller's. */
-static bool is_past_epilogue(virtual_memory *space, uint64_t pc) {
-    if (classify(space, pc, 1).kind == BKS_EFFECT_RETURN)
-        return true;
-    bks_effect before = classify(space, pc - 1, 1);
-    bks_effect next = classify(space, pc, CALL_SIZE);
-    return next.kind == BKS_EFFECT_JUMP && next.length == CALL_SIZE &&
-           (before.kind == BKS_EFFECT_LEAVE ||
-            (before.kind == BKS_EFFECT_POP && before.reg == RBP));
-}
-
-/* The address after the `push %rbp` of the usual prologue, or 0. */
-static uint64_t find_link(code_map *map, uint64_t pc) {
-    uint8_t head[32];
-    uint64_t start = code_function_start(map, pc);
-    if (!start || memory_read(map->memory, start, head, sizeof head) != BKS_OK)
-        return 0;
-    bks_effect effect;
-    for (size_t at = 0;; at += effect.length) {
-        bks_span rest = {head + at, sizeof head - at};
-        bks_prologue prologue = bks_match_prologue(&bks_cpu_x86_64, rest);
-        if (prologue.linked)
-            return start + at + prologue.saved;
-        if (!bks_x86_classify(rest, &effect))
-            return 0;
-    }
-}
-
 /* Entry code points rbp one byte into the registers that it has saved, or clears it. */
 static bool points_at_pt_regs(const bare_frame *frame) { return frame->fp & 1; }
 
@@ -70,70 +65,51 @@ static void describe_by_chain(const bare_frame *frame, bks_frame_layout *layout)
 
 /* An interrupt can come before a function has set rbp, or after it has restored it. */
 static void describe_interrupted(const bare_frame *frame, bks_frame_layout *layout) {
-    uint64_t link = find_link(frame->map, frame->pc);
-    if (frame->pc < link || is_past_epilogue(frame->map->memory, frame->pc)) {
-        layout_frameless(0, layout);
-    } else if (frame->pc == link) {
-        layout_frameless(WORD, layout);
-    } else {
+    bks_row row;
+    bks_path path = derive(frame, code_function_start(frame->map, frame->pc), &row);
+    bool is_linked = path >= BKS_PATH_TO_JUMP && row.cfa.source == RBP;
+    if (is_linked || path <= BKS_PATH_TO_JUMP || !layout_from_row(&row, layout)) {
         describe_by_chain(frame, layout);
-        /* Without the usual prologue the chain may pass over this function's caller. */
-        layout->guessed = !link;
+        /* The chain passes over the caller of a function that has linked no record. */
+        layout->guessed = !is_linked;
     }
 }
 
-/* What compilers put in a prologue that leaves rsp alone. The call is ftrace's. */
-static bool is_harmless(bks_effect effect) {
-    if (effect.kind == BKS_EFFECT_SET || effect.kind == BKS_EFFECT_OVERWRITE)
-        return effect.reg != RSP && (effect.kind == BKS_EFFECT_SET || effect.other != RSP);
-    return effect.kind == BKS_EFFECT_NOP || effect.kind == BKS_EFFECT_LANDING ||
-           effect.kind == BKS_EFFECT_CALL;
+static bool follows_call_to(virtual_memory *space, uint64_t address, uint64_t callee) {
+    uint8_t bytes[CALL_SIZE];
+    bks_effect call;
+    return memory_read(space, address - sizeof bytes, bytes, sizeof bytes) == BKS_OK &&
+           bks_x86_classify((bks_span){bytes, sizeof bytes}, &call) &&
+           call.kind == BKS_EFFECT_CALL && address + (uint64_t)call.offset == callee;
 }
 
-/* Follows the pushes up to `sub $n, %rsp`. Returns false at an unknown instruction. */
-static bool read_prologue(virtual_memory *space, uint64_t at, uint64_t end,
-                          bks_frame_layout *layout) {
-    enum { LARGEST_FRAME = 8192 };
-    int32_t pushed = 0;
-    int32_t down_to_rbp = 0;
-    bks_effect effect = {.kind = BKS_EFFECT_OTHER};
-    for (; at < end; at += effect.length) {
-        effect = classify(space, at, BKS_X86_LONGEST_INSTRUCTION);
-        if (effect.kind == BKS_EFFECT_PUSH)
-            pushed += WORD;
-        else if (!is_harmless(effect))
-            break;
-        if (effect.kind == BKS_EFFECT_PUSH && effect.reg == RBP)
-            down_to_rbp = pushed;
-    }
-    if (effect.kind != BKS_EFFECT_SET || effect.reg != RSP || effect.other != RSP ||
-        effect.offset > 0 || effect.offset < -LARGEST_FRAME)
-        return false;
-    layout_frameless(pushed - (int32_t)effect.offset, layout);
-    if (down_to_rbp) {
-        layout->saved |= BKS_BIT(RBP);
-        layout->offsets[RBP] = layout->offsets[RIP] - down_to_rbp;
-    }
-    return true;
+/* Entry code, which objtool also leaves undefined, only pushes. */
+static bool has_locals(const bare_frame *frame, const bks_row *row) {
+    int64_t pushed = 0;
+    for (uint64_t left = row->ruled; left; left &= left - 1)
+        pushed += WORD;
+    uint64_t base = row->cfa.source == RBP ? frame->fp : frame->sp;
+    return (row->cfa.source == RSP || row->cfa.source == RBP) &&
+           (int64_t)(base - frame->sp) > pushed - row->cfa.offset;
 }
 
 /* objtool passes over a few C functions. One is __crash_kexec, where the panicking CPU is in every
- * kdump. What the prologue suggests counts only if it leads to a call of this very function. */
-static bks_status describe_by_prologue(const bare_frame *frame, bks_frame_layout *layout) {
-    enum { LONGEST_PROLOGUE = 48 };
+ * kdump. What the code suggests counts only if it leads to a call of this very function. */
+static bks_status describe_by_code(const bare_frame *frame, bks_frame_layout *layout) {
+    enum { SAMPLED_SIZE = 48 };
     virtual_memory *space = frame->map->memory;
     const char *name;
     uint64_t start;
     BKS_TRY(code_find_function(frame->map, frame->pc - !frame->is_interrupted, &name, &start));
-    BKS_TRY(memory_sample(space, start, LONGEST_PROLOGUE));
-    if (!read_prologue(space, start, bks_min(frame->pc, start + LONGEST_PROLOGUE), layout))
+    BKS_TRY(memory_sample(space, start, SAMPLED_SIZE));
+    bks_row row;
+    if (derive(frame, start, &row) < BKS_PATH_TO_JUMP || !has_locals(frame, &row) ||
+        !layout_from_row(&row, layout))
         return BKS_ERROR_NOT_FOUND;
+    uint64_t base = layout->base == RSP ? frame->sp : frame->fp;
     uint64_t caller;
-    BKS_TRY(read_word(space, frame->sp + (uint64_t)layout->offsets[RIP], &caller));
-    bks_effect call = classify(space, caller - CALL_SIZE, CALL_SIZE);
-    return call.kind == BKS_EFFECT_CALL && caller + (uint64_t)call.offset == start
-               ? BKS_OK
-               : BKS_ERROR_NOT_FOUND;
+    BKS_TRY(read_word(space, base + (uint64_t)layout->offsets[RIP], &caller));
+    return follows_call_to(space, caller, start) ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }
 
 bks_status x86_64_describe_frame(const bare_frame *frame, bks_frame_layout *layout) {
@@ -152,7 +128,7 @@ bks_status x86_64_describe_frame(const bare_frame *frame, bks_frame_layout *layo
         return BKS_OK;
     }
     if (!has_chain)
-        return describe_by_prologue(frame, layout);
+        return describe_by_code(frame, layout);
     if (frame->is_interrupted)
         describe_interrupted(frame, layout);
     else

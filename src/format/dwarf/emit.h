@@ -14,11 +14,28 @@ typedef struct bks_eh_writer {
     size_t program_offset; /* of that CIE, in `out` */
     size_t fde_offset;
     bool has_cie;
+    uint8_t entry_program[5]; /* of the CIE for rows */
 } bks_eh_writer;
 
 /* Writes all but the FDE's program, which the caller appends to `out`. */
 void bks_eh_begin_fde(bks_eh_writer *writer, const bks_fde *fde);
 void bks_eh_end_fde(bks_eh_writer *writer);
+
+/* Writes an FDE's program from its rows. */
+typedef struct bks_row_writer {
+    bks_eh_writer *writer;
+    const bks_cpu *cpu;
+    uint64_t location, wanted; /* the program's address, and that of the row in hand */
+    bks_row row;               /* what the program says so far */
+} bks_row_writer;
+
+/* In place of bks_eh_begin_fde(). `fde` gives the bounds, and any personality, LSDA and key. The
+ * program begins with the row of a function's entry. */
+void bks_eh_begin_rows(bks_row_writer *rows, bks_eh_writer *writer, const bks_cpu *cpu,
+                       bks_fde *fde);
+
+/* Rows come by rising start. A rule is UNDEFINED, AT_CFA, AT_REGISTER or a plain REGISTER. */
+void bks_eh_write_row(bks_row_writer *rows, const bks_row *row);
 
 /* Copies an FDE that bks_cfi_check() has passed. */
 void bks_eh_copy_fde(bks_eh_writer *writer, const bks_cfi *cfi, const bks_fde *fde);

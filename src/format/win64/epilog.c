@@ -14,7 +14,7 @@ typedef struct scanner {
 
 static void advance(scanner *s) {
     bool is_valid = bks_x86_decode(bks_reader_rest(&s->rest), &s->instruction);
-    s->is_cut = !is_valid && bks_reader_left(&s->rest) < BKS_X86_LONGEST_INSTRUCTION;
+    s->is_cut = !is_valid && bks_reader_left(&s->rest) < BKS_LONGEST_INSTRUCTION;
     if (!is_valid)
         s->instruction = (bks_x86_instruction){0};
     s->effect = bks_x86_effect(&s->instruction);
@@ -29,19 +29,20 @@ static void begin(scanner *s, bks_span code) {
 /* The convention allows `add` and `lea`, but neither `sub` nor `mov`. */
 static bool take_adjustment(scanner *s, unsigned frame_slot, bks_win64_epilog *epilog) {
     const bks_effect *e = &s->effect;
-    if (e->kind != BKS_EFFECT_SET || e->reg != BKS_X86_RSP || e->other == BKS_NO_SLOT)
+    if (e->kind != BKS_EFFECT_SET || e->reg != BKS_X86_RSP || e->base == BKS_NO_SLOT)
         return false;
-    bool is_add = e->other == BKS_X86_RSP && e->offset == s->instruction.immediate;
-    if (s->instruction.is_direct ? !is_add : e->other != frame_slot)
+    bool is_add = e->base == BKS_X86_RSP && e->offset == s->instruction.immediate;
+    if (s->instruction.is_direct ? !is_add : e->base != frame_slot)
         return false;
-    epilog->source = e->other;
+    epilog->source = e->base;
     epilog->offset = (int32_t)e->offset;
     advance(s);
     return true;
 }
 
 static bool take_pop(scanner *s, bks_win64_epilog *epilog) {
-    if (s->effect.kind != BKS_EFFECT_POP || s->effect.reg == BKS_X86_RSP ||
+    if (s->effect.kind != BKS_EFFECT_LOAD || s->effect.base != BKS_X86_RSP ||
+        s->effect.moved != BKS_X86_RSP || s->effect.reg == BKS_X86_RSP ||
         s->effect.reg == BKS_NO_SLOT || epilog->pop_count == BKS_WIN64_MAX_POPS)
         return false;
     epilog->pops[epilog->pop_count++] = s->effect.reg;
@@ -51,8 +52,9 @@ static bool take_pop(scanner *s, bks_win64_epilog *epilog) {
 
 /* LLVM may put one before the return, although the convention does not allow it. */
 static bool take_vzeroupper(scanner *s) {
-    enum { OPCODE = BKS_X86_MAP_OTHER | 0x77, LENGTH = 3 };
-    if (s->instruction.opcode != OPCODE || s->instruction.length != LENGTH)
+    enum { OPCODE = BKS_X86_MAP_0F | 0x77, LENGTH = 3 };
+    if (s->instruction.opcode != OPCODE || !s->instruction.encoding ||
+        s->instruction.length != LENGTH)
         return false;
     advance(s);
     return true;

@@ -1,5 +1,4 @@
 #include "unwind/rows/known_code.h"
-#include "arch/effect.h"
 
 enum { LONGEST_PATTERN = 16 };
 
@@ -43,7 +42,7 @@ const bks_stub *bks_match_code(bks_target *target, uint64_t pc, bool is_return_a
     for (const bks_stub *stub = stubs; stub < stubs + count; stub++) {
         /* Nothing returns into a stub, though a return may arrive at a trampoline's start. */
         uint64_t stops = stub->stops;
-        if (is_return_address)
+        if (is_return_address && stub->kind != BKS_STUB_THREAD_START)
             stops &= stub->kind == BKS_STUB_SIGRETURN || stub->kind == BKS_STUB_FIBER_START;
         for (; stops; stops &= stops - 1) {
             if (!matches_at(&window, stub->pattern, LONGEST_PATTERN - bks_lowest_bit(stops)))
@@ -56,32 +55,9 @@ const bks_stub *bks_match_code(bks_target *target, uint64_t pc, bool is_return_a
     return NULL;
 }
 
-bool bks_frame_edge_row(const bks_query *query, bks_row *row) {
-    code_window window;
-    read_window(query->target, query->pc, &window);
-    const bks_span code = {window.bytes + window.first, window.end - window.first};
-    unsigned pushed;
-    if (!bks_at_frame_edge(query->target->cpu, code, LONGEST_PATTERN - window.first, &pushed))
-        return false;
-    bks_frameless_row(query, pushed, row);
-    return true;
-}
-
 void bks_frameless_row(const bks_query *query, unsigned pushed, bks_row *row) {
-    const bks_cpu *cpu = query->target->cpu;
-    bks_row_init(row, cpu, query->pc);
-    row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->sp, (int32_t)(pushed + cpu->call_push));
-    if (cpu->call_push)
-        bks_row_save_at_cfa(row, cpu->pc, -cpu->call_push);
-}
-
-/* Out of line, so that the frame is off the stack while the code is read. */
-BKS_NOINLINE uint64_t bks_peek_caller(const bks_walker *walker, const bks_row *row) {
-    bks_frame_state caller;
-    bks_fault ignored;
-    if (bks_evaluate_row(walker, row, &caller, &ignored) != BKS_OK)
-        return 0;
-    return bks_strip_signature(walker->target, caller.pc);
+    bks_row_init_at_entry(row, query->target->cpu, query->pc);
+    row->cfa.offset += (int32_t)pushed;
 }
 
 bool bks_follows_call(bks_target *target, uint64_t pc) {

@@ -16,18 +16,21 @@ void bks_sigreturn_row(const bks_query *query, bks_row *row);
 /* The row of code that has pushed this many bytes since it was called, and saved nothing. */
 void bks_frameless_row(const bks_query *query, unsigned pushed, bks_row *row);
 
-/* That row, if a function that keeps a frame pointer has not yet set it, or no longer has it. */
-bool bks_frame_edge_row(const bks_query *query, bks_row *row);
-
-/* The caller's PC by `row`, or 0. */
-uint64_t bks_peek_caller(const bks_walker *walker, const bks_row *row);
-
 /* Whether `pc` can be a return address. Code that a dump left out gets the benefit of the doubt. */
 bool bks_follows_call(bks_target *target, uint64_t pc);
 
 /* Whether nothing can have run at the PC. The frame pointer is then still the caller's, and
  * following it would skip the very function that made the call. */
 bool bks_at_wild_call(const bks_query *query);
+
+/* Whether an interrupted PC in no module is also in a register, as after a call through that. */
+bool bks_register_holds_pc(const bks_query *query);
+
+/* The row of a function that has only just been called, if it leads to a caller. */
+bks_row_finder bks_wild_call_row;
+
+/* Whether the row has the frame pointer saved right below the return address. */
+bool bks_saves_frame_record(const bks_cpu *cpu, const bks_row *row);
 
 /* Where a frame record may lie anywhere in its frame, the chain gives only the least that the
  * caller's SP can be. If the caller's table says where its own record is, that gives the SP. */

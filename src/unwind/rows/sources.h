@@ -29,16 +29,16 @@ bks_row_finder bks_row_from_orc, bks_row_from_win64, bks_row_from_dwarf;
 /* ia64.c */
 bks_row_finder bks_row_from_ia64;
 
-/* described.c: by the describe_frame accessor, and by following the code to its return */
-bks_row_finder bks_described_row, bks_followed_row;
+/* described.c: by the describe_frame accessor */
+bks_row_finder bks_described_row;
 
 /* stub.c: a PLT entry, signal trampoline or fiber start, known by its instructions */
 bks_row_finder bks_stub_row, bks_guessed_stub_row;
 
-/* chain.c: by frame pointers that the code's owner promises, or that look right */
-bks_row_finder bks_promised_chain_row, bks_guessed_chain_row;
+/* chain.c: by frame pointers that the code's owner promises */
+bks_row_finder bks_promised_chain_row;
 
-/* wild_call.c: a call that went to an address where there is no code */
-bks_row_finder bks_wild_call_row;
+/* guess.c: the code at a program's entry point, and all other code without a table */
+bks_row_finder bks_process_start_row, bks_guessed_row;
 
 #endif

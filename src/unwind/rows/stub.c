@@ -1,4 +1,5 @@
 /* Code that commonly has no table, known by its instructions. */
+#include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 #include "unwind/rows/tables.h"
 
@@ -26,12 +27,6 @@ void bks_sigreturn_row(const bks_query *query, bks_row *row) {
 static bool is_new_thread(const bks_walker *walker) {
     uint64_t result;
     return bks_cursor_get((const bks_cursor *)walker, 0, &result) == BKS_OK && !result;
-}
-
-static bool is_direct_call_to(bks_target *target, uint64_t return_address, uint64_t start) {
-    uint8_t code[8];
-    return bks_target_read(target, return_address - sizeof code, code, sizeof code) == BKS_OK &&
-           target->cpu->known_code->callee(code, return_address) == start;
 }
 
 /* A linker lays its jumps out in an array. */
@@ -85,7 +80,7 @@ static bool leads_to_no_frame(bks_target *target, const bks_stub *jump, uint64_t
 static bool is_surely_stub(const bks_query *query, const bks_stub *stub, uint64_t start,
                            uint64_t caller) {
     const bks_module *module = query->module;
-    if (is_direct_call_to(query->target, caller, start))
+    if (bks_direct_callee(query->target, caller) == start)
         return true;
     if (!module)
         return false;
@@ -107,14 +102,15 @@ static bks_status find_stub_row(const bks_query *query, bool must_be_sure, bks_r
         bks_sigreturn_row(query, row);
         return BKS_OK;
     case BKS_STUB_FIBER_START:
+    case BKS_STUB_THREAD_START:
     case BKS_STUB_CLONE:
-        if (stub->kind == BKS_STUB_FIBER_START || is_new_thread(query->walker))
+        if (stub->kind != BKS_STUB_CLONE || is_new_thread(query->walker))
             row->flags = BKS_ROW_OUTERMOST;
         return BKS_OK;
     default:
         break;
     }
-    uint64_t caller = bks_peek_caller(query->walker, row);
+    uint64_t caller = bks_caller_by(query->walker, row).pc;
     bool is_stub = bks_follows_call(query->target, caller) &&
                    (!must_be_sure || is_surely_stub(query, stub, start, caller));
     return is_stub ? BKS_OK : BKS_ERROR_NOT_FOUND;

@@ -31,6 +31,7 @@ void bks_image_destroy(bks_image *image) {
     bks_writer_deinit(&image->segments);
     bks_writer_deinit(&image->copy);
     bks_writer_deinit(&image->exports);
+    bks_writer_deinit(&image->functions);
     bks_writer_deinit(&image->export_names);
     free(image->name);
     free(image);

@@ -22,13 +22,14 @@ typedef struct bks_image {
     uint8_t build_id[BKS_LONGEST_BUILD_ID];
     uint64_t anchor; /* of its JIT registry, or 0 */
 
-    bool is_located, is_loaded, has_exports;
+    bool is_located, is_loaded, has_exports, has_functions;
     bks_located file;
     bks_elf elf;         /* its file, or the vDSO's copy; empty if there is none */
     bks_span debug_file; /* mapped only if it supplies .debug_frame */
     bks_writer copy;     /* of the vDSO or the stack map */
     bks_writer exports;  /* see exports.c */
     bks_writer export_names;
+    bks_writer functions; /* see entries.c */
 } bks_image;
 
 /* The state of bks_elf_images_source. */
@@ -104,6 +105,9 @@ bks_status bks_images_follow_loader(bks_images *images);
 
 /* tables.c: completes image->module. Fails only for lack of memory. */
 bks_status bks_image_load(bks_space *space, bks_image *image);
+
+/* entries.c: as a code source's find_entry */
+uint64_t bks_image_find_entry(bks_space *space, bks_image *image, uint64_t address);
 
 /* exports.c: for an image without a file, the dynamic symbols that the target's memory holds */
 bks_status bks_image_find_export(bks_images *images, bks_image *image, uint64_t address,

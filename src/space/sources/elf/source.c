@@ -40,6 +40,11 @@ static bks_status find_symbol(bks_space *space, void *state, uint64_t address, c
     return bks_image_find_export(state, image, address, name, start);
 }
 
+static uint64_t find_entry(bks_space *space, void *state, uint64_t address) {
+    bks_image *image = bks_image_holding(state, address);
+    return image ? bks_image_find_entry(space, image, address) : 0;
+}
+
 static bks_status read_file(bks_space *space, void *state, uint64_t address, void *buffer,
                             size_t size) {
     bks_image *image = bks_image_holding(state, address);
@@ -137,5 +142,6 @@ const bks_code_source bks_elf_images_source = {.state_size = sizeof(bks_images),
                                                .each_module = each_module,
                                                .find_symbol = find_symbol,
                                                .read_file = read_file,
+                                               .find_entry = find_entry,
                                                .update = update,
                                                .deinit = deinit};

@@ -1,0 +1,12 @@
+if(NOT BKS_HOST_OS STREQUAL "linux")
+    return()
+endif()
+add_executable(bench-derive judge.c)
+target_include_directories(bench-derive PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(bench-derive PRIVATE backstair::static)
+
+if(BKS_HOST_CPU STREQUAL "x86_64")
+    add_executable(bench-derived-walk walk_x86_64.c)
+    target_link_libraries(bench-derived-walk PRIVATE backstair::backstair)
+    bks_set_warnings(bench-derived-walk)
+endif()

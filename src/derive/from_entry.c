@@ -1,0 +1,123 @@
+/* From a function's entry to a PC. */
+#include "derive/search.h"
+
+typedef struct ending {
+    size_t node;
+    uint64_t address;
+} ending;
+
+static bool is_goal(const bks_code_place *place, uint64_t address, const bks_effect *e) {
+    return address + (place->is_return_address ? e->length : 0U) == place->pc;
+}
+
+/* Code mostly runs to higher addresses, so what lies past the PC counts as further away. */
+static uint64_t distance_to(uint64_t pc, uint64_t address) {
+    enum { PAST_THE_PC = 4096 };
+    return address <= pc ? pc - address : address - pc + PAST_THE_PC;
+}
+
+/* The nearest of the nodes with the fewest doubts, or `count` if all are done. */
+static size_t take_nearest(bks_search *s) {
+    size_t best = s->count;
+    uint64_t least = UINT64_MAX;
+    for (size_t i = 0; i < s->count; i++) {
+        uint64_t cost = (uint64_t)s->nodes[i].doubts << 32 |
+                        bks_min(distance_to(s->place->pc, bks_node_address(s, i)), UINT32_MAX);
+        if (!s->nodes[i].is_done && cost < least) {
+            best = i;
+            least = cost;
+        }
+    }
+    if (best < s->count)
+        s->nodes[best].is_done = true;
+    return best;
+}
+
+/* Returns whether it came to the PC. Else *end may have moved to a nearer indirect jump. */
+static bool run(bks_search *s, size_t node, ending *end) {
+    const bks_code_place *place = s->place;
+    unsigned doubts = s->nodes[node].doubts;
+    bool is_after_call = false;
+    bks_effect e;
+    for (uint64_t at = bks_node_address(s, node);; at += e.length) {
+        /* What lies at the PC itself may be no instruction. */
+        bool is_there = !place->is_return_address && at == place->pc;
+        if (!is_there && !bks_search_decode(s, at, true, &e))
+            return false;
+        if (is_there || is_goal(place, at, &e)) {
+            *end = (ending){node, at};
+            return true;
+        }
+        if (is_after_call && bks_effect_is_padding(&e)) {
+            bks_search_add(s, at, node, doubts + 1, true);
+            return false;
+        }
+        is_after_call = bks_effect_is_call(&e) || e.kind == BKS_EFFECT_BREAKPOINT;
+        if (e.kind == BKS_EFFECT_BRANCH || e.kind == BKS_EFFECT_JUMP)
+            bks_search_add(s, bks_effect_target(&e, at), node, doubts, e.kind == BKS_EFFECT_JUMP);
+        if (e.kind == BKS_EFFECT_INDIRECT_JUMP &&
+            (!end->address || distance_to(place->pc, at) < distance_to(place->pc, end->address)))
+            *end = (ending){node, at};
+        if (e.kind == BKS_EFFECT_JUMP || e.kind == BKS_EFFECT_INDIRECT_JUMP ||
+            e.kind == BKS_EFFECT_RETURN || e.kind == BKS_EFFECT_TRAP)
+            return false;
+    }
+}
+
+BKS_NOINLINE static bool replay(bks_search *s, ending end, bks_row *row, unsigned *calls) {
+    const bks_code_place *place = s->place;
+    bks_machine m;
+    bks_passage passage = {0};
+    bks_machine_init_at_entry(&m, place->cpu);
+    bks_search_renew(s);
+    if (!bks_search_replay(s, end.node, end.address, &m, &passage))
+        return false;
+    if (place->is_return_address) {
+        const bks_effect call = bks_effect_of(BKS_EFFECT_CALL, BKS_NO_SLOT, BKS_NO_SLOT, 0);
+        bks_machine_step(&m, &call);
+    }
+    *calls = passage.calls;
+    bool has_row = bks_row_since_entry(&m, true, row);
+    row->start = place->pc;
+    row->end = place->pc + 1;
+    return has_row;
+}
+
+bks_path bks_derive_from_entry(const bks_code_place *place, uint64_t entry, bks_row *row) {
+    bks_search s;
+    bks_node nodes[BKS_SEARCH_NODES];
+    bks_search_init(&s, place, entry, nodes, BKS_SEARCH_NODES);
+    ending end = {0, 0};
+    bool is_reached = false;
+    for (size_t node = take_nearest(&s); node < s.count && !is_reached; node = take_nearest(&s))
+        is_reached = run(&s, node, &end);
+    if (!is_reached && !end.address)
+        return s.is_partial ? BKS_PATH_NONE : BKS_PATH_CLOSED;
+    unsigned calls;
+    if (!replay(&s, end, row, &calls))
+        return BKS_PATH_NONE;
+    if (!is_reached)
+        return BKS_PATH_TO_JUMP;
+    return calls ? BKS_PATH_PAST_CALLS : BKS_PATH_SURE;
+}
+
+bool bks_derive_is_start(const bks_code_place *place, uint64_t entry) {
+    enum { LONGEST_START = 128 };
+    if (place->pc - entry > LONGEST_START)
+        return false;
+    bks_search s;
+    bks_node only;
+    bks_search_init(&s, place, entry, &only, 1);
+    bool is_cleared = false;
+    bks_effect e;
+    for (uint64_t at = entry; at <= place->pc && bks_search_decode(&s, at, false, &e);
+         at += e.length) {
+        is_cleared |= e.kind == BKS_EFFECT_SET && e.reg == place->cpu->fp &&
+                      e.base == BKS_NO_SLOT && !e.offset;
+        if (is_goal(place, at, &e))
+            return is_cleared;
+        if (e.kind >= BKS_EFFECT_CALL)
+            return false;
+    }
+    return false;
+}

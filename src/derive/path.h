@@ -1,0 +1,48 @@
+/* The row at one PC, from one path through the code. It needs no bounds, reads code through
+ * `memory`, and takes a bounded time and about 3 KB of stack. Signal-safe if the memory is.
+ *
+ * A search over the flow of control alone finds the path, and a machine then runs along it. Nothing
+ * here looks at a stack, so a caller that guesses should check what the row leads to. */
+#ifndef BKS_DERIVE_PATH_H
+#define BKS_DERIVE_PATH_H
+
+#include "arch/row.h"
+
+typedef struct bks_code_place {
+    const bks_cpu *cpu;
+    const bks_memory *memory;
+    uint64_t pc;
+    bool is_return_address;
+    /* Optional: that the frame pointer lies so many bytes above the SP there. It lets a register be
+     * followed that is yet to be pushed, and is then loaded through the frame pointer. */
+    bool has_fp_distance;
+    int32_t fp_distance;
+} bks_code_place;
+
+/* From BKS_PATH_TO_JUMP on there is a row. It holds at the PC alone. */
+typedef enum bks_path {
+    BKS_PATH_NONE,       /* the search found nothing, but did not see all */
+    BKS_PATH_CLOSED,     /* it saw all, and there is no path */
+    BKS_PATH_TO_JUMP,    /* the path ends at an indirect jump, which may or may not lead on */
+    BKS_PATH_PAST_CALLS, /* it holds if the calls on the path return */
+    BKS_PATH_SURE
+} bks_path;
+
+/* Follows the code from the PC to a return, or to where it links a frame record. A path
+ * BKS_PATH_TO_JUMP takes its jump for a tail call. */
+bks_path bks_derive_forward(const bks_code_place *place, bks_row *row);
+
+/* The same in code that is known to keep a frame pointer, at an interrupted PC. Returns true if the
+ * row is sure, as it is in any prologue and in an epilogue that returns. Otherwise the frame
+ * pointer is the function's own, or else the code is about to make an indirect tail call. */
+bool bks_derive_frame_edge(const bks_code_place *place, bks_row *row);
+
+/* Follows the code from `entry` to the PC, across tail calls. A path BKS_PATH_TO_JUMP has the frame
+ * at the jump, as the cases of a switch do. The CFA counts from a linked frame pointer. */
+bks_path bks_derive_from_entry(const bks_code_place *place, uint64_t entry, bks_row *row);
+
+/* Whether code runs from `entry` to the PC with no branch or call between, and clears the frame
+ * pointer on the way, as the first function of a process does. */
+bool bks_derive_is_start(const bks_code_place *place, uint64_t entry);
+
+#endif

@@ -1,0 +1,88 @@
+#include "unwind/guess_cache.h"
+
+/* In the entry of a pair. Its lowest bits are the cache's own. */
+enum { METHOD_SHIFT = 8, IS_JIT = 1 << 7 };
+
+/* No PC has such a key. */
+static uint64_t mix(uint64_t key, uint64_t more) {
+    key = (key ^ key >> 29 ^ more) * BKS_CACHE_MIXER;
+    return (key ^ key >> 32) % BKS_BIT(62) | BKS_BIT(62);
+}
+
+/* It stays within the PC's page. */
+BKS_NOINLINE static uint64_t mix_code(uint64_t key, uint64_t pc) {
+    uint64_t words[16] = {0};
+    uint64_t page = bks_align_down(pc, BKS_SMALLEST_PAGE);
+    uint64_t start = pc - bks_min(pc - page, sizeof words / 2);
+    (void)bks_os_guarded_read(start, words,
+                              bks_min(sizeof words, page + BKS_SMALLEST_PAGE - start));
+    for (size_t i = 0; i < BKS_COUNT(words); i++)
+        key = mix(key, words[i]);
+    return key;
+}
+
+static uint64_t key_of(const bks_walker *walker) {
+    uint64_t commits = 0;
+    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
+        commits += bks_atomic_load(&r->commits);
+    uint64_t key =
+        mix(bks_cache_key(walker->frame.pc, walker->at_return_address), commits * BKS_CACHE_MIXER);
+    return walker->wants_only_pcs && walker->at_return_address ? key
+                                                               : mix_code(key, walker->frame.pc);
+}
+
+static uint64_t pair_key(uint64_t key, bks_cached_rule rule, uint64_t frame_size, uint64_t caller) {
+    return mix(key + (rule | BKS_CACHED_JIT), caller + frame_size * BKS_CACHE_MIXER);
+}
+
+static uint64_t other_preserved(void) { return BKS_HOST_CPU.preserved & ~BKS_BIT(BKS_HOST_FP); }
+
+void bks_remember_guess(const bks_walker *walker, const bks_resolved *chosen,
+                        const bks_frame_state *caller) {
+    bks_cached_rule rule = bks_compress_row(&chosen->row, BKS_HOST_METHOD);
+    if (!rule || (rule & BKS_CACHED_SPECIAL) || chosen->method == BKS_METHOD_SCAN ||
+        (!(rule & BKS_CACHED_COMPLETE) && (caller->known & other_preserved())) ||
+        caller->sp != caller->words[BKS_HOST_PC] + bks_cached_return_depth(rule))
+        return;
+    uint64_t key = key_of(walker);
+    uint64_t stamp = walker->stamps.of[BKS_OWNER_JIT];
+    uint64_t facts = (uint64_t)chosen->method << METHOD_SHIFT | (walker->left_jit ? IS_JIT : 0);
+    (void)bks_cache_store(&walker->stamps, key, (bks_cache_entry){stamp, rule});
+    (void)bks_cache_store(&walker->stamps,
+                          pair_key(key, rule, caller->sp - walker->frame.sp, caller->pc),
+                          (bks_cache_entry){stamp, facts});
+}
+
+static bool find_caller(const bks_walker *walker, bks_cached_rule rule, uint64_t *cfa,
+                        uint64_t *pc) {
+    uint64_t base = walker->frame.sp;
+    bks_fault ignored;
+    if ((rule & BKS_CACHED_FROM_FP) &&
+        bks_walker_get(walker, &walker->frame, BKS_HOST_FP, &base, &ignored) != BKS_OK)
+        return false;
+    *cfa = base + bks_cached_offset(rule);
+    if (bks_walker_load(walker, *cfa - bks_cached_return_depth(rule), pc) != BKS_OK)
+        return false;
+    *pc = bks_strip_signature(walker->target, *pc);
+    return true;
+}
+
+bool bks_walker_step_by_guess(bks_walker *walker) {
+    uint64_t key = key_of(walker);
+    bks_cached_rule rule = bks_cache_find(&walker->stamps, key).rule;
+    uint64_t cfa, caller;
+    if (!rule || !find_caller(walker, rule, &cfa, &caller))
+        return false;
+    uint64_t facts =
+        bks_cache_find(&walker->stamps, pair_key(key, rule, cfa - walker->frame.sp, caller)).rule;
+    if (!facts || !bks_walker_step_by_rule(walker, rule))
+        return false;
+    if (!(rule & BKS_CACHED_COMPLETE)) {
+        walker->frame.known &= ~other_preserved();
+        walker->frame.saved &= ~other_preserved();
+    }
+    walker->method = (uint8_t)(facts >> METHOD_SHIFT);
+    walker->left_jit = facts & IS_JIT;
+    walker->guessed = true;
+    return true;
+}
