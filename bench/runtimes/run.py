@@ -103,8 +103,8 @@ def cpu_seconds(task: Path) -> float:
 
 @functools.cache
 def symbols_of(path: str) -> Symbols:
-    listing = "".join(subprocess.run(["nm", "-S", "--defined-only", *option, path], text=True,
-                                     capture_output=True).stdout for option in ([], ["-D"]))
+    listing = "".join(subprocess.run(["nm", "-S", "--defined-only", option, path], text=True,
+                                     capture_output=True).stdout for option in ("-n", "-D"))
     found = re.findall(r"^(\w{16}) (?:(\w{16}) )?[tTwW] ([^@\s]+)", listing, re.M)
     # An assembler's label has no size.
     return sorted((int(start, 16), int(size or "20", 16), name) for start, size, name in found)

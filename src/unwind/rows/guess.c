@@ -146,7 +146,11 @@ static bool by_chain(guess *g) {
     if (is_near && bks_scan_stack(query, fp, BKS_CONFIRMED, g->row))
         return true;
     bks_chain_row(query, g->row);
-    return ends_with_zeros(g) || examine(g, g->row) >= (is_near ? BKS_IN_JIT : BKS_FOLLOWS_CALL);
+    /* A caller that made no call must at least go on with the chain. */
+    uint64_t next;
+    bool goes_on = is_near && bks_walker_load(query->walker, fp, &next) == BKS_OK &&
+                   next - fp - 1 < LARGEST_FRAME;
+    return ends_with_zeros(g) || examine(g, g->row) >= (goes_on ? BKS_IN_JIT : BKS_FOLLOWS_CALL);
 }
 
 static bool by_leaf(guess *g) {
