@@ -1,4 +1,4 @@
-/* The layouts and numbers that programs built for libunwind 1.6 on x86-64 depend on. */
+/* The layouts and numbers that programs built for libunwind 1.6 to 1.8 on x86-64 depend on. */
 #ifndef STANDIN_ABI_H
 #define STANDIN_ABI_H
 
@@ -83,6 +83,15 @@ typedef struct unw_accessors {
     int (*get_proc_name)(unw_space *, uint64_t ip, char *name, size_t capacity, uint64_t *offset,
                          void *arg);
 } unw_accessors;
+
+/* Release 1.8 has more. A caller's table may be of either size, so the rest may be whatever
+ * follows it, and is used only by calls that are new in 1.8. */
+typedef struct unw_later_accessors {
+    int (*get_elf_filename)(unw_space *, uint64_t ip, char *name, size_t capacity, uint64_t *offset,
+                            void *arg);
+    int (*get_proc_ip_range)(unw_space *, uint64_t ip, uint64_t *start, uint64_t *end, void *arg);
+    uint64_t (*ptrauth_insn_mask)(unw_space *, void *arg);
+} unw_later_accessors;
 
 typedef int (*unw_state_visitor)(void *token, void *state, size_t size, uint64_t start,
                                  uint64_t end);

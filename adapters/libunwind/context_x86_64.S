@@ -115,11 +115,18 @@ begin unw_backtrace
     save_frame %rsp, SHORT_CONTEXT
     movq $0, FPREGS(%rsp)
     mov %rsp, %rdx
+    xor %ecx, %ecx
     call standin_backtrace
     add $SHORT_CONTEXT, %rsp
     .cfi_adjust_cfa_offset -SHORT_CONTEXT
     ret
 end unw_backtrace
+
+begin unw_backtrace2
+    test %rdx, %rdx
+    jnz standin_backtrace
+    jmp unw_backtrace
+end unw_backtrace2
 
     .weak backtrace
     .set backtrace, unw_backtrace

@@ -40,11 +40,25 @@ static int unw_init_remote(unw_cursor *cursor, unw_space *space, void *arg) {
 }
 UNW_EXPORT(init_remote);
 
+/* libunwind takes code with neither a table nor a frame pointer for the outermost. */
+static int lack_of_table(const unw_cursor *cursor) {
+    uint8_t code;
+    visit v;
+    begin(cursor, &v);
+    bks_status status = bks_target_read(bks_cursor_target(&cursor->walk),
+                                        standin_lookup_address(cursor), &code, sizeof code);
+    end(cursor, &v);
+    return status == BKS_OK ? 0 : -UNW_EINVAL;
+}
+
 static int step_failure(const unw_cursor *cursor, bks_status status, int refusal) {
     switch (bks_cursor_stop(&cursor->walk, NULL, NULL)) {
     case BKS_STOP_END_OF_STACK:
     case BKS_STOP_NULL_RETURN:
         return 0;
+    case BKS_STOP_NO_MODULE:
+    case BKS_STOP_NO_TABLE:
+        return refusal ? refusal : lack_of_table(cursor);
     case BKS_STOP_BAD_STACK:
         return -UNW_EBADFRAME;
     default:
@@ -197,6 +211,51 @@ static int unw_get_proc_name(unw_cursor *cursor, char *name, size_t capacity, ui
     return result;
 }
 UNW_EXPORT(get_proc_name);
+
+static int unw_get_proc_name_by_ip(unw_space *space, uint64_t ip, char *name, size_t capacity,
+                                   uint64_t *offset, void *arg) {
+    if (capacity)
+        name[0] = 0;
+    return space->accessors.get_proc_name
+               ? space->accessors.get_proc_name(space, ip, name, capacity, offset, arg)
+               : -UNW_ENOINFO;
+}
+UNW_EXPORT(get_proc_name_by_ip);
+
+static int unw_get_elf_filename_by_ip(unw_space *space, uint64_t ip, char *name, size_t capacity,
+                                      uint64_t *offset, void *arg) {
+    if (capacity)
+        name[0] = 0;
+    /* Only a program that was built for 1.8 makes this call, so its table has the member. */
+    const unw_later_accessors *later = &space->later;
+    return later->get_elf_filename ? later->get_elf_filename(space, ip, name, capacity, offset, arg)
+                                   : -UNW_ENOINFO;
+}
+UNW_EXPORT(get_elf_filename_by_ip);
+
+static int unw_get_elf_filename(unw_cursor *cursor, char *name, size_t capacity, uint64_t *offset) {
+    uint64_t address = standin_lookup_address(cursor);
+    int result =
+        unw_get_elf_filename_by_ip(cursor->space, address, name, capacity, offset, cursor->arg);
+    if (offset && !result)
+        *offset += bks_cursor_pc(&cursor->walk) - address;
+    return result;
+}
+UNW_EXPORT(get_elf_filename);
+
+/* As in libunwind, only the start of a lazy entry: jmp *slot; push $index; jmp header. */
+static int unw_is_plt_entry(unw_cursor *cursor) {
+    enum { PUSH_AT = 6, JUMP_AT = 11 };
+    uint8_t code[JUMP_AT + 1];
+    visit v;
+    begin(cursor, &v);
+    bks_status status = bks_target_read(bks_cursor_target(&cursor->walk),
+                                        bks_cursor_pc(&cursor->walk), code, sizeof code);
+    end(cursor, &v);
+    return status == BKS_OK && code[0] == 0xff && code[1] == 0x25 && code[PUSH_AT] == 0x68 &&
+           code[JUMP_AT] == 0xe9;
+}
+UNW_EXPORT(is_plt_entry);
 
 /* Callers rely on libunwind's habit of describing code without a table as a one-byte procedure. */
 static int unw_get_proc_info(unw_cursor *cursor, unw_proc_info *info) {

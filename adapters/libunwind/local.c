@@ -4,7 +4,7 @@
 /* The other halves of these are in context_x86_64.S. */
 _Noreturn void standin_jump(const ucontext_t *context);
 _Noreturn void standin_sigreturn(const ucontext_t *context);
-int standin_backtrace(void **frames, int capacity, const ucontext_t *context);
+int standin_backtrace(void **frames, int capacity, const ucontext_t *context, int flags);
 
 static const uint8_t greg_of[UNW_REG_COUNT] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
                                                REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
@@ -22,7 +22,8 @@ int standin_init_local(unw_cursor *cursor, ucontext_t *context, int flags) {
      * would choose the wrong row just after a push. */
     bool is_interrupted = flags || is_from_kernel(context);
     bks_cursor_init_context(&cursor->walk, context,
-                            BKS_WALK_GUESS | (is_interrupted ? 0U : BKS_WALK_RETURN_ADDRESS));
+                            BKS_WALK_GUESS | BKS_WALK_CHECK_PAGES |
+                                (is_interrupted ? 0U : BKS_WALK_RETURN_ADDRESS));
     cursor->space = &standin_local_space;
     cursor->arg = context;
     cursor->signal_context = flags && is_from_kernel(context) ? (uintptr_t)context : 0;
@@ -40,9 +41,9 @@ UNW_EXPORT(init_local);
 
 /* Out of line, so that the usual trace does not pay for a cursor's stack. */
 __attribute__((noinline)) static int guess_frames(void **frames, int capacity,
-                                                  const ucontext_t *context) {
+                                                  const ucontext_t *context, uint32_t flags) {
     bks_cursor cursor;
-    bks_cursor_init_context(&cursor, context, BKS_WALK_GUESS | BKS_WALK_RETURN_ADDRESS);
+    bks_cursor_init_context(&cursor, context, BKS_WALK_GUESS | flags);
     int count = 0;
     do
         frames[count++] = standin_pointer(bks_cursor_pc(&cursor));
@@ -50,11 +51,15 @@ __attribute__((noinline)) static int guess_frames(void **frames, int capacity,
     return count;
 }
 
-int standin_backtrace(void **frames, int capacity, const ucontext_t *context) {
+int standin_backtrace(void **frames, int capacity, const ucontext_t *context, int flags) {
+    if (flags & ~UNW_INIT_SIGNAL_FRAME)
+        return 0;
     bks_stop stop;
     int count = bks_backtrace_from(context, frames, capacity, &stop);
-    bool lacks_table = stop == BKS_STOP_NO_MODULE || stop == BKS_STOP_NO_TABLE;
-    return lacks_table && count < capacity ? guess_frames(frames, capacity, context) : count;
+    if (count >= capacity || (stop != BKS_STOP_NO_MODULE && stop != BKS_STOP_NO_TABLE))
+        return count;
+    return guess_frames(frames, capacity, context,
+                        flags || is_from_kernel(context) ? 0U : BKS_WALK_RETURN_ADDRESS);
 }
 
 static int find_proc_info(unw_space *space, uint64_t ip, unw_proc_info *info, int need_table,
@@ -109,9 +114,16 @@ static int get_proc_name(unw_space *space, uint64_t ip, char *name, size_t capac
     return standin_name(bks_target_self(), ip, name, capacity, offset);
 }
 
+static int get_elf_filename(unw_space *space, uint64_t ip, char *name, size_t capacity,
+                            uint64_t *offset, void *arg) {
+    (void)space, (void)arg;
+    return standin_file_name(bks_target_self(), ip, name, capacity, offset);
+}
+
 unw_space standin_local_space = {.accessors = {find_proc_info, standin_put_nothing, standin_no_list,
                                                access_mem, access_reg, standin_no_fpreg, resume,
                                                get_proc_name},
+                                 .later = {get_elf_filename},
                                  .is_local = true,
                                  .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
 

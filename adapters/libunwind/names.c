@@ -105,3 +105,28 @@ int standin_name(bks_target *target, uint64_t ip, char *name, size_t capacity, u
     errno = saved_errno;
     return result;
 }
+
+static uint64_t offset_in_file(bks_target *target, const bks_module *module, uint64_t ip) {
+    bks_elf_header header;
+    bks_elf_segment segment;
+    uint64_t address = ip - module->base;
+    if (bks_target_read(target, module->start, &header, sizeof header) != BKS_OK)
+        return address;
+    uint64_t at = module->start + header.segments_offset;
+    for (size_t i = 0; i < header.segment_count; i++, at += sizeof segment)
+        if (bks_target_read(target, at, &segment, sizeof segment) == BKS_OK &&
+            segment.type == BKS_PT_LOAD && address - segment.address < segment.memory_size)
+            return address - segment.address + segment.offset;
+    return address;
+}
+
+int standin_file_name(bks_target *target, uint64_t ip, char *name, size_t capacity,
+                      uint64_t *offset) {
+    bks_module module;
+    if (bks_target_find_module(target, ip, &module) != BKS_OK)
+        return -UNW_EUNSPEC;
+    if (module.flags & BKS_MODULE_JIT)
+        return -UNW_ENOINFO;
+    const symbol file = {module.name, ip - offset_in_file(target, &module, ip)};
+    return report(file, ip, name, capacity, offset);
+}

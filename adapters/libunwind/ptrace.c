@@ -98,6 +98,21 @@ UNW_PUBLIC int _UPT_get_proc_name(unw_space *space, uint64_t ip, char *name, siz
     return result;
 }
 
+UNW_PUBLIC int _UPT_get_elf_filename(unw_space *space, uint64_t ip, char *name, size_t capacity,
+                                     uint64_t *offset, void *arg) {
+    (void)space;
+    seat *place = take_seat(arg);
+    bks_target *target = target_for(place, arg, ip);
+    int result = target ? standin_file_name(target, ip, name, capacity, offset) : -UNW_EUNSPEC;
+    pthread_mutex_unlock(&place->lock);
+    return result;
+}
+
+UNW_PUBLIC uint64_t _UPT_ptrauth_insn_mask(unw_space *space, void *arg) {
+    (void)space, (void)arg;
+    return 0;
+}
+
 static bool peek(unsigned request, const tracee *thread, uint64_t address, uint64_t *value) {
     errno = 0;
     *value = (uint64_t)ptrace(request, thread->id, standin_pointer(address), NULL);
@@ -148,6 +163,7 @@ UNW_PUBLIC int _UPT_access_fpreg(unw_space *space, int number, long double *valu
     return standin_no_fpreg(space, number, value, write, arg);
 }
 
+/* It keeps the size that it has in 1.6: the loader warns a program that holds a smaller copy. */
 UNW_PUBLIC unw_accessors _UPT_accessors = {
     _UPT_find_proc_info, _UPT_put_unwind_info, _UPT_get_dyn_info_list_addr,
     _UPT_access_mem,     _UPT_access_reg,      _UPT_access_fpreg,

@@ -155,6 +155,42 @@ static int unw_dwarf_search_unwind_table(unw_space *space, uint64_t ip, const un
 }
 UNW_EXPORT(dwarf_search_unwind_table);
 
+/* Describes the table of an .eh_frame_hdr in the form that linkers write. */
+static int read_header(unw_space *space, uint64_t address, unw_dyn_info *table, void *arg) {
+    enum { SIZE_BITS = 0x07, FOUR_BYTES = 3, DATA_RELATIVE_PAIRS = 0x3b };
+    struct {
+        uint8_t version, target_encoding, count_encoding, table_encoding;
+        uint32_t target, count;
+    } header;
+    standin_call call = {.arg = arg};
+    standin_call *outer = standin_enter(space, &call);
+    bool is_read = read_memory(space, address, &header, sizeof header) == BKS_OK;
+    standin_leave(space, outer);
+    if (is_read && header.version != 1)
+        return -UNW_EBADVERSION;
+    if (!is_read || (header.target_encoding & SIZE_BITS) != FOUR_BYTES ||
+        (header.count_encoding & SIZE_BITS) != FOUR_BYTES ||
+        header.table_encoding != DATA_RELATIVE_PAIRS)
+        return -UNW_EINVAL;
+    table->format = UNW_INFO_FORMAT_REMOTE_TABLE;
+    table->segbase = address;
+    table->table = address + sizeof header;
+    table->table_words = header.count;
+    return 0;
+}
+
+static int unw_get_proc_info_in_range(uint64_t start, uint64_t end, uint64_t header,
+                                      uint64_t header_size, uint64_t arm_table, uint64_t arm_size,
+                                      unw_space *space, uint64_t ip, unw_proc_info *info,
+                                      int need_table, void *arg) {
+    (void)header_size, (void)arm_table, (void)arm_size;
+    unw_dyn_info table = {.start_ip = start, .end_ip = end, .gp = info->gp};
+    int result = header ? read_header(space, header, &table, arg) : -UNW_ENOINFO;
+    return result ? result
+                  : unw_dwarf_search_unwind_table(space, ip, &table, info, need_table, arg);
+}
+UNW_EXPORT(get_proc_info_in_range);
+
 int standin_find_proc_info(unw_space *space, uint64_t ip, unw_proc_info *info, void *arg) {
     *info = (unw_proc_info){0};
     return space->accessors.find_proc_info(space, ip, info, 0, arg);

@@ -1,4 +1,5 @@
 /* The life of an address space, and its cache of where each IP's FDE lies. */
+#include <dlfcn.h>
 #include <endian.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,22 @@ void standin_leave(unw_space *space, standin_call *outer) {
     pthread_mutex_unlock(&space->lock);
 }
 
+static void take_later_accessors(unw_space *space, const unw_accessors *accessors) {
+    /* What follows _UPT_accessors is not its own, and its functions are in another library. */
+    Dl_info owner;
+    if (!dladdr(standin_pointer((uintptr_t)accessors->get_proc_name), &owner) || !owner.dli_sname ||
+        strcmp(owner.dli_sname, "_UPT_get_proc_name") != 0) {
+        (void)bks_target_read(bks_target_self(), (uintptr_t)(accessors + 1), &space->later,
+                              sizeof space->later);
+        return;
+    }
+    void *library = dlopen("libunwind-ptrace.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        return;
+    *(void **)&space->later.get_elf_filename = dlsym(library, "_UPT_get_elf_filename");
+    dlclose(library);
+}
+
 static unw_space *unw_create_addr_space(const unw_accessors *accessors, int byte_order) {
     if (!accessors || (byte_order && byte_order != __LITTLE_ENDIAN))
         return NULL;
@@ -27,6 +44,8 @@ static unw_space *unw_create_addr_space(const unw_accessors *accessors, int byte
         *space = (unw_space){.accessors = *accessors,
                              .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
                              .cache_size = DEFAULT_CACHE_SIZE};
+    if (space)
+        take_later_accessors(space, accessors);
     return space;
 }
 UNW_EXPORT(create_addr_space);
@@ -85,3 +104,9 @@ static int unw_set_cache_size(unw_space *space, size_t size, int flags) {
     return 0;
 }
 UNW_EXPORT(set_cache_size);
+
+/* Modules come from the loader without dl_iterate_phdr(), whose lock this call exists to avoid. */
+static void unw_set_iterate_phdr_function(unw_space *space, void (*function)(void)) {
+    (void)space, (void)function;
+}
+UNW_EXPORT(set_iterate_phdr_function);

@@ -28,6 +28,7 @@ typedef struct standin_call {
 
 struct unw_addr_space {
     unw_accessors accessors;
+    unw_later_accessors later;
     bool is_local;
     pthread_mutex_t lock; /* recursive, since accessors call back; guards what follows */
     bks_target *target;   /* made on first use, and never used by a local cursor */
@@ -84,6 +85,10 @@ int standin_no_fpreg(unw_space *space, int number, long double *value, int write
 
 /* names.c. Signal-safe on this process. */
 int standin_name(bks_target *target, uint64_t ip, char *name, size_t capacity, uint64_t *offset);
+
+/* The mapped file that holds `ip`, and the offset in it. Signal-safe on this process. */
+int standin_file_name(bks_target *target, uint64_t ip, char *name, size_t capacity,
+                      uint64_t *offset);
 
 /* local.c */
 extern unw_space standin_local_space;

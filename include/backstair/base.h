@@ -21,6 +21,10 @@
  *   As its target  signal-safe on bks_target_self(), and on any other exclusive for that target
  * A cursor is a plain value, so nothing may use one while another call changes it.
  *
+ * Callbacks. Unless its comment says otherwise, one runs on the calling thread with no lock held,
+ * may call any function that the rules above allow, and may leave by longjmp(), a throw or
+ * pthread_exit(). A signal handler may jump out of a signal-safe call, and out of no other.
+ *
  * Growth. A struct that begins with `size` can gain fields. Set that field to the struct's sizeof,
  * and zero the fields that you do not use. Any other struct is final, unless its comment says that
  * it may grow: only the library makes those, so hold them by pointer. Any enum and set of flags may

@@ -10,8 +10,8 @@ BKS_BEGIN_DECLS
 typedef struct bks_crash_options {
     size_t size;
     int descriptor; /* where to print; 0 stands for stderr */
-    /* Optional, and must be signal-safe, as bks_libdw_demangle() is. Returns false to leave the
-     * name as it is. */
+    /* Optional, and must be signal-safe, as bks_libdw_demangle() is. It must return, and false
+     * leaves the name as it is. */
     bool (*demangle)(const char *name, char *buffer, size_t capacity);
 } bks_crash_options;
 

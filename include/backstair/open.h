@@ -12,7 +12,11 @@ enum {
     BKS_OPEN_NO_STOP = 1,
     /* The caller will walk the threads, and not list the JIT regions. A process whose JIT is large
      * and busy is then stopped for less time, and a list of its regions may fail. */
-    BKS_OPEN_STACKS_ONLY = 2
+    BKS_OPEN_STACKS_ONLY = 2,
+    /* Linux: a thread that is blocked in a call which a stop could cut short is read where it lies,
+     * and only its PC, SP and the call's arguments are known. It is stopped all the same if its
+     * trace needs more, unless this is set. */
+    BKS_OPEN_NO_DISTURB = 4
 };
 
 struct bks_kernel_options;

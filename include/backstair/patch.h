@@ -27,7 +27,8 @@ typedef enum bks_area BKS_INT_ENUM {
 /* Runs with every register saved. `cursor` is at the site's frame, and what is written through it
  * or a copy of it takes effect when the hook returns, but for the SP. A hook in a shadow has
  * replaced the code that followed it, so it must either leave by longjmp() or a throw, or call
- * bks_patch_restore() and set the cursor's PC to the site's address. */
+ * bks_patch_restore() and set the cursor's PC to the site's address. No lock is held, so any hook
+ * may call anything, and need not return. */
 typedef void (*bks_hook)(void *context, const bks_site *site, bks_cursor *cursor);
 
 /* Checks `size` against the code: it must stay within the function and clear of other sites, and

@@ -35,6 +35,8 @@ typedef struct bks_root_frame {
     size_t object_count;
 } bks_root_frame;
 
+/* A visitor or a mover runs with no lock held. It may call anything that leaves the scanned frames'
+ * code alone, and need not return; that leaks the memory for a frame with over 128 roots. */
 typedef bks_status (*bks_root_visitor)(void *context, const bks_root_frame *frame);
 
 /* Returns the new address of an object, which is never NULL. It is asked once for each root, so it
@@ -48,7 +50,8 @@ typedef struct bks_saved_register {
 
 /* Saves the callee-saved registers, calls `use` with a cursor at the calling function, reloads them
  * and returns what `use` did. Unlike with bks_cursor_init_here(), a root that is still in a
- * register can be changed. Any thread may use the cursor until `use` returns. Signal-safe. */
+ * register can be changed. Any thread may use the cursor until `use` returns. `use` may do
+ * anything, and need not return. Signal-safe. */
 BKS_API bks_status bks_cursor_capture(bks_status (*use)(void *context, bks_cursor *cursor),
                                       void *context);
 
@@ -65,9 +68,8 @@ BKS_API bks_status bks_cursor_init_saved(bks_cursor *cursor, const void *pc, con
  * It fails rather than skip a root: at a guessed frame, a walk that stops short, a root that cannot
  * be written, a function with statepoints that is not at one, and an executable or library whose
  * statepoints bks_stack_map_load() has not loaded. The frames before that have been visited; a NULL
- * `visit` only checks. To tell that last case it reads an image's file when it first meets it, and
- * takes one that it cannot open for native code. Otherwise it allocates only for a frame with over
- * 128 roots. Thread-safe. */
+ * `visit` only checks. To tell that last case it reads an image's file or memory when it first
+ * meets it. Otherwise it allocates only for a frame with over 128 roots. Thread-safe. */
 BKS_API bks_status bks_roots_scan(const bks_cursor *start, const void *limit,
                                   bks_root_visitor visit, void *context, bks_error *error);
 

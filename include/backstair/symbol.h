@@ -38,7 +38,8 @@ typedef struct bks_symbolizer_options {
     const char *const *search; /* more folders of debug files and PDBs */
     size_t search_count;
     const bks_symbol_provider *provider;
-    /* Hears of slow work, such as a download. `total` is 0 if it is unknown. */
+    /* Hears of slow work, such as a download. `total` is 0 if it is unknown. Like a provider's
+     * functions, it must return, and must not use the symbolizer. */
     void (*progress)(void *context, const char *what, uint64_t done, uint64_t total);
     void *progress_context;
 } bks_symbolizer_options;

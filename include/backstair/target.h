@@ -129,7 +129,8 @@ struct bks_open_options;
 
 /* Without a `base`, `arch` and `read` are required, and so is `find_module` or `files`. Output
  * structs arrive zeroed, but for their `size`. `kind` must outlive the target, and a name or
- * warning must last until it is refreshed or destroyed. */
+ * warning must last until it is refreshed or destroyed. An accessor must return, and must not
+ * refresh or destroy its target. */
 typedef struct bks_accessors {
     size_t size;
     const char *kind; /* "process", "core", "minidump", "kernel" or your own word */

@@ -33,8 +33,12 @@ enum {
     /* Where there is no table, go by the code, the frame pointer or a search of the stack, and
      * mark all further frames as guessed. */
     BKS_WALK_GUESS = 1,
-    /* The first PC is a return address, as in a fiber's saved context. */
-    BKS_WALK_RETURN_ADDRESS = 2
+    /* The first PC is a return address, as in a fiber's saved context. One that has yet to start is
+     * recognised. */
+    BKS_WALK_RETURN_ADDRESS = 2,
+    /* In this process: ask the system about each page of the stack before reading it, in case one
+     * has been protected. Without it, a thread's stack is trusted once it has been found whole. */
+    BKS_WALK_CHECK_PAGES = 4
 };
 
 /* Each of the next four gives BKS_ERROR_UNAVAILABLE if the PC or SP is unknown. After any failure

@@ -4,6 +4,7 @@
 #include <backstair/unwind.h>
 #include <errno.h>
 
+#include "base/repeats.h"
 #include "base/sized.h"
 #include "locate/own_file.h"
 #include "os/cancel.h"
@@ -14,7 +15,7 @@
 #include "symbol/elf_names.h"
 #include "symbol/region_names.h"
 
-enum { STDERR = 2, MAX_LINES = 256, MAX_STEPS = 1 << 22, MAX_DEMANGLED = 512 };
+enum { STDERR = 2, INNER_LINES = 192, OUTER_FRAMES = 64, MAX_STEPS = 1 << 22, MAX_DEMANGLED = 512 };
 
 typedef struct printer {
     bks_symbol_sink sink; /* first, so that add_frame() finds the rest */
@@ -25,6 +26,7 @@ typedef struct printer {
     size_t lines;
     /* The latest frame of the answer. It was inlined if another follows. */
     bool is_held;
+    const char *unnamed; /* what a frame without a name is called */
     bks_symbol held;
 } printer;
 
@@ -71,7 +73,7 @@ static void put_escaped(printer *p, const char *text, size_t length) {
 static void put_function(printer *p, const char *name, size_t length) {
     char text[MAX_DEMANGLED];
     if (!name)
-        put(p, "??");
+        put(p, p->unnamed);
     else if (p->options.demangle && p->options.demangle(name, text, sizeof text))
         put_escaped(p, text, strlen(text));
     else
@@ -144,7 +146,13 @@ static void put_module(printer *p, const bks_module *module) {
         put(p, " [jit]");
 }
 
+BKS_NOINLINE static bool is_signal_frame(const bks_cursor *cursor) {
+    bks_cursor caller = *cursor;
+    return bks_cursor_step(&caller) == BKS_OK && !bks_cursor_at_return_address(&caller);
+}
+
 static void print_frame(printer *p, const bks_cursor *cursor) {
+    p->unnamed = is_signal_frame(cursor) ? "<signal>" : "??";
     p->pc = bks_cursor_pc(cursor);
     p->held = (bks_symbol){0};
     p->is_held = false;
@@ -157,6 +165,8 @@ static void print_frame(printer *p, const bks_cursor *cursor) {
     put_outermost(p, &module, address);
     put_module(p, &module);
     bks_registry_unpin(pin);
+    if (bks_cursor_method(cursor) != BKS_METHOD_CONTEXT && !bks_cursor_at_return_address(cursor))
+        put(p, " [interrupted]");
     put(p, bks_cursor_guessed(cursor) ? " [guessed]\n" : "\n");
 }
 
@@ -174,26 +184,66 @@ static void print_stop(printer *p, const bks_cursor *cursor) {
     put(p, "\n");
 }
 
-/* Runaway recursion would bury its own cause, so a long run of one frame takes one line. */
-static void print_frames(printer *p, bks_cursor *cursor) {
-    enum { REPEATS_SHOWN = 3 };
-    uint64_t repeats = 0, hidden = 0;
-    bool more = true;
-    for (size_t steps = 0; more && steps < MAX_STEPS && p->lines < MAX_LINES; steps++) {
-        if (repeats < REPEATS_SHOWN)
-            print_frame(p, cursor);
-        else
-            hidden++;
-        more = bks_cursor_step(cursor) == BKS_OK;
-        repeats = more && bks_cursor_pc(cursor) == p->pc ? repeats + 1 : 0;
-        if (hidden && !repeats) {
-            put_number(p, "    ... and ", hidden, 10, 1);
-            put(p, " more of the same\n");
-            p->number += hidden;
-            hidden = 0;
+typedef struct walk {
+    bks_cursor cursor;
+    bool has_frame, is_repeat;
+    size_t steps;
+    bks_repeats repeats;
+} walk;
+
+static void step(walk *w) {
+    w->has_frame = ++w->steps < MAX_STEPS && bks_cursor_step(&w->cursor) == BKS_OK;
+    w->is_repeat = w->has_frame && bks_repeats_add(&w->repeats, bks_cursor_pc(&w->cursor));
+}
+
+static void put_left_out(printer *p, uint64_t count, const char *what) {
+    put_number(p, "    ... and ", count, 10, 1);
+    put(p, what);
+    p->number += count;
+    p->lines++;
+}
+
+BKS_NOINLINE static void fold_repeats(printer *p, walk *w) {
+    bks_cursor first = w->cursor;
+    size_t count = 0;
+    for (; w->is_repeat; step(w))
+        count++;
+    if (count >= BKS_SHORTEST_FOLD) {
+        put_left_out(p, count, " more of the same\n");
+        return;
+    }
+    for (; count--; (void)bks_cursor_step(&first))
+        print_frame(p, &first);
+}
+
+BKS_NOINLINE static void skip_to_outer_frames(printer *p, walk *w) {
+    bks_cursor ahead = w->cursor;
+    size_t left = 1;
+    while (w->steps + left < MAX_STEPS && bks_cursor_step(&ahead) == BKS_OK)
+        left++;
+    if (left < OUTER_FRAMES + BKS_SHORTEST_FOLD)
+        return;
+    put_left_out(p, left - OUTER_FRAMES, " more\n");
+    for (; left > OUTER_FRAMES; left--)
+        step(w);
+}
+
+/* Runaway recursion would bury its own cause, which lies in the outermost frames. */
+static void print_frames(printer *p, walk *w) {
+    bool has_skipped = false;
+    (void)bks_repeats_add(&w->repeats, bks_cursor_pc(&w->cursor));
+    for (w->has_frame = true; w->has_frame;) {
+        if (w->is_repeat) {
+            fold_repeats(p, w);
+        } else if (p->lines >= INNER_LINES && !has_skipped) {
+            skip_to_outer_frames(p, w);
+            has_skipped = true;
+        } else {
+            print_frame(p, &w->cursor);
+            step(w);
         }
     }
-    print_stop(p, cursor);
+    print_stop(p, &w->cursor);
 }
 
 BKS_NOINLINE void bks_crash_print_stack(const void *context, const bks_crash_options *options) {
@@ -202,14 +252,15 @@ BKS_NOINLINE void bks_crash_print_stack(const void *context, const bks_crash_opt
     printer p = {.sink.add_frame = add_frame};
     if (BKS_IMPORT(bks_crash_options, demangle, &p.options, options, NULL) != BKS_OK)
         p.options = (bks_crash_options){0};
-    bks_cursor cursor;
+    const uint32_t flags = BKS_WALK_GUESS | BKS_WALK_CHECK_PAGES;
+    walk w = {0};
     if (context) {
-        bks_cursor_init_context(&cursor, context, BKS_WALK_GUESS);
+        bks_cursor_init_context(&w.cursor, context, flags);
     } else {
-        bks_cursor_init_here(&cursor, BKS_WALK_GUESS);
-        (void)bks_cursor_step(&cursor);
+        bks_cursor_init_here(&w.cursor, flags);
+        (void)bks_cursor_step(&w.cursor);
     }
-    print_frames(&p, &cursor);
+    print_frames(&p, &w);
     bks_os_allow_cancel(cancel_state);
     errno = saved_errno;
 }

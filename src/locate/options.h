@@ -11,7 +11,8 @@ static inline bks_status bks_open_options_import(bks_open_options *ours,
                                                  const bks_open_options *theirs, bks_error *error) {
     BKS_TRY(BKS_IMPORT(bks_open_options, search_count, ours, theirs, error));
     ours->size = sizeof *ours;
-    BKS_TRY(bks_check_flags(ours->flags, BKS_OPEN_NO_STOP | BKS_OPEN_STACKS_ONLY,
+    BKS_TRY(bks_check_flags(ours->flags,
+                            BKS_OPEN_NO_STOP | BKS_OPEN_STACKS_ONLY | BKS_OPEN_NO_DISTURB,
                             "bks_open_options.flags", error));
     return bks_check_folders(ours->search, ours->search_count, error);
 }

@@ -36,7 +36,9 @@ static void join(void) {
 
 /* One that an unloaded copy has left, or NULL. */
 static bks_registry_header *take_over(void) {
-    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
+    uint64_t head = 0;
+    bks_os_each_anchor(find_head, &head);
+    for (bks_registry_header *r = bks_pointer(head); r; r = bks_registry_next(r))
         if (bks_annex_of(r) && bks_atomic_replace(&bks_annex_of(r)->is_owned, 0, 1))
             return r;
     return NULL;

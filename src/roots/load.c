@@ -1,5 +1,5 @@
 /* Making the stack map of ahead-of-time code live. A loaded image has no section table, so the
- * section is found in its file. */
+ * section is found in its file, or failing that by a search of its memory. */
 #include "jit/jit.h"
 #include "jit/sites.h"
 #include "locate/own_file.h"
@@ -7,6 +7,7 @@
 #include "os/lock.h"
 #include "os/self.h"
 #include "registry/writer.h"
+#include "roots/discover.h"
 #include "roots/file.h"
 #include "roots/stack_map.h"
 #include "roots/unloaded.h"
@@ -59,11 +60,9 @@ static void unload(bks_map_part *part) {
     part->section = NULL;
 }
 
+/* Takes over found->section. */
 static bks_status make_live(bks_stack_map *map, bks_file_map *found, const bks_module *module,
                             bks_error *error) {
-    bks_file_map_place(found, module);
-    if (!matches(found, module))
-        return bks_fail(error, BKS_ERROR_MISMATCH, "the file is not the one that is loaded");
     bks_map_section *section = found->section;
     map->is_live = true;
     BKS_TRY(bks_stack_map_adopt(map, &found->section, error));
@@ -76,25 +75,46 @@ static bks_status make_live(bks_stack_map *map, bks_file_map *found, const bks_m
     return status;
 }
 
+static bks_status read_file(bks_module *module, bks_span *file, bks_file_map *found,
+                            bks_error *error) {
+    if (!module->path && bks_own_file_prove(module, NULL) == BKS_ERROR_MISMATCH)
+        return bks_fail(error, BKS_ERROR_MISMATCH, "the file is not the one that is loaded");
+    if (!module->path)
+        return bks_fail(error, BKS_ERROR_NOT_FOUND, "it has no file that can be read");
+    BKS_TRY(bks_os_map_file(module->path, file, error));
+    BKS_TRY(bks_file_map_read(*file, found, error));
+    bks_file_map_place(found, module);
+    if (!matches(found, module))
+        return bks_fail(error, BKS_ERROR_MISMATCH, "the file is not the one that is loaded");
+    return BKS_OK;
+}
+
+/* The file comes first, since it has the functions' names. */
+static bks_status find_section(bks_module *module, bks_span *file, bks_file_map *found,
+                               bks_error *error) {
+    bks_status status = read_file(module, file, found, error);
+    bool is_absent = status == BKS_ERROR_NOT_FOUND || status == BKS_ERROR_MISMATCH ||
+                     status == BKS_ERROR_PERMISSION;
+    if (is_absent && !found->section &&
+        bks_discover_stack_map(module, true, &found->section, NULL) == BKS_OK)
+        return BKS_OK;
+    return status;
+}
+
 bks_status bks_stack_map_load(const void *address, bks_stack_map **map, bks_error *error) {
     bks_module module;
     if (bks_target_find_module(bks_target_self(), bks_address(address), &module) != BKS_OK ||
         (module.flags & BKS_MODULE_JIT))
         return bks_fail(error, BKS_ERROR_NOT_FOUND, "%p lies in no executable or library", address);
-    if (!module.path && bks_own_file_prove(&module, NULL) == BKS_ERROR_MISMATCH)
-        return bks_fail(error, BKS_ERROR_MISMATCH, "%s: the file is not the one that is loaded",
-                        module.name);
-    if (!module.path)
-        return bks_fail(error, BKS_ERROR_NOT_FOUND, "%p lies in no file that can be read", address);
-    bks_span file;
-    BKS_TRY(bks_os_map_file(module.path, &file, error));
+    bks_span file = {0};
     bks_stack_map *made = bks_stack_map_create(BKS_HOST_ARCH);
     bks_file_map found = {.arch = BKS_HOST_ARCH};
-    bks_status status = made ? bks_file_map_read(file, &found, error) : bks_fail_no_memory(error);
+    bks_status status =
+        made ? find_section(&module, &file, &found, error) : bks_fail_no_memory(error);
     if (status == BKS_OK)
         status = make_live(made, &found, &module, error);
     if (status != BKS_OK)
-        bks_error_prefix(error, "%s", module.path);
+        bks_error_prefix(error, "%s", module.name ? module.name : "the image");
     bks_file_map_deinit(&found);
     bks_os_unmap_file(file);
     return bks_stack_map_finish(made, status, map);

@@ -1,7 +1,7 @@
 /* Starting a cursor at a suspended fiber. Signal-safe. */
 #include <backstair/roots.h>
 
-#include "unwind/walker.h"
+#include "self/self.h"
 
 bks_status bks_cursor_init_saved(bks_cursor *cursor, const void *pc, const void *sp,
                                  const bks_saved_register *saved, size_t count) {
@@ -18,5 +18,7 @@ bks_status bks_cursor_init_saved(bks_cursor *cursor, const void *pc, const void 
     }
     bks_frame_set_value(&walker->frame, cpu->pc, bks_address(pc));
     bks_frame_set_value(&walker->frame, cpu->sp, bks_address(sp));
-    return bks_walker_start(walker);
+    BKS_TRY(bks_walker_start(walker));
+    bks_walker_notice_entry(walker);
+    return BKS_OK;
 }

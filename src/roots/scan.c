@@ -223,6 +223,11 @@ static const bks_mapped_function *managed_at(const bks_map_section *section, uin
     return count && address < section->managed[count - 1]->end ? section->managed[count - 1] : NULL;
 }
 
+static bool is_unstarted_fiber(const bks_walker *walker) {
+    return walker->method == BKS_METHOD_CONTEXT && (walker->flags & BKS_WALK_RETURN_ADDRESS) &&
+           !walker->at_return_address;
+}
+
 /* A frame with no statepoint is harmless only if its function has none at all. */
 static bks_status check_function(scan *s, bks_map_section *loaded) {
     const bks_walker *walker = bks_const_walker_of(&s->cursor);
@@ -243,6 +248,8 @@ static bks_status check_function(scan *s, bks_map_section *loaded) {
         function = managed_at(section, address);
     if (!function)
         return region ? BKS_OK : bks_check_image_is_loaded(loaded, address, &s->cleared, s->error);
+    if (is_unstarted_fiber(walker))
+        return BKS_OK;
     return bks_fail(s->error, BKS_ERROR_UNAVAILABLE,
                     "%s has statepoints, but its frame at 0x%" PRIx64 " is not at one",
                     function->view.name ? function->view.name : "a function", walker->frame.pc);

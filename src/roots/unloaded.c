@@ -1,9 +1,12 @@
 #include "roots/unloaded.h"
 
+#include <stdlib.h>
+
 #include "base/atomic.h"
 #include "locate/own_file.h"
 #include "os/file.h"
 #include "os/self.h"
+#include "roots/discover.h"
 #include "roots/file.h"
 
 enum { MAX_REMEMBERED = 1024, PROBES = 8 };
@@ -13,10 +16,13 @@ static uint64_t without_statepoints[MAX_REMEMBERED];
 
 /* Another library may take the place of one that was unloaded. */
 static uint64_t key_of(const bks_module *module) {
-    const uint64_t parts[] = {module->start, module->end,
+    uint64_t load = 0;
+    (void)bks_os_image_identity(module->start, &load);
+    const char *path = module->path ? module->path : "";
+    const uint64_t parts[] = {load, module->start, module->end,
                               module->build_id_size
                                   ? bks_hash_bytes(module->build_id, module->build_id_size)
-                                  : bks_hash_bytes(module->path, strlen(module->path))};
+                                  : bks_hash_bytes(path, strlen(path))};
     return bks_hash_bytes(parts, sizeof parts) | BKS_BIT(63);
 }
 
@@ -31,28 +37,47 @@ static uint64_t *place_of(uint64_t key) {
     return &without_statepoints[key % MAX_REMEMBERED];
 }
 
-/* Gives BKS_OK if it has statepoints, and BKS_END if it has none. */
-static bks_status find_statepoints(bks_span file, bks_error *error) {
-    bks_file_map found = {.arch = BKS_HOST_ARCH};
-    bks_status status = bks_file_map_read(file, &found, error);
-    bool has_any = false;
-    for (size_t i = 0; status == BKS_OK && i < found.section->function_count; i++)
-        has_any |= found.section->functions[i].has_statepoints;
-    bks_file_map_deinit(&found);
-    /* A fault outside the section says nothing of roots, and must not stop every collection. */
-    bool lacks_section = status != BKS_ERROR_NO_MEMORY && !found.bytes.size;
-    return lacks_section || (status == BKS_OK && !has_any) ? BKS_END : status;
+/* These give BKS_OK if there are statepoints, and BKS_END if there are none. */
+static bks_status judge(const bks_map_section *section) {
+    for (size_t i = 0; i < section->function_count; i++)
+        if (section->functions[i].has_statepoints)
+            return BKS_OK;
+    return BKS_END;
 }
 
-static bks_status check_file(bks_module *module, bks_error *error) {
+static bks_status search_memory(const bks_module *module, bool is_thorough, bks_error *error) {
+    bks_map_section *section;
+    BKS_TRY(bks_discover_stack_map(module, is_thorough, &section, error));
+    bks_status status = judge(section);
+    free(section);
+    return status;
+}
+
+/* A file may lack its section table, or its linker may have put the map into another section. */
+static bks_status find_statepoints(bks_module *module, bks_error *error) {
+    bks_span file;
+    if (bks_own_file_prove(module, NULL) != BKS_OK || !module->path ||
+        bks_os_map_file(module->path, &file, NULL) != BKS_OK)
+        return search_memory(module, true, error);
+    bks_file_map found = {.arch = BKS_HOST_ARCH};
+    bks_status status = bks_file_map_read(file, &found, error);
+    if (status == BKS_OK)
+        status = judge(found.section);
+    else if (status == BKS_ERROR_NOT_FOUND && BKS_HOST_IS_WINDOWS)
+        status = BKS_END;
+    else if (status != BKS_ERROR_NO_MEMORY && !found.bytes.size)
+        status = search_memory(module, status != BKS_ERROR_NOT_FOUND, error);
+    bks_file_map_deinit(&found);
+    bks_os_unmap_file(file);
+    return status;
+}
+
+static bks_status check_image(bks_module *module, bks_error *error) {
     uint64_t key = key_of(module);
     uint64_t *place = place_of(key);
-    bks_span file;
-    if (bks_atomic_load(place) == key || bks_own_file_prove(module, NULL) != BKS_OK ||
-        bks_os_map_file(module->path, &file, NULL) != BKS_OK)
+    if (bks_atomic_load(place) == key)
         return BKS_OK;
-    bks_status status = find_statepoints(file, error);
-    bks_os_unmap_file(file);
+    bks_status status = find_statepoints(module, error);
     if (status == BKS_END) {
         bks_atomic_store(place, key);
         return BKS_OK;
@@ -74,15 +99,26 @@ bool bks_image_is_loaded(const bks_map_section *loaded, const bks_module *module
     return false;
 }
 
+/* A walk crosses code that nobody has described only if it is a stub, which has no roots. */
+static bks_status check_other_code(uint64_t address, bks_error *error) {
+    bks_module module;
+    if (bks_target_find_module(bks_target_self(), address, &module) != BKS_OK)
+        return BKS_OK;
+    return bks_fail(error, BKS_ERROR_UNAVAILABLE,
+                    "the code at 0x%" PRIx64 " is another JIT's, and may have roots; describe it "
+                    "with bks_jit_adopt()",
+                    address);
+}
+
 bks_status bks_check_image_is_loaded(const bks_map_section *loaded, uint64_t address,
                                      bks_cleared_image *last, bks_error *error) {
     if (last->start <= address && address < last->end)
         return BKS_OK;
     bks_module module = {0};
     if (bks_os_find_module(address, &module) != BKS_OK)
-        return BKS_OK;
-    if (module.path && !bks_image_is_loaded(loaded, &module))
-        BKS_TRY(check_file(&module, error));
+        return check_other_code(address, error);
+    if (!bks_image_is_loaded(loaded, &module))
+        BKS_TRY(check_image(&module, error));
     *last = (bks_cleared_image){module.start, module.end};
     return BKS_OK;
 }

@@ -10,9 +10,8 @@ typedef struct bks_cleared_image {
     uint64_t start, end;
 } bks_cleared_image;
 
-/* Fails if the file of the image that holds `address` has statepoints, and none of the `loaded`
- * sections is that image's. A file that cannot be read counts as having none. Thread-safe under
- * bks_live_pin(). */
+/* Fails if the image that holds `address` has statepoints, or may have, and none of the `loaded`
+ * sections is that image's. Thread-safe under bks_live_pin(). */
 bks_status bks_check_image_is_loaded(const bks_map_section *loaded, uint64_t address,
                                      bks_cleared_image *last, bks_error *error);
 

@@ -2,8 +2,7 @@
 
 enum { STACK_BITS = 6, END = BKS_STACK_END, LAST = END - 1, AT_ONCE = 4 };
 
-/* Threads that share one only lose time. So do those whose record stays taken, after a fork() or a
- * longjmp() out of a signal handler. */
+/* Threads that share one only lose time. */
 static bks_last_stack stacks[1 << STACK_BITS];
 
 static inline uint64_t slot_of(const bks_last_stack *stack, size_t index) {
@@ -26,9 +25,22 @@ static void drop_before(bks_last_stack *stack, size_t first) {
     stack->first_use = use;
 }
 
+/* A trace that a handler jumped out of never gives its record back. It is known to be over once
+ * another lies in its memory. */
+static bool take(bks_last_stack *stack, const bks_trace *trace) {
+    uint64_t taker = 0;
+    if (BKS_LIKELY(atomic_compare_exchange_strong(&stack->taker, &taker, bks_address(trace))))
+        return true;
+    if (taker - bks_address(trace) + sizeof *trace - 1 >= 2 * sizeof *trace - 1 ||
+        !atomic_compare_exchange_strong(&stack->taker, &taker, bks_address(trace)))
+        return false;
+    bks_last_stack_clear(stack);
+    return true;
+}
+
 bks_last_stack *bks_last_stack_take(const bks_trace *trace) {
     bks_last_stack *stack = &stacks[trace->window.high * BKS_CACHE_MIXER >> (64 - STACK_BITS)];
-    if (atomic_exchange_explicit(&stack->is_taken, true, memory_order_acquire))
+    if (!take(stack, trace))
         return NULL;
     /* A record that was never used has no such stamp. */
     uint64_t permanent_stamp = trace->stamps.of[BKS_OWNER_PERMANENT];
@@ -47,12 +59,12 @@ size_t bks_last_stack_ahead(const bks_last_stack *stack, uint64_t sp) {
     return END - index;
 }
 
-/* The first frame from `index` on whose return address has changed, or END. */
-static size_t first_changed(const bks_last_stack *stack, size_t index) {
-    while (index + AT_ONCE <= END && is_there(stack, index) && is_there(stack, index + 1) &&
+/* The first frame from `index` to `end` whose return address has changed, or `end`. */
+static size_t first_changed(const bks_last_stack *stack, size_t index, size_t end) {
+    while (index + AT_ONCE <= end && is_there(stack, index) && is_there(stack, index + 1) &&
            is_there(stack, index + 2) && is_there(stack, index + 3))
         index += AT_ONCE;
-    while (index < END && is_there(stack, index))
+    while (index < end && is_there(stack, index))
         index++;
     return index;
 }
@@ -62,36 +74,39 @@ static uint64_t fp_address_now(const bks_trace *trace, uint64_t recorded) {
     return recorded >= trace->sp ? recorded : trace->fp_address;
 }
 
-static bool frame_pointers_hold(bks_last_stack *stack, const bks_trace *trace) {
-    bks_fp_use *use = &stack->uses[stack->first_use];
-    for (; use < stack->uses + END; use++) {
-        uint64_t fp;
-        if (BKS_UNLIKELY(use->address < trace->sp)) {
-            if (!bks_trace_load_fp(trace, trace->fp_address, &fp))
-                return false;
-            use->address = bks_fp_place(trace, trace->fp_address);
-        } else {
-            fp = bks_window_load(use->address);
-        }
-        if (fp != use->value)
-            return false;
-    }
-    return true;
+/* Those that were saved below the trace's frame come first. */
+static void relocate_uses(bks_last_stack *stack, const bks_trace *trace) {
+    for (bks_fp_use *use = &stack->uses[stack->first_use];
+         use < stack->uses + END && use->address < trace->sp; use++)
+        use->address = bks_fp_place(trace, trace->fp_address);
 }
 
-/* Innermost first, so that an image is only looked at once a real frame keeps it loaded. */
-static bool stamps_hold(const bks_last_stack *stack, bks_stamps *stamps) {
-    for (size_t i = stack->first; i < LAST; i++) {
-        const uint64_t *at = &stack->stamp[i];
-        for (; i + AT_ONCE < LAST && bks_stamp_holds(stamps, at[0]) &&
-               bks_stamp_holds(stamps, at[1]) && bks_stamp_holds(stamps, at[2]) &&
-               bks_stamp_holds(stamps, at[3]);
-             at += AT_ONCE)
-            i += AT_ONCE;
-        if (!bks_stamp_holds(stamps, *at) && !bks_stamp_confirm(stamps, *at, stack->pc[i]))
-            return false;
+static bool use_holds(const bks_fp_use *use, const bks_trace *trace) {
+    uint64_t fp;
+    if (BKS_LIKELY(use->address >= trace->sp))
+        return bks_window_load(use->address) == use->value;
+    return bks_trace_load_fp(trace, trace->fp_address, &fp) && fp == use->value;
+}
+
+/* As first_changed(), where steps may depend on more than the PC and the SP. A frame's return
+ * address is only loaded once the step to it is known to hold: the word may otherwise lie anywhere,
+ * even in a guard page, and only a real frame keeps its image loaded. */
+static size_t first_unsure(const bks_last_stack *stack, bks_trace *trace, size_t end) {
+    const bks_fp_use *use = &stack->uses[stack->first_use];
+    uint64_t use_sp = use < stack->uses + END ? use->sp : 0;
+    for (size_t i = stack->first; i + 1 < end; i++) {
+        if (stack->has_stamps && !bks_stamp_holds(&trace->stamps, stack->stamp[i]) &&
+            !bks_stamp_confirm(&trace->stamps, stack->stamp[i], stack->pc[i]))
+            return LAST;
+        if (stack->sp[i] == use_sp) {
+            if (!use_holds(use, trace))
+                return i;
+            use_sp = ++use < stack->uses + END ? use->sp : 0;
+        }
+        if (!is_there(stack, i + 1))
+            return i + 1;
     }
-    return true;
+    return END;
 }
 
 bool bks_last_stack_meet(bks_last_stack *stack, bks_trace *trace) {
@@ -100,15 +115,22 @@ bool bks_last_stack_meet(bks_last_stack *stack, bks_trace *trace) {
         return false;
     }
     size_t met = stack->places[bks_stack_place(trace->sp)];
-    size_t changed = first_changed(stack, met + 1);
-    drop_before(stack, changed < END ? changed + 1 : met);
-    if (changed < END)
+    drop_before(stack, met);
+    /* The steps would look one frame past the room that is left. */
+    size_t end = bks_min(met + (size_t)(trace->end - trace->next) + 2, END);
+    size_t changed;
+    if (stack->has_stamps || stack->first_use < END) {
+        changed = first_unsure(stack, trace, end);
+    } else {
+        changed = first_changed(stack, met + 1, end);
+        changed = changed < end ? changed : END;
+    }
+    if (changed < END) {
+        drop_before(stack, changed + 1);
         return false;
-    if (frame_pointers_hold(stack, trace) &&
-        (!stack->has_stamps || stamps_hold(stack, &trace->stamps)))
-        return true;
-    bks_last_stack_clear(stack);
-    return false;
+    }
+    relocate_uses(stack, trace);
+    return true;
 }
 
 /* Puts fresh frames 1 to count - 1 before the kept ones, as far as there is room. The kept ones

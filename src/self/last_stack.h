@@ -5,7 +5,8 @@
  * loads that do not wait for each other. A trace that steps onto a kept frame checks the rest, and
  * copies them. The result is what the steps would give, because each step follows from the PC, the
  * SP, the rule's stamp and perhaps the frame pointer, and all of those are compared. The check runs
- * outward and ends at the first change, so it loads only the words that the steps would.
+ * outward and ends at the first change in any of them, so it loads only the words that the steps
+ * would.
  *
  *   index    0 ... fresh frames ->        first ... kept frames ... BKS_STACK_END
  *            innermost                                              outermost
@@ -28,8 +29,8 @@ typedef struct bks_fp_use {
 } bks_fp_use;
 
 typedef struct bks_last_stack {
-    _Alignas(64) atomic_bool is_taken;
-    bool has_stamps; /* other than the permanent one */
+    _Alignas(64) bks_atomic_word taker; /* the address of a trace, or 0 */
+    bool has_stamps;                    /* other than the permanent one */
     uint64_t permanent_stamp;
     size_t first, first_use;
     size_t fresh_uses;
@@ -45,7 +46,7 @@ typedef struct bks_last_stack {
 bks_last_stack *bks_last_stack_take(const bks_trace *trace);
 
 static inline void bks_last_stack_release(bks_last_stack *stack) {
-    atomic_store_explicit(&stack->is_taken, false, memory_order_release);
+    atomic_store_explicit(&stack->taker, 0, memory_order_release);
 }
 
 static inline size_t bks_stack_place(uint64_t sp) { return sp / 16 % BKS_STACK_PLACES; }

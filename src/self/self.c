@@ -111,8 +111,32 @@ bks_target *bks_target_self(void) { return &self; }
 
 uint64_t bks_registry_anchor_address(void) { return bks_address(&bks_anchor); }
 
+/* The cursor is being written, so its page is sound too if that is the next. */
 static void allow_direct_loads(bks_walker *walker) {
-    walker->window = bks_window_at(bks_os_stack_pointer());
+    uint64_t sp = bks_os_stack_pointer();
+    if (!(walker->flags & BKS_WALK_CHECK_PAGES)) {
+        walker->window = bks_window_at(sp);
+        return;
+    }
+    walker->window = (bks_window){sp, bks_align_up(sp + 1, BKS_SMALLEST_PAGE)};
+    if (bks_address(walker) + sizeof *walker - 1 - walker->window.high < BKS_SMALLEST_PAGE)
+        walker->window.high += BKS_SMALLEST_PAGE;
+}
+
+/* A switch returns, so the PC after one is never a function's first. The search is spared where the
+ * SP's alignment or the link register shows a return address already. */
+void bks_walker_notice_entry(bks_walker *walker) {
+    enum { CALL_ALIGNMENT = 16 };
+    const bks_frame_state *frame = &walker->frame;
+    uint64_t link = 0;
+    bks_fault ignored;
+    if (!BKS_HOST_CALL_PUSHES)
+        (void)bks_walker_get(walker, frame, BKS_HOST_CPU.return_slot, &link, &ignored);
+    bks_procedure function = {.size = sizeof function};
+    if ((BKS_HOST_CALL_PUSHES ? frame->sp % CALL_ALIGNMENT != 0 : link != frame->pc) &&
+        bks_target_find_procedure(&self, frame->pc, &function) == BKS_OK &&
+        function.start == frame->pc)
+        walker->at_return_address = false;
 }
 
 bks_status bks_cursor_init_captured(bks_cursor *cursor, uint32_t flags,
@@ -137,6 +161,8 @@ bks_status bks_cursor_init_context(bks_cursor *cursor, const void *context, uint
     if (slot != BKS_NO_SLOT) {
         bks_frame_set_address(&walker->frame, BKS_HOST_PC, bks_os_context_slot(context, slot));
         bks_walker_start(walker);
+    } else if (flags & BKS_WALK_RETURN_ADDRESS) {
+        bks_walker_notice_entry(walker);
     }
     return BKS_OK;
 }

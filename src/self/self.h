@@ -8,4 +8,7 @@
 bks_status bks_cursor_init_captured(bks_cursor *cursor, uint32_t flags,
                                     const bks_registers *registers);
 
+/* For a walk that starts at a fiber's saved PC, which is no return address if it has yet to run. */
+void bks_walker_notice_entry(bks_walker *walker);
+
 #endif

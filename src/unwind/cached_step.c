@@ -9,6 +9,11 @@ static BKS_ALWAYS_INLINE uint64_t move_slot(bks_frame_state *frame, unsigned slo
     return saved & BKS_BIT(slot);
 }
 
+static bool reach(bks_walker *walker, uint64_t address) {
+    return walker->flags & BKS_WALK_CHECK_PAGES ? bks_window_probe(&walker->window, address)
+                                                : bks_window_reach(&walker->window, address);
+}
+
 static BKS_ALWAYS_INLINE bool step_by(bks_walker *walker, bks_cached_rule rule) {
     const bks_cpu *cpu = &BKS_HOST_CPU;
     bks_frame_state *frame = &walker->frame;
@@ -21,8 +26,8 @@ static BKS_ALWAYS_INLINE bool step_by(bks_walker *walker, bks_cached_rule rule) 
         return false;
     uint64_t cfa = base + bks_cached_offset(rule);
     uint64_t return_slot = cfa - bks_cached_return_depth(rule);
-    if (cfa <= frame->sp || (!bks_window_holds(walker->window, return_slot) &&
-                             !bks_window_reach(&walker->window, return_slot)))
+    if (cfa <= frame->sp ||
+        (!bks_window_holds(walker->window, return_slot) && !reach(walker, return_slot)))
         return false;
     uint64_t pc = bks_window_load(return_slot);
     if (BKS_HOST_SIGNS_RETURNS && (rule & BKS_CACHED_SIGNED))

@@ -1,7 +1,7 @@
 /* Starting a cursor, and reading and writing its frame. */
 #include "unwind/walker.h"
 
-enum { KNOWN_FLAGS = BKS_WALK_GUESS | BKS_WALK_RETURN_ADDRESS };
+enum { KNOWN_FLAGS = BKS_WALK_GUESS | BKS_WALK_RETURN_ADDRESS | BKS_WALK_CHECK_PAGES };
 
 void bks_walker_init(bks_walker *walker, bks_target *target, uint32_t flags) {
     *walker = (bks_walker){.target = target,

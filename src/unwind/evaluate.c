@@ -5,7 +5,10 @@
 
 bks_status bks_walker_load(const bks_walker *walker, uint64_t address, uint64_t *value) {
     bks_window window = walker->window;
-    if (bks_window_holds(window, address) || (window.high && bks_window_jump(&window, address))) {
+    bool is_checked = walker->flags & BKS_WALK_CHECK_PAGES;
+    if (bks_window_holds(window, address) ||
+        (window.high &&
+         (is_checked ? bks_window_probe(&window, address) : bks_window_jump(&window, address)))) {
         *value = bks_window_load(address);
         return BKS_OK;
     }

@@ -17,3 +17,13 @@ bool bks_window_reach(bks_window *window, uint64_t address) {
     }
     return true;
 }
+
+bool bks_window_probe(bks_window *window, uint64_t address) {
+    uint64_t page = bks_align_down(address, BKS_SMALLEST_PAGE);
+    bks_window there = {page == window->high ? window->low : page, page + BKS_SMALLEST_PAGE};
+    if (!window->high || (page != window->high && !bks_os_stack_top(address)) ||
+        !bks_window_holds(there, address) || !bks_os_page_is_readable(page))
+        return false;
+    *window = there;
+    return true;
+}

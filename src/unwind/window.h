@@ -33,6 +33,9 @@ static inline bool bks_window_jump(bks_window *window, uint64_t address) {
 /* Moves the window, or extends it over the pages up to `address`, if that is near. */
 bool bks_window_reach(bks_window *window, uint64_t address);
 
+/* As bks_window_reach(), but the window only ever gains a page that is readable at this moment. */
+bool bks_window_probe(bks_window *window, uint64_t address);
+
 BKS_UNSANITIZED static inline uint64_t bks_window_load(uint64_t address) {
     return *(const volatile uint64_t *)bks_pointer(address);
 }

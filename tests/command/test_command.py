@@ -1,6 +1,5 @@
 """Options and output of `backstair stack` and `backstair regions`."""
 
-import json
 import os
 import pty
 import re
@@ -182,9 +181,10 @@ def test_folded_samples(threads):
 def test_sampling_ends_in_good_order(nest, victim, number):
     with harness.running(harness.built("backstair"), "stack", nest, "--raw", "--json", "--samples",
                          10**6, ready=' "warnings"', stderr=subprocess.PIPE) as sampler:
-        assert json.loads("\n".join(sampler.lines))["threads"][0]["id"] == nest
         os.kill(sampler.pid if victim == "sampler" else nest, number)
-        _, errors = sampler.communicate(timeout=60)
+        rest, errors = sampler.communicate(timeout=60)
+        samples = harness.json_documents("\n".join(sampler.lines) + rest.decode())
+        assert samples[0]["threads"][0]["id"] == nest
         assert sampler.returncode == 0 and b" of 1000000 samples: " in errors
 
 

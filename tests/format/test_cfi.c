@@ -207,6 +207,25 @@ TEST(every_expression_operation) {
     assert_computes(BYTES(DW_OP_regx, BKS_X86_RBP, DW_OP_deref_size, 1), 8);
 }
 
+TEST(the_signing_state_may_be_set_outright) {
+    enum { SET = DW_CFA_AARCH64_set_ra_state, NEXT = DW_CFA_advance_loc | 1 };
+    const bks_cfi cfi = {.cpu = &bks_cpu_aarch64};
+    const bks_fde fde = {
+        .cie = {.code_alignment = 1, .return_column = 30, .program = BYTES(DW_CFA_def_cfa, 31, 0)},
+        .start = CODE,
+        .end = CODE + CODE_SIZE,
+        .program = BYTES(NEXT, SET, 1, 0, NEXT, SET, 2, 0x7f, NEXT, SET, 0, 0, NEXT,
+                         DW_CFA_AARCH64_negate_ra_state)};
+    const bool is_signed[] = {false, true, true, false, true};
+    for (size_t i = 0; i < BKS_COUNT(is_signed); i++) {
+        bks_row row;
+        bks_fault fault;
+        assert_ok(bks_cfi_row(&cfi, &fde, CODE + i, &row, &fault));
+        assert_int_equal(!!(row.flags & BKS_ROW_SIGNED), is_signed[i]);
+    }
+    assert_stops(BYTES(SET, 1, 0), "bad_unwind_table", "unknown CFA instruction");
+}
+
 TEST(broken_tables_stop_with_their_cause) {
     const char *bad = "bad_unwind_table";
     assert_stops(BYTES(0x3f), bad, "unknown CFA instruction");
@@ -253,6 +272,7 @@ int main(void) {
                                        cmocka_unit_test(every_register_rule_and_its_location),
                                        cmocka_unit_test(remembered_states_match_a_stack),
                                        cmocka_unit_test(every_expression_operation),
+                                       cmocka_unit_test(the_signing_state_may_be_set_outright),
                                        cmocka_unit_test(broken_tables_stop_with_their_cause),
                                        cmocka_unit_test(damaged_tables_step_or_stop)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,6 +17,11 @@ unsanitized = pytest.mark.unsanitized
 
 COMPAT = BUILD / "lib/backstair/compat"
 SYSTEM = pathlib.Path("/usr/lib/x86_64-linux-gnu")
+CALLS_OF_1_8 = ("get_elf_filename get_elf_filename_by_ip get_proc_info_in_range "
+                "get_proc_name_by_ip is_plt_entry set_iterate_phdr_function").split()
+NEW_IN_1_8 = {"unwind.so.8": {f"_ULx86_64_{call}" for call in CALLS_OF_1_8} | {"unw_backtrace2"},
+              "unwind-x86_64.so.8": {f"_Ux86_64_{call}" for call in CALLS_OF_1_8},
+              "unwind-ptrace.so.0": {"_UPT_get_elf_filename", "_UPT_ptrauth_insn_mask"}}
 REAL, OURS = {"LD_LIBRARY_PATH": SYSTEM}, {"LD_LIBRARY_PATH": COMPAT}
 
 
@@ -83,7 +88,7 @@ def test_exports(name):
     ours, real = exports(COMPAT / f"lib{name}"), exports(SYSTEM / f"lib{name}")
     needed = run(tool("readelf"), "-d", COMPAT / f"lib{name}").stdout
     borrowed = exports(SYSTEM / "libgcc_s.so.1") if "[libgcc_s.so.1]" in needed else set()
-    assert ours == real - {symbol.partition("@")[0] for symbol in borrowed}
+    assert ours == (real | NEW_IN_1_8.get(name, set())) - {s.partition("@")[0] for s in borrowed}
 
 
 @pytest.fixture
@@ -143,7 +148,8 @@ def test_local_calls_import_only_signal_safe_functions():
     system = {"open", "close", "read", "stat", "fstat", "fstatfs", "readlink", "mmap", "munmap",
               "sysconf", "strcmp", "strcpy", "strrchr", "strspn", "bks_is_network_path",
               "bks_hash_bytes", "bks_crc32", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
-    system |= {"bks_cpu_x86_64", "bks_cpu_win64", "bks_cpu_aarch64"}  # tables, not functions
+    system |= {f"bks_cpu_{cpu}" for cpu in ("x86_64", "win64", "aarch64", "ia64")}  # tables
+    system |= {"pthread_setcancelstate"}  # one atomic change to the thread's own word
     unfortified = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in needed - defined}
     assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote | reporting
 

@@ -71,6 +71,16 @@ def backstair_json(*arguments, **options):
     return json.loads(backstair(*arguments, "--json", **options).stdout)
 
 
+def json_documents(text):
+    """All of `text`, which must hold nothing but documents and white space."""
+    documents = []
+    while text := text.lstrip():
+        document, end = json.JSONDecoder().raw_decode(text)
+        documents.append(document)
+        text = text[end:]
+    return documents
+
+
 @contextlib.contextmanager
 def running(*command, ready="ready", env=None, timeout=120, **options):
     """Starts a program and waits for a line that begins with `ready`. The process that it yields

@@ -71,6 +71,17 @@ def test_exceptions_within_the_unwinder(tmp_path):
     assert_clean(done, 10000, STARTUP | {"libgcc_s.so.1"})  # it is stripped, so they have no names
 
 
+def test_a_call_that_comes_back_through_a_trampoline(tmp_path):
+    program = compile_program(tmp_path, "closure", ["ffi_closure.c"],
+                              flags=["-Wl,--no-as-needed", "-lffi"])
+    assert ", 0 wrong" in backstair("verify", "--only", "libffi", "--", program).stdout
+
+
+def test_a_collector_may_move_roots_in_saved_registers(wrong):
+    assert ", 0 wrong" in backstair("verify", "--only", "wrong", "--", wrong, "collect",
+                                    "thread").stdout
+
+
 def test_other_code_is_not_stepped(subject):
     assert_clean(backstair("verify", "--only", "subject", "--", subject, "library_work"), 100)
 

@@ -8,6 +8,7 @@
 void table_is_right(void);
 void table_is_late(void);
 void table_omits_register(void);
+void holds_a_root(void);
 
 static void (*chosen)(void);
 
@@ -27,6 +28,7 @@ int main(int argc, char **argv) {
     if (argc < 3)
         return 2;
     chosen = !strcmp(argv[1], "late")       ? table_is_late
+             : !strcmp(argv[1], "collect")  ? holds_a_root
              : !strcmp(argv[1], "register") ? table_omits_register
                                             : table_is_right;
     if (!strcmp(argv[2], "thread")) {

@@ -39,4 +39,26 @@ table_omits_register:
     .cfi_endproc
     .size table_omits_register, . - table_omits_register
 
+.macro saving_rbx name, body:vararg
+    .globl \name
+    .type \name, @function
+\name:
+    .cfi_startproc
+    push %rbx
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rbx, 0
+    \body
+    pop %rbx
+    .cfi_adjust_cfa_offset -8
+    .cfi_restore %rbx
+    ret
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+/* All three are right. The collector moves the first one's rbx, where the second saved it. */
+saving_rbx holds_a_root, call saves_the_root
+saving_rbx saves_the_root, call collects
+saving_rbx collects, addq $16, 16(%rsp)
+
     .section .note.GNU-stack, "", @progbits

@@ -49,6 +49,11 @@ void cli_warn(const char *format, ...) {
     va_end(arguments);
 }
 
+void cli_check_output(void) {
+    if (ferror(stdout))
+        exit(cli_fail("cannot write the output: %s", strerror(errno)));
+}
+
 void *cli_allocated(void *memory) {
     if (!memory)
         exit(cli_fail("out of memory"));

@@ -66,6 +66,9 @@ int cli_fail(const char *format, ...) BKS_PRINTF(1, 2);
 int cli_usage_error(const char *format, ...) BKS_PRINTF(1, 2);
 void cli_warn(const char *format, ...) BKS_PRINTF(1, 2);
 
+/* Ends the program with a message if a write to stdout has failed. */
+void cli_check_output(void);
+
 /* These end the program with a message if memory runs out. The first otherwise returns `memory`,
  * the second is realloc() of `count` items, and the third adds a zeroed item to an array and
  * returns it. */

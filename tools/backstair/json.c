@@ -15,6 +15,7 @@ static size_t pending_size;
 static void flush(void) {
     fwrite(pending, 1, pending_size, stdout);
     pending_size = 0;
+    cli_check_output();
 }
 
 static void put(const char *bytes, size_t size) {
@@ -101,6 +102,7 @@ void json_begin_document(void) {
 
 void json_end_document(void) {
     close_bracket("}\n");
+    follows_value = false;
     flush();
 }
 

@@ -1,4 +1,4 @@
-/* Writes one JSON document to stdout. `key` is NULL inside an array. */
+/* Writes JSON documents to stdout, one after another. `key` is NULL inside an array. */
 #ifndef BACKSTAIR_TOOL_JSON_H
 #define BACKSTAIR_TOOL_JSON_H
 

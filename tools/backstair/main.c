@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <string.h>
 
 #include "cli.h"
@@ -61,7 +60,7 @@ int main(int count, char **arguments) {
     if (!host_is_terminal(stdout))
         setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     int status = dispatch(arguments + 1);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return cli_fail("cannot write the output: %s", strerror(errno));
+    (void)fflush(stdout);
+    cli_check_output();
     return status;
 }

@@ -5,6 +5,7 @@
 #include "host.h"
 #include "json.h"
 #include "kernel_options.h"
+#include "warnings.h"
 
 static const char *executable, *sysroot;
 static cli_list search;
@@ -87,8 +88,4 @@ void open_describe_json(const bks_target *target) {
     json_end_object();
 }
 
-void open_print_warnings(bks_target *target) {
-    const char *warning;
-    for (size_t i = 0; (warning = bks_target_warning(target, i)); i++)
-        cli_warn("%s", warning);
-}
+void open_print_warnings(bks_target *target) { warnings_print(target, NULL); }

@@ -76,7 +76,7 @@ static bks_status print_text(void *context, const bks_module *region) {
 
 static int run(char **operands) {
     bks_target *target;
-    if (open_target(operands[0], 0, &target) != EXIT_DONE)
+    if (open_target(operands[0], BKS_OPEN_NO_DISTURB, &target) != EXIT_DONE)
         return EXIT_BAD_INPUT;
     if (cli_json) {
         json_begin_document();

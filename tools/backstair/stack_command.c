@@ -10,6 +10,7 @@
 #include "open.h"
 #include "profile.h"
 #include "progress.h"
+#include "warnings.h"
 
 enum { DEFAULT_MAX_FRAMES = 1 << 20, DEFAULT_INTERVAL_MS = 10, MAX_INTERVAL_MS = 86400000 };
 
@@ -17,6 +18,7 @@ static cli_list threads;
 static cli_number max_frames = {DEFAULT_MAX_FRAMES, false};
 static cli_number samples = {1, false}, interval = {DEFAULT_INTERVAL_MS, false};
 static bool raw, names_only, mangled, no_guess, group, folded;
+static bool all_frames, full_names, no_disturb;
 static const char *colour = "auto";
 
 static const char *store_positive(const char *text, void *destination) {
@@ -39,12 +41,18 @@ static const cli_option options[] = {
     {"--thread", "ID|NAME", "only this thread; may be repeated", cli_store_list, &threads},
     {"--max-frames", "N", "walk at most N frames of each thread", store_positive, &max_frames},
     {"--group", NULL, "print identical stacks once", cli_store_flag, &group},
+    {"--all-frames", NULL, "do not fold repeated frames or cut very long traces", cli_store_flag,
+     &all_frames},
+    {"--full-names", NULL, "do not shorten long C++ names on a terminal", cli_store_flag,
+     &full_names},
     {"--raw", NULL, "addresses and modules alone; read no symbols", cli_store_flag, &raw},
     {"--no-lines", NULL, "names alone; no files, lines or inlined calls", cli_store_flag,
      &names_only},
     {"--no-demangle", NULL, "leave C++ and Rust names mangled", cli_store_flag, &mangled},
     {"--no-guess", NULL, "stop at code without tables; do not try frame pointers", cli_store_flag,
      &no_guess},
+    {"--no-disturb", NULL, "never stop a thread that is blocked in a call which would notice",
+     cli_store_flag, &no_disturb},
     {"--color", "auto|always|never", "when to use colour; auto is on a terminal", store_colour,
      &colour},
     {"--folded", NULL, "print folded stacks with counts, for a flame graph", cli_store_flag,
@@ -86,16 +94,6 @@ static int create_symbolizer(session *s) {
     return cli_fail("%s", error.message);
 }
 
-static void each_warning(const session *s, void (*visit)(const char *warning)) {
-    const char *warning;
-    for (size_t i = 0; (warning = bks_target_warning(s->target, i)); i++)
-        visit(warning);
-    for (size_t i = 0; s->symbolizer && (warning = bks_symbolizer_warning(s->symbolizer, i)); i++)
-        visit(warning);
-}
-
-static void warn_in_text(const char *warning) { cli_warn("%s", warning); }
-
 static void warn_in_json(const char *warning) {
     const char *hint = hint_for(warning);
     size_t size = strlen(warning) + strlen(hint) + 1;
@@ -116,11 +114,17 @@ static void print(session *s, const trace_set *set) {
         else
             profile_print_json(&s->counts);
         json_begin_array("warnings");
-        each_warning(s, warn_in_json);
+        cli_list warnings = warnings_collect(s->target, s->symbolizer);
+        for (size_t i = 0; i < CLI_COUNT(warnings); i++)
+            warn_in_json(CLI_ITEMS(warnings)[i]);
+        bks_writer_deinit(&warnings);
         json_end_array();
         json_end_document();
     } else if (set) {
-        trace_print_text(set, wants_colour());
+        trace_print_text(set,
+                         (trace_style){.has_colour = wants_colour(),
+                                       .shortens_names = !full_names && host_is_terminal(stdout),
+                                       .folds = !all_frames});
     } else {
         profile_print_folded(&s->counts);
     }
@@ -150,6 +154,7 @@ static bool take_next_snapshot(session *s, uint64_t *due, uint64_t taken) {
     uint64_t now = host_milliseconds();
     *due = *due + interval.value > now ? *due + interval.value : now;
     fflush(stdout);
+    cli_check_output();
     host_sleep(*due - now);
     bks_error error = {.message = "interrupted"};
     if (host_was_interrupted() || bks_target_refresh(s->target, &error) != BKS_OK) {
@@ -175,7 +180,7 @@ static int take_samples(session *s) {
     if (folded)
         print(s, NULL);
     progress_clear();
-    each_warning(s, warn_in_text);
+    warnings_print(s->target, s->symbolizer);
     if (seen || !CLI_COUNT(threads))
         return EXIT_DONE;
     return cli_fail("no thread has the ID or name \"%s\"", CLI_ITEMS(threads)[0]);
@@ -187,7 +192,8 @@ static int run(char **operands) {
     if (interval.given && !samples.given)
         return cli_usage_error("--interval needs --samples");
     session s = {0};
-    int status = open_target(operands[0], BKS_OPEN_STACKS_ONLY, &s.target);
+    int status = open_target(
+        operands[0], BKS_OPEN_STACKS_ONLY | (no_disturb ? BKS_OPEN_NO_DISTURB : 0U), &s.target);
     if (status == EXIT_DONE)
         status = create_symbolizer(&s);
     if (status == EXIT_DONE)

@@ -167,7 +167,7 @@ static bool may_be_object(const char *operand, bks_dump_kind *kind) {
 }
 
 static int open_dump(const char *operand, const bks_error *if_no_dump, listing *list) {
-    int result = open_target_or_fail(operand, 0, if_no_dump, &list->target);
+    int result = open_target_or_fail(operand, BKS_OPEN_NO_DISTURB, if_no_dump, &list->target);
     if (result != EXIT_DONE)
         return result;
     bks_error error;

@@ -47,5 +47,7 @@ size_t text_print(FILE *stream, const char *text) {
     }
     if (stream)
         fwrite(plain, 1, (size_t)(text - plain), stream);
+    if (stream == stdout)
+        cli_check_output();
     return width;
 }

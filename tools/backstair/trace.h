@@ -54,7 +54,16 @@ const char *trace_signal_name(const bks_thread *thread);
 /* A module's name without its folders. */
 const char *trace_module_label(const bks_symbol *symbol);
 
-void trace_print_text(const trace_set *set, bool coloured);
+/* Whether a signal, an interrupt or an exception stopped the frame, and its handler lies above. */
+static inline bool trace_is_interrupted(const trace *t, const trace_frame *frame) {
+    return frame > t->frames && frame < t->frames + t->frame_count && !frame->at_return_address;
+}
+
+typedef struct trace_style {
+    bool has_colour, shortens_names, folds;
+} trace_style;
+
+void trace_print_text(const trace_set *set, trace_style chosen);
 
 /* Writes the member "threads". */
 void trace_print_json(const trace_set *set);

@@ -1,7 +1,7 @@
 #include "json.h"
 #include "trace.h"
 
-static void print_frame(const trace_frame *frame, const bks_symbol *symbol) {
+static void print_frame(const trace *t, const trace_frame *frame, const bks_symbol *symbol) {
     json_begin_object(NULL);
     json_address("pc", frame->pc);
     json_string("function", symbol->function);
@@ -19,6 +19,8 @@ static void print_frame(const trace_frame *frame, const bks_symbol *symbol) {
         json_unsigned("line", symbol->line);
     json_string("method", bks_method_name(frame->method));
     json_bool("guessed", frame->guessed);
+    if (trace_is_interrupted(t, frame))
+        json_bool("interrupted", true);
     json_end_object();
 }
 
@@ -67,7 +69,7 @@ static void print_thread(const trace_set *set, const trace *t) {
     bks_symbol raw;
     for (size_t i = 0; i < t->frame_count; i++)
         for (const bks_symbol *s = trace_symbol(set, &t->frames[i], &raw); s; s = s->outer)
-            print_frame(&t->frames[i], s);
+            print_frame(t, &t->frames[i], s);
     json_end_array();
     json_end_object();
 }

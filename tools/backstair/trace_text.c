@@ -1,9 +1,13 @@
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/repeats.h"
+#include "shorten.h"
 #include "text.h"
 #include "trace.h"
 
 enum { MAX_FUNCTION_COLUMN = 48, MAX_MODULE_COLUMN = 28, LARGEST_SIGNAL = 64 };
+enum { INNER_FRAMES = 2048, OUTER_FRAMES = 256 };
 
 #define BOLD "\033[1m"
 #define DIM "\033[2m"
@@ -18,10 +22,12 @@ typedef struct columns {
     size_t number, function, module;
 } columns;
 
-static bool is_coloured;
+typedef enum visibility { SHOWN, REPEATED, LEFT_OUT } visibility;
+
+static trace_style style;
 
 static void paint(const char *colour) {
-    if (is_coloured)
+    if (style.has_colour)
         fputs(colour, stdout);
 }
 
@@ -49,10 +55,16 @@ static size_t put_number(FILE *stream, const char *prefix, uint64_t value, unsig
     return sizeof text - first;
 }
 
-static size_t put_function(FILE *stream, const trace_frame *frame, const bks_symbol *symbol) {
-    if (!symbol->function)
-        return frame->symbol ? put(stream, DIM, "??") : 0;
-    size_t width = put(stream, symbol->jit ? MAGENTA : BOLD, symbol->function);
+static size_t put_function(FILE *stream, const trace *t, const trace_frame *frame,
+                           const bks_symbol *symbol) {
+    const char *name = symbol->function;
+    if (!name && !frame->symbol)
+        return 0;
+    if (!name)
+        return put(stream, DIM, trace_is_interrupted(t, frame + 1) ? "<signal>" : "??");
+    if (style.shortens_names && strlen(name) > MAX_FUNCTION_COLUMN)
+        name = shorten_name(name);
+    size_t width = put(stream, symbol->jit ? MAGENTA : BOLD, name);
     return width +
            (symbol->start ? put_number(stream, "+0x", frame->pc - symbol->start, 16, 1) : 0);
 }
@@ -78,7 +90,7 @@ static columns measure(const trace_set *set, const trace *t) {
     bks_symbol raw;
     for (const trace_frame *frame = t->frames; frame < t->frames + t->frame_count; frame++) {
         for (const bks_symbol *s = trace_symbol(set, frame, &raw); s; s = s->outer, count++) {
-            widen(&widths.function, put_function(NULL, frame, s), MAX_FUNCTION_COLUMN);
+            widen(&widths.function, put_function(NULL, t, frame, s), MAX_FUNCTION_COLUMN);
             widen(&widths.module, put_module(NULL, frame, s), MAX_MODULE_COLUMN);
         }
     }
@@ -106,15 +118,15 @@ static void put_mark(size_t *spaces, bool applies, const char *colour, const cha
     *spaces = 1;
 }
 
-static void print_frame(const columns *widths, size_t number, const trace_frame *frame,
-                        const bks_symbol *symbol) {
+static void print_frame(const columns *widths, size_t number, const trace *t,
+                        const trace_frame *frame, const bks_symbol *symbol) {
     size_t spaces = 0;
     owe(&spaces, put_number(stdout, "  #", number, 10, 1), widths->number);
     settle(&spaces);
     owe(&spaces, put_number(stdout, "0x", frame->pc, 16, 16), 0);
     if (frame->symbol)
         settle(&spaces);
-    owe(&spaces, put_function(stdout, frame, symbol), widths->function);
+    owe(&spaces, put_function(stdout, t, frame, symbol), widths->function);
     if (put_module(NULL, frame, symbol))
         settle(&spaces);
     owe(&spaces, put_module(stdout, frame, symbol), widths->module);
@@ -127,6 +139,7 @@ static void print_frame(const columns *widths, size_t number, const trace_frame 
     }
     put_mark(&spaces, symbol->outer != NULL, DIM, "[inlined]");
     put_mark(&spaces, symbol->jit, MAGENTA, "[jit]");
+    put_mark(&spaces, trace_is_interrupted(t, frame), RED, "[interrupted]");
     put_mark(&spaces, frame->guessed, YELLOW, "[guessed]");
     putchar('\n');
 }
@@ -199,21 +212,55 @@ static void print_ending(const trace *t) {
     putchar('\n');
 }
 
-void trace_print_text(const trace_set *set, bool coloured) {
-    is_coloured = coloured;
+/* One for each frame, for free(). */
+static uint8_t *choose_frames(const trace *t) {
+    uint8_t *choices = memset(cli_resize(NULL, t->frame_count, 1), SHOWN, t->frame_count);
+    bks_repeats repeats = {0};
+    for (size_t i = 0, run = 0; style.folds && i <= t->frame_count; i++) {
+        if (i < t->frame_count && bks_repeats_add(&repeats, t->frames[i].pc)) {
+            run++;
+            continue;
+        }
+        if (run >= BKS_SHORTEST_FOLD)
+            memset(choices + i - run, REPEATED, run);
+        run = 0;
+    }
+    size_t inner = 0;
+    for (size_t shown = 0; inner < t->frame_count && shown < INNER_FRAMES; inner++)
+        shown += choices[inner] == SHOWN;
+    if (style.folds && t->frame_count - inner >= OUTER_FRAMES + BKS_SHORTEST_FOLD)
+        memset(choices + inner, LEFT_OUT, t->frame_count - inner - OUTER_FRAMES);
+    return choices;
+}
+
+static void print_frames(const trace_set *set, const trace *t) {
+    columns widths = measure(set, t);
+    uint8_t *choices = choose_frames(t);
+    bks_symbol raw;
+    for (size_t i = 0, number = 0, first_hidden = 0; i < t->frame_count; i++) {
+        if (!i || choices[i] != choices[i - 1])
+            first_hidden = number;
+        for (const bks_symbol *s = trace_symbol(set, &t->frames[i], &raw); s;
+             s = s->outer, number++)
+            if (choices[i] == SHOWN)
+                print_frame(&widths, number, t, &t->frames[i], s);
+        if (choices[i] != SHOWN && (i + 1 == t->frame_count || choices[i + 1] != choices[i]))
+            printf("      ... and %zu more%s\n", number - first_hidden,
+                   choices[i] == REPEATED ? " of the same" : "; --all-frames shows them");
+    }
+    free(choices);
+}
+
+void trace_print_text(const trace_set *set, trace_style chosen) {
+    style = chosen;
     for (size_t i = 0; i < set->count; i++) {
         const trace *t = &set->traces[i];
         if (t->is_twin)
             continue;
         fputs(i ? "\n" : "", stdout);
         print_heading(t);
-        if (t->frame_count) {
-            columns widths = measure(set, t);
-            bks_symbol raw;
-            for (size_t j = 0, number = 0; j < t->frame_count; j++)
-                for (const bks_symbol *s = trace_symbol(set, &t->frames[j], &raw); s; s = s->outer)
-                    print_frame(&widths, number++, &t->frames[j], s);
-        }
+        if (t->frame_count)
+            print_frames(set, t);
         print_ending(t);
     }
 }

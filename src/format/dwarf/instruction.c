@@ -77,6 +77,11 @@ static bool decode_extended(bks_cfi_machine *m, bks_cfi_instruction *in) {
     case DW_CFA_def_cfa_expression:
         take_expression(r, in);
         return true;
+    case DW_CFA_AARCH64_set_ra_state:
+        in->number = bks_read_uleb(r);
+        /* Stripping does not need the offset of the signing instruction. */
+        (void)bks_read_leb128(r, true);
+        return m->cfi->cpu->signs_returns;
     case DW_CFA_AARCH64_negate_ra_state:
     case DW_CFA_AARCH64_negate_ra_state_with_pc:
         in->opcode = DW_CFA_AARCH64_negate_ra_state;

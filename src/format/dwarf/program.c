@@ -103,6 +103,10 @@ static BKS_ALWAYS_INLINE void execute(bks_cfi_machine *m, const bks_cfi_instruct
     case DW_CFA_restore:
         restore(m, in->number);
         break;
+    case DW_CFA_AARCH64_set_ra_state:
+        if (m->writable == UINT64_MAX && (in->number != 0) != !!(m->row->flags & BKS_ROW_SIGNED))
+            m->row->flags ^= BKS_ROW_SIGNED;
+        break;
     case DW_CFA_AARCH64_negate_ra_state:
         if (m->writable == UINT64_MAX)
             m->row->flags ^= BKS_ROW_SIGNED;

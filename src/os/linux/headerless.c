@@ -5,6 +5,10 @@
  * given up only once its image is gone, so no walk can be using it. */
 #include "os/linux/headerless.h"
 
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/atomic.h"
 #include "base/map.h"
 #include "format/dwarf/cfi.h"
@@ -35,7 +39,7 @@ typedef struct slot {
 
 static slot slots[SLOT_COUNT];
 static uint32_t arena[ARENA_WORDS];
-static atomic_flag is_building = ATOMIC_FLAG_INIT;
+static uint64_t builder; /* the id of the process in which a thread is building, or 0 */
 
 static void sift_down(pair *heap, size_t root, size_t count) {
     pair moving = heap[root];
@@ -163,19 +167,33 @@ static slot *fill_slot(const bks_loaded_elf *image, const bks_module *module, ui
     return place;
 }
 
+/* No handler may jump out of it, and a child of fork() has no thread that would finish it. */
+static const slot *build(const bks_loaded_elf *image, const bks_module *module, uint64_t key) {
+    const uint64_t faults = BKS_BIT(SIGSEGV - 1) | BKS_BIT(SIGBUS - 1) | BKS_BIT(SIGILL - 1) |
+                            BKS_BIT(SIGTRAP - 1) | BKS_BIT(SIGSYS - 1);
+    uint64_t blocked = ~faults, before;
+    bool is_masked = syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &before, sizeof before) == 0;
+    uint64_t process = (uint64_t)syscall(SYS_getpid);
+    uint64_t other = bks_atomic_load(&builder);
+    const slot *place = NULL;
+    if (other != process && bks_atomic_replace(&builder, other, process)) {
+        place = find_slot(key);
+        if (!place)
+            place = fill_slot(image, module, key);
+        bks_atomic_store(&builder, 0);
+    }
+    if (is_masked)
+        (void)syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+    return place;
+}
+
 static const slot *slot_of(const bks_loaded_elf *image, const bks_module *module) {
     uint64_t identity;
     if (!bks_os_image_identity(module->start, &identity))
         return NULL;
     uint64_t key = (identity ^ module->start * BKS_HASH_FACTOR) | 1;
     const slot *place = find_slot(key);
-    if (place || atomic_flag_test_and_set(&is_building))
-        return place;
-    place = find_slot(key);
-    if (!place)
-        place = fill_slot(image, module, key);
-    atomic_flag_clear(&is_building);
-    return place;
+    return place ? place : build(image, module, key);
 }
 
 void bks_supply_header(const bks_loaded_elf *image, bks_module *module) {

@@ -12,7 +12,7 @@
 #include "base/arithmetic.h"
 #include "os/self.h"
 
-enum { LARGEST_STACK = 1 << 30, LARGEST_THREAD_STACK = 1 << 26 };
+enum { LARGEST_STACK = 1 << 30 };
 enum { SMALLEST_STACK = 2048, LARGEST_TLS = 1 << 20, NEAR_MAIN_TOP = 1 << 17 };
 
 /* glibc allocates other TLS models on first use. musl never does, and forbids this one in a
@@ -38,7 +38,9 @@ enum { DESCRIPTOR_WORDS = 256 };
 
 /* glibc has the start and size of a block that holds the descriptor near its end. */
 static uint64_t bottom_from(uint64_t descriptor, uint64_t address, uint64_t size) {
-    return address < descriptor && address + size - descriptor < LARGEST_TLS ? address : 0;
+    bool is_address = address >= LARGEST_TLS; /* and not a thread's id beside a pointer */
+    return is_address && address < descriptor && address + size - descriptor < LARGEST_TLS ? address
+                                                                                           : 0;
 }
 #else
 enum { DESCRIPTOR_WORDS = 24 };
@@ -68,21 +70,36 @@ BKS_UNSANITIZED static uint64_t find_bottom(void) {
     return bottom;
 }
 
-static bool is_main_thread(uint64_t sp, uint64_t descriptor, uint64_t main_top) {
-    /* Another thread is this near only if its stack and descriptor are part of the main stack. */
-    if (main_top - sp < NEAR_MAIN_TOP && descriptor - sp > main_top - sp)
-        return true;
-    /* After fork() in another thread, the ids match but the stack is not the main one. */
-    return syscall(SYS_gettid) == syscall(SYS_getpid) &&
-           (main_top - sp < LARGEST_STACK || descriptor - sp >= LARGEST_THREAD_STACK);
+/* Another thread is this near only if its stack and descriptor are part of the main stack. */
+static bool is_near_main_top(uint64_t descriptor) {
+    uint64_t sp = bks_os_stack_pointer();
+    uint64_t main_top = getauxval(AT_RANDOM);
+    return main_top - sp < NEAR_MAIN_TOP && descriptor - sp > main_top - sp;
+}
+
+static uint64_t main_descriptor BKS_RESIDENT; /* or 0 if the library was loaded elsewhere */
+
+__attribute__((constructor(101))) static void note_main_thread(void) {
+    uint64_t descriptor = bks_address(__builtin_thread_pointer());
+    if (is_near_main_top(descriptor))
+        main_descriptor = descriptor;
+}
+
+/* The SP may be on a fiber's or a signal stack, so it can only prove that this is the main thread.
+ */
+static bool is_main_thread(uint64_t descriptor) {
+    if (main_descriptor)
+        return descriptor == main_descriptor;
+    /* After fork() in another thread the ids match too, but its descriptor records a stack. */
+    return is_near_main_top(descriptor) ||
+           (syscall(SYS_gettid) == syscall(SYS_getpid) && !find_bottom());
 }
 
 static void find_top(void) {
     uint64_t descriptor = bks_address(__builtin_thread_pointer());
-    uint64_t main_top = getauxval(AT_RANDOM);
-    known.is_main = is_main_thread(bks_os_stack_pointer(), descriptor, main_top);
+    known.is_main = is_main_thread(descriptor);
     known.bottom = known.is_main ? 0 : find_bottom();
-    known.top = bks_align_down(known.is_main ? main_top : descriptor, 16);
+    known.top = bks_align_down(known.is_main ? getauxval(AT_RANDOM) : descriptor, 16);
 }
 
 /* A page in [low, high) that cannot be read, or 0. Probing down a thread's stack soon meets its

@@ -149,3 +149,10 @@ void bks_gcc_groups_settle(void) {
         settle(g);
     }
 }
+
+void bks_gcc_groups_trim(void) {
+    if (groups.count)
+        return;
+    bks_map_deinit(&groups, NULL);
+    bks_gcc_objects_release();
+}

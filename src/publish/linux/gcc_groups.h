@@ -17,4 +17,7 @@ void bks_gcc_groups_remove(uint64_t window, uint32_t place);
 /* Tells libgcc of the changes so far. Never fails. */
 void bks_gcc_groups_settle(void);
 
+/* Frees all memory if no table is left, since this copy of the library may be unloaded next. */
+void bks_gcc_groups_trim(void);
+
 #endif

@@ -1,12 +1,15 @@
 #include "publish/linux/gcc_objects.h"
 
 #include "base/arithmetic.h"
+#include "base/array.h"
 #include "os/pages.h"
 
 enum { LARGEST_SLAB = 1 << 20, RESTING_BYTES = 8 << 20, MOST_RESTING = 2 * RESTING_BYTES / 4096 };
 
 __attribute__((weak, visibility("default"))) void __lsan_register_root_region(const void *start,
                                                                               size_t size);
+__attribute__((weak, visibility("default"))) void __lsan_unregister_root_region(const void *start,
+                                                                                size_t size);
 
 typedef struct page {
     uint32_t taken, given;
@@ -14,7 +17,8 @@ typedef struct page {
     bks_gcc_object objects[];
 } page;
 
-static bks_pages slab;
+static bks_writer slabs;   /* of bks_pages */
+static bks_pages slab;     /* the last of them */
 static size_t slab_offset; /* of the next page */
 static page *current;      /* which is being handed out */
 static bks_gcc_object *untouched;
@@ -35,13 +39,14 @@ static page *home_of(const bks_gcc_object *object) {
     return bks_pointer(bks_align_down(bks_address(object), bks_os_page_size()));
 }
 
-/* They start small, since a copy of the library that is unloaded leaves them behind. */
 static bool add_slab(void) {
     size_t size = bks_min(bks_max(2 * slab.size, bks_os_page_size()), LARGEST_SLAB);
     bks_pages pages;
     if (bks_os_reserve(size, 0, &pages, NULL) != BKS_OK)
         return false;
-    if (bks_os_protect(&pages, 0, size, BKS_ACCESS_WRITE, NULL) != BKS_OK) {
+    slabs.failed = false;
+    if (bks_os_protect(&pages, 0, size, BKS_ACCESS_WRITE, NULL) != BKS_OK ||
+        !BKS_APPEND(slabs, pages)) {
         bks_os_release(&pages);
         return false;
     }
@@ -114,4 +119,19 @@ bks_gcc_object *bks_gcc_object_renew(bks_gcc_object *object) {
         return object;
     bks_gcc_object_give(object);
     return fresh;
+}
+
+void bks_gcc_objects_release(void) {
+    for (size_t i = 0; i < slabs.size / sizeof(bks_pages); i++) {
+        bks_pages *pages = BKS_ITEMS(slabs, bks_pages) + i;
+        if (__lsan_unregister_root_region)
+            __lsan_unregister_root_region(pages->base, pages->size);
+        bks_os_release(pages);
+    }
+    bks_writer_deinit(&slabs);
+    slabs = (bks_writer){0};
+    slab = (bks_pages){0};
+    slab_offset = first_resting = resting_count = 0;
+    current = NULL;
+    untouched = NULL;
 }

@@ -2,7 +2,7 @@
  *
  * _Unwind_Find_FDE() reads an object's pointer encoding after it has let go of its mutex, so a
  * thread that throws may read an object at any time after it was deregistered. One that a search
- * has touched is therefore never unmapped. Its page is discarded instead, and then reads as zeros,
+ * has touched therefore stays mapped. Its page is discarded instead, and then reads as zeros,
  * which mean the absolute encoding that all of our tables have.
  *
  * From its registration to its first search an object holds no encoding. So a page is used again
@@ -23,5 +23,9 @@ void bks_gcc_object_give(bks_gcc_object *object);
 /* Exchanges a deregistered object for one that is safe to register. If memory runs out, it returns
  * the same one: a window of a few instructions is a lesser evil than a missing table. */
 bks_gcc_object *bks_gcc_object_renew(bks_gcc_object *object);
+
+/* Unmaps them all. Every object must have been given back, so that no code is left to throw from.
+ */
+void bks_gcc_objects_release(void);
 
 #endif

@@ -72,6 +72,11 @@ static void settle(void *state) {
     bks_gcc_groups_settle();
 }
 
+static void close_unwinder(void *state) {
+    (void)state;
+    bks_gcc_groups_trim();
+}
+
 static bool is_known(uint64_t address) {
     const bks_runtimes *runtimes = bks_find_runtimes();
     void *bases[3];
@@ -85,6 +90,7 @@ const bks_publisher bks_unwinder_publisher = {.has_slot = true,
                                               .flag = BKS_PUBLISH_UNWINDER,
                                               .is_known = is_known,
                                               .open = open_unwinder,
+                                              .close = close_unwinder,
                                               .add = add,
                                               .remove = withdraw,
                                               .settle = settle};

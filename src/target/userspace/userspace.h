@@ -13,6 +13,8 @@ typedef struct bks_user_thread {
     uint64_t stack_used;            /* that SP */
     bks_span register_set;          /* in a core */
     char name[16];
+    bool is_resting;   /* a live thread that was read without a stop, */
+    uint64_t switches; /* when it had left its CPU this many times */
 } bks_user_thread;
 
 /* Each of the two embeds it as its first member. */

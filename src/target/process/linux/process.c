@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "locate/options.h"
+#include "os/cancel.h"
 #include "os/self.h"
 
 /* An execve() leaves the old file with the old memory. */
@@ -82,10 +83,12 @@ static bks_status copy_while_stopped(bks_process *process, bks_error *error) {
     BKS_TRY(set_mappings(process, BKS_MAP_SAME_IMAGES, error));
     if (bks_process_copy_registry(process) != BKS_OK || bks_process_copy_stacks(process) != BKS_OK)
         return bks_fail_no_memory(error);
+    bks_process_check_resting(process);
     return BKS_OK;
 }
 
 static void forget_snapshot(bks_process *process) {
+    bks_process_forget_resting(process);
     process->space.threads.size = 0;
     process->stacks.list.size = 0;
     bks_extents_deinit(&process->outer_stacks);
@@ -114,6 +117,7 @@ static bks_status look(bks_process *process, bks_error *error) {
 static bks_status refresh(void *context, bks_error *error) {
     enum { ATTEMPTS = 20, PAUSE_MICROSECONDS = 1000 };
     bks_error cause;
+    int cancel_state = bks_os_hold_cancel();
     bks_status status = look(context, &cause);
     for (unsigned i = 1; i < ATTEMPTS && bks_proc_count_threads(context) &&
                          (status == BKS_ERROR_NOT_FOUND || status == BKS_ERROR_PERMISSION);
@@ -121,6 +125,7 @@ static bks_status refresh(void *context, bks_error *error) {
         (void)usleep(i * PAUSE_MICROSECONDS);
         status = look(context, &cause);
     }
+    bks_os_allow_cancel(cancel_state);
     if (status != BKS_OK && error)
         *error = cause;
     return status;
@@ -148,10 +153,12 @@ static void destroy(void *context) {
     bks_writer_deinit(&process->maps_text);
     bks_writer_deinit(&process->auxv);
     bks_userspace_deinit(&process->space);
+    int cancel_state = bks_os_hold_cancel();
     if (process->folder >= 0)
         close(process->folder);
     if (process->memory >= 0)
         close(process->memory);
+    bks_os_allow_cancel(cancel_state);
     free(process);
 }
 
@@ -211,14 +218,17 @@ bks_status bks_target_open_process(uint64_t pid, const bks_open_options *options
                              .folder = -1,
                              .memory = -1,
                              .takes_snapshots = !(ours.flags & BKS_OPEN_NO_STOP),
-                             .wants_stacks_only = ours.flags & BKS_OPEN_STACKS_ONLY};
+                             .wants_stacks_only = ours.flags & BKS_OPEN_STACKS_ONLY,
+                             .may_disturb = !(ours.flags & BKS_OPEN_NO_DISTURB)};
     const bks_accessors accessors = {.kind = "process",
                                      .read = bks_process_read,
                                      .fix_return = process->takes_snapshots ? check_return : NULL,
                                      .refresh = refresh,
                                      .destroy = destroy};
     BKS_TRY(bks_userspace_make_target(&process->space, accessors, options, error));
+    int cancel_state = bks_os_hold_cancel();
     bks_status status = find_process(process, pid, error);
+    bks_os_allow_cancel(cancel_state);
     if (status == BKS_OK)
         status = refresh(process, error);
     if (status == BKS_OK)

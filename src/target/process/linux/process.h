@@ -8,6 +8,7 @@
 #include <backstair/registry_format.h>
 #include <sys/types.h>
 
+#include "arch/cpu.h"
 #include "registry/lookup.h"
 #include "target/userspace/userspace.h"
 
@@ -39,6 +40,7 @@ typedef struct bks_registry_copy {
     bks_writer nodes;   /* bks_node_copy, by address */
     bks_writer records; /* bks_record_extent, by address */
     bool is_whole;
+    bool has_changed;  /* at the last look */
     bool is_abandoned; /* then each thread is walked during the stop, to cache what it needs */
 } bks_registry_copy;
 
@@ -49,13 +51,14 @@ typedef struct bks_process {
         reader; /* a thread that was alive at the last look, since the first one may have exited */
     int folder; /* /proc/ID, which a later process with the same ID does not inherit */
     int memory; /* /proc/ID/mem, or -1 */
-    bool takes_snapshots, wants_stacks_only, is_stopped;
+    bool takes_snapshots, wants_stacks_only, may_disturb, is_stopped;
     bool reads_now;  /* the snapshot is not ready, and what is read must not become part of it */
     uint64_t own_id; /* in its own namespace */
     bks_writer auxv;
     uint64_t pointer_auth_mask;
     bks_writer maps_text; /* holds the mappings' paths */
     bks_extents stacks, outer_stacks;
+    bks_writer resting_stacks; /* bks_extent, by address; each owns its bytes */
     bks_registry_copy registry;
     bks_map pages;
 } bks_process;
@@ -128,7 +131,30 @@ bks_status bks_process_stop_for(bks_process *process, bks_stopped_work work, bks
 /* Keeps our stop from ending the thread's wait with EINTR, where that can be done. */
 void bks_restart_wait(bks_arch arch, pid_t id, const uint64_t *register_set);
 
-/* The registers that /proc shows of a thread that sleeps in the kernel. */
+/* What /proc shows of a thread that sleeps in the kernel. */
+typedef struct bks_sleep {
+    int64_t call; /* or -1, and then the arguments are unknown */
+    uint64_t arguments[BKS_CALL_ARGUMENTS];
+    uint64_t sp, pc;
+} bks_sleep;
+
+/* These return false if the thread is running. */
+bool bks_read_sleep(const bks_process *process, uint64_t id, bks_sleep *sleep);
 bool bks_read_sleeping_registers(const bks_process *process, bks_thread *thread);
+
+void bks_take_sleep(bks_arch arch, const bks_sleep *sleep, bks_thread *thread);
+
+/* False only if the kernel is sure to go on with the call as if nothing had happened. */
+bool bks_stop_may_disturb(const bks_process *process, uint64_t id, const bks_sleep *sleep);
+
+/* resting.c */
+
+/* Reads the thread where it lies, and sets is_resting, if it should not be stopped. */
+bks_status bks_process_try_resting(bks_process *process, bks_user_thread *thread);
+
+/* During the stop: warns of those whose copies may no longer fit the JIT registry's. */
+void bks_process_check_resting(bks_process *process);
+
+void bks_process_forget_resting(bks_process *process);
 
 #endif

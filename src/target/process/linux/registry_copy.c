@@ -192,6 +192,7 @@ static bks_status update(bks_process *process) {
     bks_extents_deinit(&copy->heads);
     copy->heads = heads;
     copy->is_whole = true;
+    copy->has_changed = !is_unchanged;
     if (is_unchanged)
         return BKS_OK;
     copy->is_abandoned = process->wants_stacks_only && walking_is_cheaper(process);

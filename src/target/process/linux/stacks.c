@@ -90,7 +90,7 @@ static bool needs_walk(const bks_process *process, const bks_user_thread *thread
     size_t below = bks_count_at_or_below(list, sizeof(bks_extent), sp);
     const bks_extent *copy = below ? &BKS_ITEMS(*list, bks_extent)[below - 1] : NULL;
     *is_copied = copy && sp < thread->stack_high && copy->start + copy->size >= thread->stack_high;
-    return thread->thread.registers.known &&
+    return thread->thread.registers.known && !thread->is_resting &&
            (!*is_copied || may_be_on_inner_stack(thread, sp, copy));
 }
 
@@ -106,7 +106,8 @@ bks_status bks_process_copy_stacks(bks_process *process) {
     uint64_t budget = LARGEST_TOTAL;
     for (size_t i = 0; i < thread_count(process); i++) {
         bks_user_thread *thread = thread_at(process, i);
-        (void)plan(process, thread, sp_of(process, thread), &process->stacks, &budget);
+        if (!thread->is_resting)
+            (void)plan(process, thread, sp_of(process, thread), &process->stacks, &budget);
     }
     bks_sort_by_start(&process->stacks.list, sizeof(bks_extent));
     BKS_TRY(bks_extents_fill(process, &process->stacks));

@@ -1,4 +1,5 @@
-/* Stops every thread of a process, from a thread of ours that then exits.
+/* Stops the threads of a process, but for those of resting.c, from a thread of ours that then
+ * exits.
  *
  * That exit is what resumes the process. Unlike PTRACE_DETACH it also releases a thread that never
  * stopped, and it is the very path that runs if we are killed. We never wait() for a stop either:
@@ -103,12 +104,31 @@ static bks_status describe_fresh_threads(tracer *t) {
     return BKS_OK;
 }
 
+/* Reading one takes time, in which another may have blocked. */
+static bks_status spare_blocked_threads(tracer *t, size_t first) {
+    bool has_spared = true;
+    for (int pass = 0; pass < 2 && has_spared; pass++) {
+        has_spared = false;
+        for (size_t i = first; i < thread_count(t); i++) {
+            bks_user_thread *thread = thread_at(t, i);
+            const char *state = thread->thread.state;
+            if (thread->is_resting || (state != state_name('S') && state != state_name('R')))
+                continue;
+            if (bks_process_try_resting(t->process, thread) != BKS_OK)
+                return bks_fail_no_memory(t->error);
+            has_spared |= thread->is_resting;
+        }
+    }
+    return BKS_OK;
+}
+
 /* Seizing does not stop a thread. Those that have gone are dropped. */
 static bks_status seize(tracer *t, size_t first) {
     size_t kept = first;
     for (size_t i = first; i < thread_count(t); i++) {
         pid_t id = (pid_t)thread_at(t, i)->thread.id;
-        int number = ptrace(PTRACE_SEIZE, id, NULL, NULL) == 0 ? 0 : errno;
+        int number =
+            thread_at(t, i)->is_resting || ptrace(PTRACE_SEIZE, id, NULL, NULL) == 0 ? 0 : errno;
         if (!number)
             *thread_at(t, kept++) = *thread_at(t, i);
         else if (!bks_state_is_dead(bks_proc_thread_state(t->process, id, NULL)))
@@ -195,14 +215,17 @@ static bks_status await_stop(tracer *t, bks_user_thread *thread) {
 static bks_status stop_fresh_threads(tracer *t) {
     size_t first = thread_count(t);
     BKS_TRY(describe_fresh_threads(t));
+    BKS_TRY(spare_blocked_threads(t, first));
     bks_atomic_store(&t->is_seizing, 1);
     BKS_TRY(seize(t, first));
     bks_atomic_store(&t->is_seizing, 0);
     for (size_t i = first; i < thread_count(t); i++)
-        (void)ptrace(PTRACE_INTERRUPT, (pid_t)thread_at(t, i)->thread.id, NULL, NULL);
+        if (!thread_at(t, i)->is_resting)
+            (void)ptrace(PTRACE_INTERRUPT, (pid_t)thread_at(t, i)->thread.id, NULL, NULL);
     t->interrupted_at = microseconds(CLOCK_MONOTONIC);
     for (size_t i = first; i < thread_count(t); i++)
-        BKS_TRY(await_stop(t, thread_at(t, i)));
+        if (!thread_at(t, i)->is_resting)
+            BKS_TRY(await_stop(t, thread_at(t, i)));
     return BKS_OK;
 }
 
@@ -229,7 +252,11 @@ static bks_status drop_exited_threads(tracer *t) {
     t->process->space.threads.size = kept * sizeof(bks_user_thread);
     if (!kept)
         return bks_process_explain(t->process, t->process->id, ESRCH, t->error);
-    t->process->reader = (pid_t)thread_at(t, 0)->thread.id;
+    /* One that is stopped cannot exit meanwhile. */
+    size_t reader = 0;
+    while (reader + 1 < kept && thread_at(t, reader)->is_resting)
+        reader++;
+    t->process->reader = (pid_t)thread_at(t, reader)->thread.id;
     return BKS_OK;
 }
 

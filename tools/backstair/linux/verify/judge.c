@@ -63,7 +63,28 @@ static void reload_context(const judge *self, shadow_frame *frame) {
         frame->preserved[i] = registers.value[machine.preserved[i]];
 }
 
-static bool step_agrees(const judge *self, bks_cursor *cursor, dispute *out) {
+/* A function that overwrites its own slot has a wrong table. Anyone else is taken for a collector.
+ */
+static bool register_agrees(judge *self, const bks_cursor *cursor, size_t index, dispute *out) {
+    shadow_frame *caller = out->caller;
+    int number = machine.preserved[index];
+    uint64_t found;
+    uint64_t slot = 0;
+    /* A register that the unwinder knows to be lost misleads no one. */
+    if (bks_cursor_get(cursor, number, &found) != BKS_OK)
+        return true;
+    (void)bks_cursor_location(cursor, number, &slot);
+    uint64_t expected = caller->preserved[index];
+    if (found != expected && slot && slot == caller->saved_at[index] && slot >= self->others_from)
+        moves_add(&self->moves, index, expected, found);
+    if (found != expected && moves_explain(&self->moves, index, expected, found))
+        expected = caller->preserved[index] = found;
+    caller->saved_at[index] = found == expected && slot >= self->sp ? slot : 0;
+    return !differs(out, bks_register_name(bks_target_arch(self->view.target), number), expected,
+                    found);
+}
+
+static bool step_agrees(judge *self, bks_cursor *cursor, dispute *out) {
     shadow_frame *caller = out->caller;
     if (caller->context)
         reload_context(self, caller);
@@ -79,15 +100,9 @@ static bool step_agrees(const judge *self, bks_cursor *cursor, dispute *out) {
     if (differs(out, "pc", caller->pc, bks_cursor_pc(cursor)) ||
         differs(out, "sp", caller->sp, bks_cursor_sp(cursor)))
         return false;
-    /* A register that the unwinder knows to be lost misleads no one. */
-    for (size_t i = 0; i < machine.preserved_count; i++) {
-        uint64_t found;
-        const char *name =
-            bks_register_name(bks_target_arch(self->view.target), machine.preserved[i]);
-        if (bks_cursor_get(cursor, machine.preserved[i], &found) == BKS_OK &&
-            differs(out, name, caller->preserved[i], found))
+    for (size_t i = 0; i < machine.preserved_count; i++)
+        if (!register_agrees(self, cursor, i, out))
             return false;
-    }
     return true;
 }
 
@@ -143,7 +158,10 @@ void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
         self->view.module_count = 0;
     if (self->is_stale)
         refresh(self);
-    self->instructions += shadow_caller(stack, 0) != NULL;
+    const shadow_frame *caller = shadow_caller(stack, 0);
+    self->instructions += caller != NULL;
+    self->sp = registers->value[machine.sp];
+    self->others_from = caller && !moved ? caller->sp : self->sp;
     dispute found;
     if (all_agree(self, watched, stack, registers, &found))
         return;

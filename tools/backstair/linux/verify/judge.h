@@ -3,6 +3,7 @@
 #define BACKSTAIR_VERIFY_JUDGE_H
 
 #include "inside.h"
+#include "moves.h"
 #include "scope.h"
 #include "shadow.h"
 #include "view.h"
@@ -15,6 +16,9 @@ typedef struct judge {
     finding_set findings;
     uint64_t instructions, frames; /* checked so far */
     bool is_stale;                 /* code has been mapped or unmapped */
+    moves moves;
+    uint64_t sp, others_from; /* of this check: what lies at or above the second is no frame that
+                               * has just run */
 
     inside inside;
     bks_registers agreed_at; /* of the last check */

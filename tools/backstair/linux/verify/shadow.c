@@ -65,7 +65,9 @@ shadow_frame *shadow_push(shadow_stack *stack, uint64_t pc, uint64_t sp,
 }
 
 void shadow_pop(shadow_stack *stack) {
-    stack->adrift = stack->frames[stack->count - 1].begins_segment;
+    stack->popped = stack->frames[stack->count - 1];
+    stack->popped.charges = (finding_set){0};
+    stack->adrift = stack->popped.begins_segment;
     remove_frames(stack, stack->count - 1, stack->count);
 }
 

@@ -14,6 +14,7 @@
 typedef struct shadow_frame {
     uint64_t pc, sp;
     uint64_t preserved[MOST_PRESERVED];
+    uint64_t saved_at[MOST_PRESERVED]; /* the live slot where each was last found right, or 0 */
     uint64_t context; /* the ucontext_t that holds them instead, if a signal interrupted it */
     bool begins_segment;
     finding_set charges; /* against its callee */
@@ -22,7 +23,8 @@ typedef struct shadow_frame {
 typedef struct shadow_stack {
     shadow_frame *frames;
     size_t count, capacity;
-    bool adrift; /* the running function is in no segment */
+    shadow_frame popped; /* the last one, without its charges */
+    bool adrift;         /* the running function is in no segment */
 } shadow_stack;
 
 void shadow_deinit(shadow_stack *stack);

@@ -64,8 +64,25 @@ static void enter_scope(watch *self, pid_t thread, const bks_registers *register
         land(self, 0, sp);
         return;
     }
-    self->stack.adrift = true;
+    /* A watched call may come back in through a trampoline that is not. */
+    const shadow_frame *caller = shadow_caller(&self->stack, 0);
+    if (caller && caller->pc == return_address(thread, registers) &&
+        caller->sp == sp + machine.call_push)
+        shadow_pop(&self->stack);
+    else
+        self->stack.adrift = true;
     push_call(self, thread, registers);
+}
+
+/* A callee that was watched has answered for any such change already. */
+static void note_moves(watch *self, judge *checker, const bks_registers *registers) {
+    shadow_frame *call = &self->stack.popped;
+    for (size_t i = 0; i < machine.preserved_count && !call->context; i++) {
+        uint64_t now = registers->value[machine.preserved[i]];
+        if (call->pc == registers->value[machine.pc] && call->preserved[i] != now)
+            moves_add(&checker->moves, i, call->preserved[i], now);
+    }
+    call->pc = 0;
 }
 
 void watch_observe(watch *self, pid_t thread, arrival how, judge *checker, const scope *watched) {
@@ -89,6 +106,7 @@ void watch_observe(watch *self, pid_t thread, arrival how, judge *checker, const
     } else if (in_scope && self->pc) { /* nothing called a thread's first instruction */
         enter_scope(self, thread, &registers);
     }
+    note_moves(self, checker, &registers);
     bool moved = how != ARRIVED_BY_STEP || !self->in_scope || self->next != INSTRUCTION_OTHER;
     self->pc = pc;
     self->sp = sp;
