@@ -1,4 +1,4 @@
-if(NOT BKS_HOST_OS STREQUAL "linux")
+if(NOT BKS_HOST_OS STREQUAL "linux" OR NOT BKS_HOST_CPU STREQUAL "x86_64")
     return()
 endif()
 # UBSan looks for a signature before a function, where generated code may have no memory.

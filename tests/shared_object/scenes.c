@@ -135,7 +135,6 @@ static void refusals(void) {
            is_loaded(&regions[1]));
 }
 
-#ifdef __x86_64__
 /* One region of many functions. Each counts down for a while, and then calls the next of a list. */
 static void many(void) {
     static const char spin[] = "\x53\xb9\x00\x40\x00\x00\xff\xc9\x75\xfc" /* push; mov; dec; jnz */
@@ -161,13 +160,10 @@ static void many(void) {
                                   (void *)do_nothing});
     printf("%d\n", getpid());
 }
-#endif
 
 int main(int argc, char **argv) {
     static const relay_scene scenes[] = {
-#ifdef __x86_64__
         {"many", many},
-#endif
         {"table", find_table}, {"glibc", glibc}, {"libunwind", libunwind}, {"misuse", misuse},
         {"wait", wait_inside}, {"files", files}, {"refusals", refusals}};
     return argc ? relay_play(scenes, sizeof scenes / sizeof *scenes, argv, &jit) : 2;

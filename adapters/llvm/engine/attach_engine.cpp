@@ -78,10 +78,12 @@ bool has_loaded(llvm::ExecutionEngine &engine, const llvm::object::ObjectFile &f
             address && *address)
             functions.emplace_back(*name, *address);
     }
-    for (size_t i = functions.size(); i-- > 0 && functions.size() - i <= tries;) {
-        if (is_described(functions[i].second))
+    std::reverse(functions.begin(), functions.end());
+    functions.resize(std::min(functions.size(), tries));
+    for (const auto &[name, address] : functions) {
+        if (is_described(address))
             return false;
-        if (loaded_address(engine, functions[i].first) == functions[i].second)
+        if (loaded_address(engine, name) == address)
             return true;
     }
     return false;

@@ -65,14 +65,18 @@ std::unique_ptr<llvm::orc::ObjectLayer> create_layer(llvm::orc::ExecutionSession
 }
 
 /* The builder's target machine, which is the host's unless the caller chose one. */
-bks_status choose_machine(llvm::orc::LLJITBuilderState &builder, bks_error *error) {
-    if (builder.JTMB)
-        return BKS_OK;
+llvm::orc::JITTargetMachineBuilder *machine_of(llvm::orc::LLJITBuilderState &builder,
+                                               bks_error *error) {
+    auto &machine = builder.JTMB;
+    if (machine)
+        return &*machine;
     auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
-    if (!host)
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%s", toString(host.takeError()).c_str());
-    builder.JTMB = std::move(*host);
-    return BKS_OK;
+    if (!host) {
+        bks_error_set(error, BKS_ERROR_UNSUPPORTED, "%s", toString(host.takeError()).c_str());
+        return nullptr;
+    }
+    machine = std::move(*host);
+    return &*machine;
 }
 
 using SessionHook = std::function<bool(llvm::orc::ExecutionSession &)>;
@@ -90,11 +94,11 @@ const char *find_undone(llvm::orc::LLJIT &lljit, const llvm::Triple &triple,
 }
 
 /* Setting up the platform is the last step that every release lets fail. */
-void check_at_creation(llvm::orc::LLJITBuilderState &builder, SessionHook start_lazy_calls) {
+void check_at_creation(llvm::orc::LLJITBuilderState &builder, const llvm::Triple &triple, SessionHook start_lazy_calls) {
     using SetUp = decltype(builder.SetUpPlatform);
     using Result = decltype(builder.SetUpPlatform(std::declval<llvm::orc::LLJIT &>()));
     auto theirs = std::make_shared<SetUp>(std::move(builder.SetUpPlatform));
-    builder.SetUpPlatform = [theirs, triple = builder.JTMB->getTargetTriple(),
+    builder.SetUpPlatform = [theirs, triple,
                              start =
                                  std::move(start_lazy_calls)](llvm::orc::LLJIT &lljit) -> Result {
         if (const char *undone = find_undone(lljit, triple, start))
@@ -113,20 +117,23 @@ void check_at_creation(llvm::orc::LLJITBuilderState &builder, SessionHook start_
     };
 }
 
-bks_status give_layer(bks_jit *jit, llvm::orc::LLJITBuilderState &builder, bks_llvm_linker linker,
+/* Sets `triple` to the one that the layer will be for. */
+bks_status give_layer(bks_jit *jit, llvm::orc::LLJITBuilderState &builder, bks_llvm_linker linker, llvm::Triple &triple,
                       bks_error *error) {
     if (builder.CreateObjectLinkingLayer)
         return bks_fail(error, BKS_ERROR_ARGUMENT,
                         "the builder has an object linking layer already: create the LLJIT, and "
                         "give that layer to bks_llvm_attach_layer()");
-    BKS_TRY(choose_machine(builder, error));
-    const llvm::Triple triple = builder.JTMB->getTargetTriple();
+    auto *machine = machine_of(builder, error);
+    if (!machine)
+        return BKS_ERROR_UNSUPPORTED;
+    triple = machine->getTargetTriple();
     BKS_TRY(check_linker(linker, triple, error));
     /* LLJIT chooses these for JITLink only when it makes the layer itself. */
     if (linker == BKS_LLVM_JITLINK) {
-        builder.JTMB->setRelocationModel(llvm::Reloc::PIC_);
-        if (!builder.JTMB->getCodeModel())
-            builder.JTMB->setCodeModel(llvm::CodeModel::Small);
+        machine->setRelocationModel(llvm::Reloc::PIC_);
+        if (!machine->getCodeModel())
+            machine->setCodeModel(llvm::CodeModel::Small);
     }
     using Layer = llvm::Expected<std::unique_ptr<llvm::orc::ObjectLayer>>;
     builder.CreateObjectLinkingLayer = [=](llvm::orc::ExecutionSession &session,
@@ -146,8 +153,9 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
     BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
     auto &builder = *reinterpret_cast<llvm::orc::LLJITBuilder *>(handle);
-    BKS_TRY(give_layer(jit, builder, linker, error));
-    check_at_creation(builder, nullptr);
+    llvm::Triple triple;
+    BKS_TRY(give_layer(jit, builder, linker, triple, error));
+    check_at_creation(builder, triple, nullptr);
     return BKS_OK;
 }
 
@@ -161,10 +169,10 @@ bks_status bks_llvm_attach_lazy_lljit(bks_jit *jit, bks_llvm_lazy_builder *handl
     if (builder.LCTMgr || builder.ISMBuilder)
         return bks_fail(error, BKS_ERROR_ARGUMENT,
                         "the builder has a call-through manager or stubs of its own already");
-    BKS_TRY(give_layer(jit, builder, linker, error));
-    const llvm::Triple &triple = builder.JTMB->getTargetTriple();
+    llvm::Triple triple;
+    BKS_TRY(give_layer(jit, builder, linker, triple, error));
     const bool knows_resolver = triple.getArch() == llvm::Triple::x86_64 && !triple.isOSWindows();
-    check_at_creation(builder, knows_resolver ? describe_lazy_calls(jit, builder) : nullptr);
+    check_at_creation(builder, triple, knows_resolver ? describe_lazy_calls(jit, builder) : nullptr);
     return BKS_OK;
 }
 

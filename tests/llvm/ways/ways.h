@@ -22,7 +22,7 @@ uint64_t build_session(setup *s);
 uint64_t build_lazy(setup *s);
 
 /* LLVM's own, with nothing added. */
-LLVMOrcObjectLayerRef create_jitlink_layer(void *context, LLVMOrcExecutionSessionRef session,
+LLVMOrcObjectLayerRef create_jitlink_layer(void *context, LLVMOrcExecutionSessionRef handle,
                                            const char *triple);
 
 /* Ends the program unless the call, which was given `&last_error`, succeeded. */
