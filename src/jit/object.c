@@ -19,6 +19,8 @@ typedef struct batch {
     uint32_t *suppressed;
 } batch;
 
+static bool is_elf(const bks_object_file *file) { return file->elf.section_count != 0; }
+
 static bks_status find_named(const bks_object_file *file, const char *name, size_t *index,
                              bks_error *error) {
     size_t count = 0;
@@ -65,7 +67,7 @@ static bks_status read_object(bks_object_file *file, const bks_object_options *o
     if (file->cpu->arch != BKS_HOST_ARCH)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "the object is for %s, and this is %s",
                         file->cpu->name, BKS_HOST_CPU.name);
-    if (file->elf.section_count && file->elf.header.type != BKS_ET_REL)
+    if (is_elf(file) && file->elf.header.type != BKS_ET_REL)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "the ELF file is not a relocatable object");
     file->find_symbol = options->find_symbol;
     file->context = options->context;
@@ -132,19 +134,26 @@ static bks_status describe(const bks_jit *jit, batch *b, const bks_object_option
         const bks_code_run run = BKS_ITEMS(b->file.runs, bks_code_run)[i];
         BKS_TRY(bks_object_file_describe(&b->file, run, &b->parts[i], error));
         b->descriptions[i] = b->parts[i].description;
-        b->descriptions[i].flags = options->flags;
+        b->descriptions[i].flags =
+            options->flags | (is_elf(&b->file) ? BKS_REGION_DERIVE_FRAMES : 0);
         b->suppressed[i] = ~to_tell;
         add_file(b, i, run);
     }
     return b->file.scratch.failed ? bks_fail_no_memory(error) : BKS_OK;
 }
 
-static bks_status commit(bks_object *made, const batch *b, bks_error *error) {
+static bks_status commit(bks_object *made, batch *b, bks_error *error) {
     BKS_FOR_EACH (const bks_code_run, run, b->file.runs) {
         BKS_TRY(bks_jit_adopt(made->jit, bks_pointer(run->start), run->end - run->start,
                               &made->regions[made->count], error));
+        /* This is where missing tables are derived from. */
+        uint8_t *copy = is_elf(&b->file) ? bks_object_file_code(&b->file, *run) : NULL;
+        if (copy)
+            made->regions[made->count].code.write = copy;
         made->count++;
     }
+    if (b->file.scratch.failed)
+        return bks_fail_no_memory(error);
     return bks_jit_commit_some(made->jit, made->regions, b->descriptions, b->suppressed,
                                made->count, error);
 }

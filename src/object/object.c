@@ -42,8 +42,9 @@ bks_status bks_object_file_open(bks_object_file *object, bks_span bytes, bks_err
 }
 
 void bks_object_file_deinit(bks_object_file *object) {
-    bks_writer *lists[] = {&object->symbols, &object->runs,          &object->functions,
-                           &object->fdes,    &object->win64_entries, &object->mapped_functions};
+    bks_writer *lists[] = {&object->symbols,         &object->placed, &object->runs,
+                           &object->functions,       &object->fdes,   &object->win64_entries,
+                           &object->mapped_functions};
     for (size_t i = 0; i < BKS_COUNT(lists); i++)
         bks_writer_deinit(lists[i]);
     bks_source_map_deinit(&object->source);
@@ -59,11 +60,6 @@ bks_file_section *bks_object_file_find(const bks_object_file *object, const char
     return NULL;
 }
 
-typedef struct placed {
-    uint64_t start;
-    const bks_file_section *section;
-} placed;
-
 /* Sections with more than padding between them may have another object's code there. */
 static void add_code(bks_object_file *object, const bks_file_section *section) {
     enum { MOST_PADDING = 1 << 16 };
@@ -77,9 +73,9 @@ static void add_code(bks_object_file *object, const bks_file_section *section) {
 }
 
 /* A linker may pack the entries of a table anew, so only sections of code have their whole size. */
-static bks_status list_runs(bks_object_file *object, const bks_writer *sections, bks_error *error) {
+static bks_status list_runs(bks_object_file *object, bks_error *error) {
     const bks_file_section *last = NULL;
-    BKS_FOR_EACH (const placed, item, *sections) {
+    BKS_FOR_EACH (const bks_placed_section, item, object->placed) {
         const bks_file_section *section = item->section;
         if (section->size > UINT64_MAX - item->start)
             return bks_fail(error, BKS_ERROR_ARGUMENT,
@@ -147,20 +143,18 @@ static bks_status list_functions(bks_object_file *object, bks_error *error) {
 }
 
 bks_status bks_object_file_place(bks_object_file *object, bks_error *error) {
-    bks_writer sections = {0};
     for (size_t i = 0; i < object->section_count; i++) {
         /* A loader may keep debug sections too, but references to them are offsets. */
         if (!object->sections[i].is_loadable && !object->sections[i].is_code)
             object->sections[i].address = 0;
-        const placed item = {object->sections[i].address, &object->sections[i]};
+        const bks_placed_section item = {object->sections[i].address, &object->sections[i]};
         if (bks_file_section_is_placed(item.section) && item.section->size)
-            (void)BKS_APPEND(sections, item);
+            (void)BKS_APPEND(object->placed, item);
     }
-    bks_sort_by_start(&sections, sizeof(placed));
-    bks_status status =
-        sections.failed ? bks_fail_no_memory(error) : list_runs(object, &sections, error);
-    bks_writer_deinit(&sections);
-    BKS_TRY(status);
+    if (object->placed.failed)
+        return bks_fail_no_memory(error);
+    bks_sort_by_start(&object->placed, sizeof(bks_placed_section));
+    BKS_TRY(list_runs(object, error));
     BKS_TRY(list_functions(object, error));
     if (object->format->store_addresses)
         object->format->store_addresses(object);

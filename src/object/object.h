@@ -40,6 +40,11 @@ typedef struct bks_file_relocation {
     const bks_relocation_kind *kind; /* NULL if we do not know the type */
 } bks_file_relocation;
 
+typedef struct bks_placed_section {
+    uint64_t start;
+    const bks_file_section *section;
+} bks_placed_section;
+
 typedef struct bks_code_run {
     uint64_t start, end;
 } bks_code_run;
@@ -69,6 +74,7 @@ typedef struct bks_object_file {
     uint64_t image_base;
 
     /* Each list is in order of address. */
+    bks_writer placed;    /* bks_placed_section */
     bks_writer runs;      /* bks_code_run */
     bks_writer functions; /* bks_file_function; disjoint */
     bks_source_map source;
@@ -115,6 +121,10 @@ void bks_object_part_deinit(bks_object_part *part);
  * `address`. A symbol without an address counts as 0. */
 void bks_object_file_relocate(bks_object_file *object, const bks_file_section *section,
                               uint64_t address, uint8_t *bytes);
+
+/* A copy of the code in `run`, with its branches relocated as far as we can, or NULL if memory or
+ * the budget for copies runs out. The loader may not have relocated its own yet. */
+uint8_t *bks_object_file_code(bks_object_file *object, bks_code_run run);
 
 /* A COFF file for bks_description.object, whose addresses count from `run`. NULL if memory or the
  * budget for copies runs out. */

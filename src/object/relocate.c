@@ -43,6 +43,28 @@ bks_span bks_object_file_copy(bks_object_file *object, const bks_file_section *s
     return (bks_span){copy, section->bytes.size};
 }
 
+uint8_t *bks_object_file_code(bks_object_file *object, bks_code_run run) {
+    uint64_t size = run.end - run.start;
+    uint8_t *code =
+        bks_object_file_spend(object, size) ? bks_scratch_take(&object->scratch, size) : NULL;
+    if (!code)
+        return NULL;
+    memset(code, 0, size);
+    const bks_placed_section *all = BKS_ITEMS(object->placed, bks_placed_section);
+    size_t end = bks_count_below(&object->placed, sizeof *all, run.end);
+    for (size_t i = bks_count_below(&object->placed, sizeof *all, run.start); i < end; i++) {
+        const bks_file_section *section = all[i].section;
+        if (!section->is_code)
+            continue;
+        if (!section->bytes.size || !bks_object_file_spend(object, section->relocations.size))
+            return NULL;
+        uint8_t *place = code + (section->address - run.start);
+        memcpy(place, section->bytes.data, section->bytes.size);
+        bks_object_file_relocate(object, section, section->address, place);
+    }
+    return code;
+}
+
 /* The loader knows of what another object defines, which includes data that it dropped from this
  * one as a repeat. Code that it dropped takes its tables with it. */
 static uint64_t target_of(const bks_object_file *object, const bks_file_symbol *symbol,

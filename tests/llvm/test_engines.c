@@ -13,8 +13,10 @@
 
 #ifdef __aarch64__
 #define CPU "aarch64"
+#define LOSE_THE_SP "mov sp, x0"
 #else
 #define CPU "x86_64"
+#define LOSE_THE_SP "mov %rdi, %rsp"
 #endif
 
 static engine_kind kind;
@@ -133,14 +135,18 @@ TEST(a_repeated_definition_and_an_alias_are_no_obstacle) {
     assert_string_equal(diagnostics, "");
 }
 
-TEST(a_function_without_a_table_is_named) {
-    add("define i64 @bare() nounwind { ret i64 1 }\ndefine i64 @covered() { ret i64 1 }");
-    LLVMModuleRef module = parse("define i64 @mended() nounwind { ret i64 1 }");
+TEST(a_function_whose_table_cannot_be_derived_is_named) {
+    add("define i64 @bare() nounwind { ret i64 1 }\ndefine i64 @covered() { ret i64 1 }\n"
+        "define i64 @odd() nounwind {\n call void asm sideeffect \"" LOSE_THE_SP "\", \"\"()\n"
+        " ret i64 1\n}");
+    LLVMModuleRef module =
+        parse("define i64 @mended() nounwind {\n call void asm sideeffect \"" LOSE_THE_SP
+              "\", \"\"()\n ret i64 1\n}");
     bks_llvm_add_unwind_tables(module);
     assert_true(engine_add(&engine, module));
-    assert_int_equal(call("bare") + call("mended"), 2);
-    assert_string_equal(diagnostics,
-                        "function bare has no unwind table, so traces will stop in it\n");
+    assert_true(call("bare") && find("mended"));
+    assert_mentions(diagnostics, "the frame of function odd cannot be derived");
+    assert_string_equal(strchr(diagnostics, '\n'), "\n");
 }
 
 TEST(an_object_that_cannot_be_placed_is_an_error) {
@@ -340,7 +346,7 @@ int main(void) {
         CASE(each_module_keeps_its_own_stack_map),
         CASE(modules_that_need_each_other_load_together),
         CASE(a_repeated_definition_and_an_alias_are_no_obstacle),
-        CASE(a_function_without_a_table_is_named),
+        CASE(a_function_whose_table_cannot_be_derived_is_named),
         CASE(an_object_that_cannot_be_placed_is_an_error),
         CASE(an_object_with_a_broken_stack_map_is_an_error),
         CASE(removing_a_module_retires_it_and_frees_its_space),

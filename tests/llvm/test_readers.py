@@ -80,17 +80,18 @@ def verify(engine, *arguments, release=NEWEST, **options):
                              *lli(engine, *arguments, release=release), **options)
 
 
+def instructions_without_a_wrong_frame(done):
+    return int(re.fullmatch(r"result 2\n\d+ traces .*\n(\d+) instructions .* 0 wrong places\n",
+                            done.stdout)[1])
+
+
 def test_verify_finds_no_wrong_frame(engine, release, chain):
-    done = verify(engine, chain, "work", release=release)
-    summary = re.fullmatch(r"result 2\n(\d+) instructions .* 0 wrong places\n", done.stdout)
-    assert int(summary[1]) >= 60
+    assert instructions_without_a_wrong_frame(verify(engine, chain, "work", release=release)) >= 60
 
 
 def test_verify_follows_an_exception(engine, chain):
     assert "result 99" in verify(engine, chain, "throw").stdout
 
 
-def test_verify_objects_to_code_without_tables(engine, chain):
-    done = verify(engine, "--no-uwtable", chain, "work", status=3)
-    # That also shows which functions it steps through.
-    assert set(re.findall(r"wrong: (\w+)\+", done.stdout)) == {"main", "sort", "compare", "work"}
+def test_verify_finds_no_wrong_frame_in_derived_tables(engine, chain):
+    assert instructions_without_a_wrong_frame(verify(engine, "--no-uwtable", chain, "work")) >= 60

@@ -78,12 +78,11 @@ def test_the_trace_from_inside(engine, chain):
     check_chain(json_lines(lines), lines[-2].split()[1])
 
 
-def test_without_tables_functions_are_named_and_the_trace_is_not_trusted(engine, release, chain):
+def test_tables_that_llvm_left_out_are_derived(engine, release, chain):
     done = harness.run(*lli(engine, "--no-uwtable", chain, "stop", release=release))
-    for function in ("compare", "sort", "main"):
-        assert f"function {function} has no unwind table" in done.stderr
-    frames = json_lines(done.stdout.splitlines())
-    assert all(frame["guessed"] for frame in frames[2:])
+    lines = done.stdout.splitlines()
+    check_chain(json_lines(lines), lines[-2].split()[1])
+    assert done.stderr == ""
 
 
 @pytest.fixture(scope="module")

@@ -76,6 +76,12 @@ def test_sites_roots_and_traces(way, release, module):
     check_whole_run(*command(way, "attached", module, release))
 
 
+@pytest.mark.parametrize("way", OWN_MEMORY + ARENA[:2], ids="-".join)
+def test_one_call_is_enough_without_uwtable(way, module, tmp_path):
+    (tmp_path / "bare.ll").write_text(module.read_text().replace(" uwtable", ""))
+    check_whole_run(*command(way, "attached", tmp_path / "bare.ll"))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("way", OWN_MEMORY + ARENA, ids="-".join)
 def test_the_trace_and_the_site_from_outside_and_in_a_core(way, module, tmp_path):

@@ -79,6 +79,10 @@ def test_sections_that_lie_far_apart_get_tables_and_sites(tmp_path):
     assert without[:2] == [SEEN[0], "system inner"]
 
 
+def test_a_table_that_the_object_lacks_is_derived(tmp_path):
+    assert loader("run", assemble(tmp_path, extra=".cfi_sections .debug_frame")) == SEEN
+
+
 def test_coff_sections_do_too(tmp_path):
     seen = loader("run", assemble(tmp_path, coff=True))
     assert (seen[0], seen[2:]) == (SEEN[0], SEEN[2:])

@@ -34,6 +34,7 @@ bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error) {
     if (object.size)
         BKS_TRY(bks_llvm_read_object(draft, error));
     bks_description *description = &draft->part.description;
+    description->flags = BKS_REGION_DERIVE_FRAMES;
     description->eh_frame = bks_llvm_extent(draft->link, BKS_ROLE_EH_FRAME);
     /* Without DWARF the object would tell a debugger nothing more, and it is most of a small
      * region's memory. */
