@@ -62,6 +62,7 @@ def test_what_is_called_signal_safe_reaches_no_lock_or_allocator(tmp_path):
     files = {"close", "fstat", "fstatfs", "mmap", "munmap", "open", "stat", "write"}
     text = {"strcmp", "strncmp", "strnlen"}
     for_an_error_that_is_null = {"strerror", "vsnprintf"}
+    files |= {"pthread_setcancelstate"}  # around those; one atomic change to the thread's own word
     assert imports_of(names, tmp_path) - ALLOWED - files - text - for_an_error_that_is_null == set()
 
 

@@ -101,6 +101,43 @@ static void calls_in_fork_handlers(void) {
     unit_check_value(&first);
 }
 
+static pthread_mutex_t runtime_lock = PTHREAD_MUTEX_INITIALIZER;
+static void lock_runtime(void) { pthread_mutex_lock(&runtime_lock); }
+static void unlock_runtime(void) { pthread_mutex_unlock(&runtime_lock); }
+
+/* This runs before the library's constructor, so its handler runs after the library's. */
+static void register_early(void) { pthread_atfork(lock_runtime, unlock_runtime, unlock_runtime); }
+__attribute__((used, section(".preinit_array"))) static void (*const early)(void) = register_early;
+
+static void *write_for_ever(void *takes_the_lock) {
+    for (;;) {
+        if (takes_the_lock)
+            lock_runtime();
+        use_the_jit();
+        if (takes_the_lock) {
+            unlock_runtime();
+            usleep(50);
+        }
+    }
+    return NULL;
+}
+
+static void fork_behind_writers(void) {
+    start((bks_jit_options){0});
+    pthread_t thread;
+    for (int i = 0; i < 4; i++)
+        CHECK(!pthread_create(&thread, NULL, write_for_ever, i ? NULL : &runtime_lock));
+    for (int i = 0; i < 20; i++) {
+        pid_t child = fork();
+        if (!child) {
+            use_the_jit();
+            _exit(0);
+        }
+        wait_for_success(child);
+    }
+    _exit(0);
+}
+
 static void *use_while_cancelled(void *has_finished) {
     pthread_cancel(pthread_self());
     start((bks_jit_options){.publish = BKS_PUBLISH_JITDUMP | BKS_PUBLISH_GDB});
@@ -254,6 +291,7 @@ int main(int argc, char **argv) {
                                          SCENE(fork_without_handlers),
                                          SCENE(fork_with_an_open_region),
                                          SCENE(calls_in_fork_handlers),
+                                         SCENE(fork_behind_writers),
                                          SCENE(cancel_a_writer),
                                          SCENE(cancel_a_crash),
                                          SCENE(jump_from_a_diagnostic),

@@ -25,7 +25,7 @@ def play(scene, folder, status):
 
 @pytest.mark.parametrize("scene", [
     "fork_without_memory", "fork_without_handlers", "fork_with_an_open_region",
-    "calls_in_fork_handlers", "cancel_a_writer", "jump_from_a_diagnostic",
+    "calls_in_fork_handlers", "fork_behind_writers", "cancel_a_writer", "jump_from_a_diagnostic",
     "jumps_do_not_stop_freeing", "reload", "deny_write_execute", "first_walks", "protected_page",
     "unstarted_fiber"])
 def test_scene(scene, tmp_path):

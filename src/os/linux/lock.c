@@ -3,8 +3,9 @@
  * Writers wait while a fork is under way, so that the child gets whole structures. But a runtime's
  * own pthread_atfork() handler may run after ours and wait for a lock that such a writer holds.
  * Ours is registered when the library is loaded, which puts it last as a rule. Where it is not, a
- * writer that finds the forking thread asleep goes ahead, and prepares for the fork anew
- * afterwards. */
+ * writer that has waited too long goes ahead, and prepares for the fork anew
+ * afterwards. Meanwhile it holds the lock on glibc's list of streams, which fork() takes once the
+ * handlers have run, so that the fork cannot fall within its change. */
 #include "os/lock.h"
 
 #include <fcntl.h>
@@ -18,7 +19,10 @@
 #include "os/cancel.h"
 #include "os/fork.h"
 
-enum { NANOSECONDS = 1000000000, PATIENCE = NANOSECONDS / 50, WAITS_WITHOUT_PROC = 50 };
+enum { NANOSECONDS = 1000000000, PATIENCE = NANOSECONDS / 50, WAITS_IN_DOUBT = 50 };
+
+__attribute__((weak, visibility("default"))) void lock_streams(void) __asm__("_IO_list_lock");
+__attribute__((weak, visibility("default"))) void unlock_streams(void) __asm__("_IO_list_unlock");
 
 static pthread_mutex_t writers = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(uint64_t) holder;
@@ -28,7 +32,7 @@ static pthread_mutex_t forking = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t forker; /* the key of the thread that holds that, or 0 */
 static pid_t forker_id;
 static _Atomic(pid_t) forking_process;
-static bool is_torn;
+static bool is_torn, holds_fork_back;
 
 static _Atomic(void (*)(bks_fork_phase)) watcher;
 
@@ -40,17 +44,18 @@ static void tell(bks_fork_phase phase) {
         handler(phase);
 }
 
-static bool is_asleep(pid_t thread, bool if_unknown) {
+/* True too if /proc does not tell. */
+static bool is_asleep(pid_t thread) {
     char text[128];
     (void)snprintf(text, sizeof text, "/proc/self/task/%d/stat", thread);
     int file = open(text, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return if_unknown;
+        return true;
     ssize_t size = read(file, text, sizeof text - 1);
     close(file);
     text[size < 0 ? 0 : size] = 0;
     const char *name_end = strrchr(text, ')');
-    return name_end ? !strncmp(name_end, ") S", strlen(") S")) : if_unknown;
+    return !name_end || !strncmp(name_end, ") S", strlen(") S"));
 }
 
 static bool fork_ends_soon(void) {
@@ -65,7 +70,8 @@ static void wait_for_fork(void) {
     for (unsigned waits = 0; forker && forker != bks_os_thread_key();) {
         pid_t thread = forker_id;
         pthread_mutex_unlock(&writers);
-        bool is_stuck = !fork_ends_soon() && is_asleep(thread, ++waits > WAITS_WITHOUT_PROC);
+        bool is_stuck =
+            !fork_ends_soon() && (lock_streams || (++waits > WAITS_IN_DOUBT && is_asleep(thread)));
         pthread_mutex_lock(&writers);
         if (is_stuck)
             return;
@@ -75,6 +81,9 @@ static void wait_for_fork(void) {
 static void lock(int cancel_state) {
     pthread_mutex_lock(&writers);
     wait_for_fork();
+    holds_fork_back = lock_streams && forker && forker != bks_os_thread_key();
+    if (holds_fork_back)
+        lock_streams();
     atomic_store_explicit(&holder, bks_os_thread_key(), memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
     holders_cancel_state = cancel_state;
@@ -87,6 +96,8 @@ void bks_os_unlock_writers(void) {
     if (forker)
         tell(BKS_FORK_BEFORE);
     atomic_store_explicit(&holder, 0, memory_order_release);
+    if (holds_fork_back)
+        unlock_streams();
     pthread_mutex_unlock(&writers);
     bks_os_allow_cancel(cancel_state);
 }
