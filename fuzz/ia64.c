@@ -15,9 +15,9 @@ static void check_rows(bks_span records, uint64_t predicates) {
     bks_row row = {.end = entry.start};
     for (int i = 0; i < MAX_ROWS && row.end < entry.end; i++) {
         uint64_t ip = row.end;
-        bks_ia64_marker marker;
+        bks_ia64_remarks remarks;
         bks_fault fault = {0};
-        if (bks_ia64_row(&entry, ip, &predicates, &row, &marker, &fault) != BKS_OK) {
+        if (bks_ia64_row(&entry, ip, &predicates, &row, &remarks, &fault) != BKS_OK) {
             FUZZ_CHECK(fault.what);
             return;
         }
@@ -27,7 +27,7 @@ static void check_rows(bks_span records, uint64_t predicates) {
                             ? row.end - 1
                             : row.end - BKS_IA64_BUNDLE_SIZE + BKS_IA64_BUNDLE_SLOTS - 1;
         bks_row later;
-        FUZZ_CHECK(bks_ia64_row(&entry, last, &predicates, &later, &marker, &fault) == BKS_OK);
+        FUZZ_CHECK(bks_ia64_row(&entry, last, &predicates, &later, &remarks, &fault) == BKS_OK);
         FUZZ_CHECK(fuzz_rows_agree(&row, &later));
     }
 }

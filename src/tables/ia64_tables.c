@@ -42,10 +42,10 @@ static bks_status show_entry(bks_tables *tables, bks_ia64_entry *entry, bks_erro
 static bks_status decode(bks_tables *tables, const bks_ia64_entry *entry, uint64_t ip, bks_row *row,
                          bks_error *error) {
     const uint64_t predicates = 0;
-    bks_ia64_marker marker;
+    bks_ia64_remarks remarks;
     bks_fault fault;
     tables->ia64.replayed += entry->records.size;
-    bks_status status = bks_ia64_row(entry, ip, &predicates, row, &marker, &fault);
+    bks_status status = bks_ia64_row(entry, ip, &predicates, row, &remarks, &fault);
     return status == BKS_OK ? status : fail(status, &fault, error);
 }
 

@@ -66,16 +66,23 @@ def probe(*arguments):
             for *frames, stop in (line.split("| ") for line in lines)]
 
 
-def agree(frames, truth):
-    return [{name: frame.get(name) for name in true} for frame, true in zip(frames, truth)] == truth
+def check(frames, machine):
+    """Between its first and last save of a class, a table cannot tell which have been made."""
+    truth = machine.trace()
+    may_be_lost = set()
+    if machine.symbols["spill_area"] < machine["ip"] < machine.symbols["spill_area"] + 0xa0:
+        may_be_lost = {"r4", "r7", "b2", "b5"}
+    assert len(frames) == len(truth)
+    for frame, true in zip(frames, truth):
+        expected = {name: true[name] for name in true if name in frame or name not in may_be_lost}
+        assert {name: frame.get(name) for name in expected} == expected
 
 
 def test_every_register_of_every_frame_at_every_slot(program, moments):
     walks = probe(program.core(moments))
     assert len(walks) == len(moments) > 500
     for machine, (frames, stop) in zip(moments, walks):
-        truth = machine.trace()
-        assert [{name: frame.get(name) for name in truth[0]} for frame in frames] == truth
+        check(frames, machine)
         assert stop == "end_of_stack"
     assert set(program.at.values()) & set(program.code) <= {each["ip"] for each in moments}
 
@@ -87,7 +94,8 @@ def test_a_users_accessors(program, moments):
     in_scratch = range(program.at["in_scratch"], program.at["two_exits"])
     for machine, (frames, stop) in zip(moments, walks):
         if machine["ip"] not in in_scratch or stop != "unknown_register":
-            assert agree(frames, machine.trace()) and stop == "end_of_stack"
+            check(frames, machine)
+            assert stop == "end_of_stack"
     assert "unknown_register" in {stop for _, stop in walks}
 
 

@@ -33,10 +33,18 @@ typedef enum bks_ia64_marker {
     BKS_IA64_INTERRUPTION /* in a struct pt_regs */
 } bks_ia64_marker;
 
+/* What a row has no room for. */
+typedef struct bks_ia64_remarks {
+    bks_ia64_marker marker;
+    /* The slots whose rules hold only if a prologue saves registers in the order of their numbers.
+     * The format demands that, but gcc's scheduler reorders them. */
+    uint64_t unsure;
+} bks_ia64_remarks;
+
 /* The row at an IP within the entry. Its CFA is the previous SP, and the rules for the IP and the
  * CFM tell where rp and ar.pfs are. Its sources may be general registers, which the evaluator does
  * not know. `predicates` is NULL if they are lost. */
 bks_status bks_ia64_row(const bks_ia64_entry *entry, uint64_t ip, const uint64_t *predicates,
-                        bks_row *row, bks_ia64_marker *marker, bks_fault *fault);
+                        bks_row *row, bks_ia64_remarks *remarks, bks_fault *fault);
 
 #endif

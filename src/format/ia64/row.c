@@ -47,6 +47,7 @@ typedef struct machine {
     uint64_t target, until; /* the row holds from the first slot to before the second */
     const uint64_t *predicates;
     unsigned link;
+    uint64_t unsure;
     state now;
     region region;
     state kept[MAX_STATES + 1]; /* the first is that at the function's entry */
@@ -163,16 +164,23 @@ static void lay_out_spill_area(machine *m) {
     }
 }
 
-/* Each class is saved in the order of its numbers. */
-static void time_the_groups(machine *m) {
-    region *r = &m->region;
-    for (uint64_t time = 0; r->times.size && time < r->length; time++) {
-        unsigned index = bks_ia64_spilled_at(r->times, time) - 1;
-        if ((index != BKS_IA64_R_MASK && index != BKS_IA64_B_MASK) || !r->grouped[index])
+/* The spill mask tells when a class has its next register saved, but not which that is. */
+static void time_the_group(machine *m, unsigned index) {
+    const region *r = &m->region;
+    uint32_t left = r->grouped[index];
+    uint64_t slots = 0;
+    uint64_t saved = 0;
+    for (uint64_t time = 0; left && r->times.size && time < r->length; time++) {
+        if (bks_ia64_spilled_at(r->times, time) != index + 1)
             continue;
-        set_time(m, grouped_slot(index, bks_lowest_bit(r->grouped[index])), time);
-        r->grouped[index] &= r->grouped[index] - 1;
+        unsigned slot = grouped_slot(index, bks_lowest_bit(left));
+        left &= left - 1;
+        set_time(m, slot, time);
+        slots |= BKS_BIT(slot);
+        saved |= has_run(m, time) ? BKS_BIT(slot) : 0;
     }
+    if (saved && saved != slots)
+        m->unsure |= slots;
 }
 
 /* Those that have a time and no place take the next general registers, in this order. */
@@ -197,7 +205,8 @@ static void finish_prologue(machine *m) {
         if (saves[default_order[i]].is_timed && !saves[default_order[i]].is_placed)
             place_in_next_register(m, default_order[i]);
     lay_out_spill_area(m);
-    time_the_groups(m);
+    time_the_group(m, BKS_IA64_R_MASK);
+    time_the_group(m, BKS_IA64_B_MASK);
     for (unsigned i = 0; i < SAVE_COUNT; i++) {
         uint64_t time = saves[i].is_timed ? saves[i].time : m->region.length;
         /* A time alone leaves the register lost. */
@@ -371,6 +380,7 @@ static void init(machine *m, uint64_t target, const uint64_t *predicates) {
     m->until = UINT64_MAX;
     m->predicates = predicates;
     m->link = BKS_IA64_B0;
+    m->unsure = 0;
     m->now = (state){0};
     for (unsigned slot = 0; slot < BKS_IA64_NAMED_COUNT; slot++)
         m->now.rules[slot] = bks_rule_of(BKS_RULE_SAME, 0, 0);
@@ -398,7 +408,7 @@ static void make_row(const machine *m, bks_row *row) {
 }
 
 bks_status bks_ia64_row(const bks_ia64_entry *entry, uint64_t ip, const uint64_t *predicates,
-                        bks_row *row, bks_ia64_marker *marker, bks_fault *fault) {
+                        bks_row *row, bks_ia64_remarks *remarks, bks_fault *fault) {
     enum { SIZE = BKS_IA64_BUNDLE_SIZE, SLOTS = BKS_IA64_BUNDLE_SLOTS };
     if (ip % SIZE >= SLOTS)
         return bks_fault_set(fault, BKS_ERROR_MALFORMED, "the IP names no slot of its bundle", ip);
@@ -415,6 +425,6 @@ bks_status bks_ia64_row(const bks_ia64_entry *entry, uint64_t ip, const uint64_t
     if (m.until / SLOTS <= (entry->end - entry->start) / SIZE)
         row->end = bks_min(row->end, entry->start + m.until / SLOTS * SIZE + m.until % SLOTS);
     make_row(&m, row);
-    *marker = (bks_ia64_marker)m.now.marker;
+    *remarks = (bks_ia64_remarks){(bks_ia64_marker)m.now.marker, m.unsure};
     return BKS_OK;
 }

@@ -24,6 +24,7 @@ typedef struct step {
     const bks_query *query;
     const bks_frame_state *frame;
     bks_row table;
+    bks_ia64_remarks remarks;
     bks_frame_state caller;
 } step;
 
@@ -144,6 +145,8 @@ static bks_status apply_table(step *s) {
     find(s, s->table.cfa, BKS_IA64_SP);
     BKS_TRY(need(s, s->table.cfa, BKS_IA64_SP, &s->caller.sp));
     for (unsigned slot = 0; slot < BKS_IA64_NAMED_COUNT; slot++) {
+        if (s->remarks.unsure & BKS_BIT(slot))
+            continue;
         if (bks_row_has(&s->table, slot))
             find(s, s->table.rules[slot], slot);
         else if (bks_cpu_ia64.preserved & BKS_BIT(slot))
@@ -253,7 +256,8 @@ static bks_status leave_interruption(step *s, uint64_t marker, unsigned *count) 
     return switch_back(s, bsp, bks_ia64_skip(old_store, dirty), dirty);
 }
 
-static bks_status leave(step *s, bks_ia64_marker kind) {
+static bks_status leave(step *s) {
+    bks_ia64_marker kind = s->remarks.marker;
     uint64_t marker;
     unsigned count;
     BKS_TRY(need(s, s->table.rules[BKS_IA64_CFM], BKS_IA64_CFM, &marker));
@@ -330,19 +334,18 @@ static bks_status find_entry(const step *s, bks_ia64_entry *entry, bool *is_leaf
 BKS_NOINLINE static bks_status find_row(const bks_query *query, bks_row *row) {
     step s = {.query = query, .frame = &query->walker->frame};
     bks_ia64_entry entry;
-    bks_ia64_marker marker;
     bool is_leaf;
     uint64_t predicates;
     BKS_TRY(find_entry(&s, &entry, &is_leaf));
     bool has_predicates = get(&s, s.frame, BKS_IA64_PR, &predicates) == BKS_OK;
-    BKS_TRY(bks_ia64_row(&entry, query->pc, has_predicates ? &predicates : NULL, &s.table, &marker,
-                         query->fault));
+    BKS_TRY(bks_ia64_row(&entry, query->pc, has_predicates ? &predicates : NULL, &s.table,
+                         &s.remarks, query->fault));
     BKS_TRY(apply_table(&s));
     bks_row_init(row, &bks_cpu_ia64, query->pc);
     row->flags = s.table.flags;
-    bool is_call = marker == BKS_IA64_CALLED;
+    bool is_call = s.remarks.marker == BKS_IA64_CALLED;
     if (s.caller.pc || !is_call)
-        BKS_TRY(leave(&s, marker));
+        BKS_TRY(leave(&s));
     /* A kernel thread begins with a struct pt_regs of zeros. */
     if (!s.caller.pc && (is_call || !s.caller.sp))
         row->flags = BKS_ROW_OUTERMOST;

@@ -41,14 +41,14 @@
 	adds sp = -64, sp
 	.save rp, r32
 	mov r32 = b0
+	adds r16 = 24, sp
+	.save.g 8		// out of order, as gcc may
+	st8 [r16] = r7
+	mov r7 = 2
 	adds r16 = 16, sp
 	.save.g 1
 	st8 [r16] = r4
 	mov r4 = 1
-	adds r16 = 24, sp
-	.save.g 8
-	st8 [r16] = r7
-	mov r7 = 2
 	mov r17 = b2
 	adds r16 = 32, sp
 	.save.b 2
