@@ -39,6 +39,8 @@ typedef struct bks_ia64_remarks {
     /* The slots whose rules hold only if a prologue saves registers in the order of their numbers.
      * The format demands that, but gcc's scheduler reorders them. */
     uint64_t unsure;
+    /* Where the prologue in hand saves rp and ar.pfs, if it does not say when. Else undefined. */
+    bks_rule untimed_ip, untimed_cfm;
 } bks_ia64_remarks;
 
 /* The row at an IP within the entry. Its CFA is the previous SP, and the rules for the IP and the

@@ -395,6 +395,11 @@ static bks_rule or_register(bks_rule rule, unsigned slot) {
     return rule.kind == BKS_RULE_SAME ? bks_rule_of(BKS_RULE_REGISTER, slot, 0) : rule;
 }
 
+static bks_rule untimed(const machine *m, unsigned slot) {
+    const save *planned = &m->region.saves[slot];
+    return planned->is_timed ? bks_rule_of(BKS_RULE_UNDEFINED, 0, 0) : planned->rule;
+}
+
 static void make_row(const machine *m, bks_row *row) {
     const bks_rule *rules = m->now.rules;
     row->cfa = or_register(rules[BKS_IA64_SP], BKS_IA64_SP);
@@ -425,6 +430,7 @@ bks_status bks_ia64_row(const bks_ia64_entry *entry, uint64_t ip, const uint64_t
     if (m.until / SLOTS <= (entry->end - entry->start) / SIZE)
         row->end = bks_min(row->end, entry->start + m.until / SLOTS * SIZE + m.until % SLOTS);
     make_row(&m, row);
-    *remarks = (bks_ia64_remarks){(bks_ia64_marker)m.now.marker, m.unsure};
+    *remarks = (bks_ia64_remarks){(bks_ia64_marker)m.now.marker, m.unsure, untimed(&m, BKS_IA64_IP),
+                                  untimed(&m, BKS_IA64_CFM)};
     return BKS_OK;
 }

@@ -141,7 +141,18 @@ static bks_status need(const step *s, bks_rule rule, unsigned slot, uint64_t *va
     return status;
 }
 
+/* Such saves count from the prologue's end. But some functions are all prologue, as is the one that
+ * starts each kernel thread, and no call can come before these two. */
+static void hasten_untimed_saves(step *s) {
+    if (s->remarks.untimed_ip.kind != BKS_RULE_UNDEFINED)
+        s->table.rules[BKS_IA64_IP] = s->remarks.untimed_ip;
+    if (s->remarks.untimed_cfm.kind != BKS_RULE_UNDEFINED)
+        s->table.rules[BKS_IA64_CFM] = s->remarks.untimed_cfm;
+}
+
 static bks_status apply_table(step *s) {
+    if (s->query->is_return_address)
+        hasten_untimed_saves(s);
     find(s, s->table.cfa, BKS_IA64_SP);
     BKS_TRY(need(s, s->table.cfa, BKS_IA64_SP, &s->caller.sp));
     for (unsigned slot = 0; slot < BKS_IA64_NAMED_COUNT; slot++) {
@@ -349,8 +360,9 @@ BKS_NOINLINE static bks_status find_row(const bks_query *query, bks_row *row) {
     /* A kernel thread begins with a struct pt_regs of zeros. */
     if (!s.caller.pc && (is_call || !s.caller.sp))
         row->flags = BKS_ROW_OUTERMOST;
-    /* Code without an entry that has made a call, against the rules, seems to be its own caller. */
-    if (is_leaf && entry.start <= s.caller.pc && s.caller.pc < entry.end)
+    /* Code that has made a call with no record of saving rp first seems to be its own caller. */
+    bool is_untimed = s.remarks.untimed_ip.kind != BKS_RULE_UNDEFINED && is_interrupted(&s);
+    if ((is_leaf || is_untimed) && entry.start <= s.caller.pc && s.caller.pc < entry.end)
         row->flags |= BKS_ROW_DOUBTED;
     if (moves_down_the_store(&s))
         row->flags |= BKS_ROW_SECOND_STACK;

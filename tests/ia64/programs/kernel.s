@@ -39,7 +39,11 @@ vectors:
 	.endp ia64_ret_from_clone
 
 // The test sets r6 to a function of the module.
-	enter handle_system_call, 50
+// It is all prologue, like Linux's call_payload.
+	function handle_system_call
+	.prologue 12, r33
+	alloc r34 = ar.pfs, 1, 50, 1, 0
+	mov r33 = b0
 	mov b6 = r6
 	call b6
 	leave handle_system_call
