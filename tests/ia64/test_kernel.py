@@ -241,8 +241,9 @@ def test_a_broken_unw_tables(guest, next_table, problem):
     guest.check(tasks, ["reader"])
 
 
-def test_the_vectors_are_no_leaf(guest):
-    guest.running["ip"] = guest.at["vectors"] + 1
+@pytest.mark.parametrize("name", ["vectors", "ia64_switch_to"])
+def test_code_that_the_table_does_not_describe(guest, name):
+    guest.running["ip"] = guest.at[name] + 1
     assert stops_in_the_module(guest.stack(guest.elf())[0]["swapper"], 1)
 
 

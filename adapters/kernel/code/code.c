@@ -145,8 +145,9 @@ bks_status code_describe(code_map *self, code *unit, uint64_t address, bks_modul
         module->end = unit->init_end;
         module->sections[BKS_SECTION_PDATA] = unit->init_table;
     }
-    if (address < unit->tables_from)
-        module->sections[BKS_SECTION_PDATA] = (bks_section){0};
+    for (size_t i = 0; i < MAX_UNDESCRIBED; i++)
+        if (within(address, self->undescribed[i].start, self->undescribed[i].end))
+            module->sections[BKS_SECTION_PDATA] = (bks_section){0};
     return BKS_OK;
 }
 

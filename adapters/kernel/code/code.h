@@ -13,12 +13,13 @@ typedef struct code {
     bks_module module;
     uint64_t init_start, init_end;
     bks_section init_table;   /* the init text's own BKS_SECTION_PDATA */
-    uint64_t tables_from;     /* that section says nothing of lower addresses */
     function_table functions; /* of a module */
     bool has_functions;
     bool is_complete; /* `module` has all that is costly to find */
     const char *name; /* follows this struct */
 } code;
+
+enum { MAX_UNDESCRIBED = 4 };
 
 typedef struct code_map {
     virtual_memory *memory;
@@ -27,6 +28,10 @@ typedef struct code_map {
     void *orc_addresses; /* a copy of the image's, once an ftrace trampoline needs it */
     bks_writer loaded;   /* code * */
     bks_ranges ranges;   /* the value is an index for code_unit() */
+    /* Where the image's BKS_SECTION_PDATA would mislead a walk. */
+    struct {
+        uint64_t start, end;
+    } undescribed[MAX_UNDESCRIBED];
 } code_map;
 
 void code_init(code_map *self, symbols *known);

@@ -57,11 +57,30 @@ static bks_status follow(code_map *map, uint64_t *place, bks_map *seen, const ch
     return BKS_OK;
 }
 
+/* The interruption vectors come first, and have no entries though they are no leaves. The code that
+ * switches tasks has entries that hold at none but its ends: it is entered by jumps, and changes
+ * the two stacks one at a time. */
+static void exclude_what_misleads(code_map *map) {
+    enum { LONGEST = 4096, BUNDLE = 16 };
+    static const char *const names[MAX_UNDESCRIBED - 1] = {"ia64_switch_to", "save_switch_stack",
+                                                           "load_switch_stack"};
+    const landmarks *at = &map->symbols->at;
+    for (size_t i = 0; i < BKS_COUNT(names); i++) {
+        uint64_t start = functions_address_of(&map->symbols->functions, names[i]);
+        uint64_t end = start;
+        while (start && end - start < LONGEST && code_function_start(map, end) == start)
+            end += BUNDLE;
+        map->undescribed[i].start = start;
+        map->undescribed[i].end = end;
+    }
+    map->undescribed[BKS_COUNT(names)].start = at->_stext;
+    map->undescribed[BKS_COUNT(names)].end =
+        at->_stext + memory_peek(map->memory, at->__start_unwind, WORD);
+}
+
 bks_status ia64_load_tables(code_map *map) {
     symbols *known = map->symbols;
-    /* The interruption vectors come first. They have no entries, and yet are no leaves. */
-    map->image.tables_from =
-        known->at._stext + memory_peek(map->memory, known->at.__start_unwind, WORD);
+    exclude_what_misleads(map);
     if (!map->loaded.size)
         return BKS_OK;
     uint64_t place;
