@@ -18,13 +18,18 @@ typedef struct forward {
 
 /* Past a call that never returns lies the next function, whose return address seems to be at the SP
  * of that call. */
-static bool is_above_calls(bks_value destination, const bks_passage *passage, const bks_cpu *cpu) {
+static bool is_above_calls(bks_value destination, const bks_passage *passage,
+                           const bks_machine *m) {
+    const bks_cpu *cpu = m->cpu;
     if (!passage->calls)
         return true;
     if (destination.kind != BKS_VALUE_LOADED)
         return (cpu->preserved & BKS_BIT(destination.base)) != 0;
-    return !passage->floor.kind || destination.base != passage->floor.base ||
-           destination.offset >= passage->floor.offset + cpu->call_push;
+    bks_value floor = passage->floor, sp = bks_machine_get(m, cpu->sp);
+    /* A helper that has popped its return address may keep it there, and pushes it again. */
+    bool is_pushed = sp.kind && sp.base == floor.base && sp.offset < floor.offset;
+    return !floor.kind || destination.base != floor.base ||
+           destination.offset >= floor.offset + (is_pushed ? 0 : cpu->call_push);
 }
 
 /* As if the function returned at once from the record that it has just linked. */
@@ -101,8 +106,7 @@ BKS_NOINLINE static void try_end(forward *f, size_t node, uint64_t address, cons
         found = BKS_PATH_PAST_CALLS;
     bks_row row;
     bool may_correct_link = f->is_link && e->kind == BKS_EFFECT_RETURN;
-    if ((found <= f->best && !may_correct_link) ||
-        !is_above_calls(destination, &passage, place->cpu) ||
+    if ((found <= f->best && !may_correct_link) || !is_above_calls(destination, &passage, &m) ||
         !bks_row_until_return(&m, destination, dropped, &row))
         return;
     if (row.cfa.kind == BKS_RULE_REGISTER && row.cfa.source == place->cpu->sp &&

@@ -56,6 +56,12 @@ SHAPE fast_calls, 0
 2:  popq 8(%rsp); inc %eax; pushq 8(%rsp); ret
 fast_calls_end:
 
+SHAPE nested_fast_calls, 0
+    sub $24, %rsp; call 1f; add $24, %rsp; ret
+1:  pop %rax; mov %rax, (%rsp); call 2f; mov (%rsp), %rax; push %rax; ret
+2:  pop %r8; inc %eax; push %r8; ret
+nested_fast_calls_end:
+
 SHAPE past_a_call_that_never_returns, 0
     test %rdi, %rdi; jnz 1f
     push %rax; push %rax; push %rax; call *%rsi

@@ -1,11 +1,13 @@
 /* Code that is described by its bounds, by a promise, by steps or not at all, walked from this
  * process at each of its instructions. */
+#include <backstair/crash.h>
 #include <backstair/frame.h>
 #include <backstair/unwind.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "support/unit.h"
 
@@ -48,7 +50,7 @@ static bool has_callers_registers(const ucontext_t *context) {
     return rbx == 0x3b && r15 == 0x15 && rbp == bks_cursor_sp(&cursor);
 }
 
-/* Perhaps the callback, then our code once or twice, and then its caller. */
+/* Perhaps the callback, then up to three frames of our code, and then its caller. */
 static bool is_right(const ucontext_t *context) {
     void *frames[CAPACITY], *strict[CAPACITY];
     uint8_t flags[CAPACITY];
@@ -59,7 +61,7 @@ static bool is_right(const ucontext_t *context) {
     bool has_flags = flags[0] == (BKS_BACKTRACE_INTERRUPTED | (at ? 0 : BKS_BACKTRACE_JIT));
     for (; at < count && is_ours(frames[at]); at++)
         has_flags &= (flags[at] & BKS_BACKTRACE_JIT) != 0;
-    if (stop != BKS_STOP_END_OF_STACK || at > 2 || frames[at] != stepped_return || !has_flags)
+    if (stop != BKS_STOP_END_OF_STACK || at > 3 || frames[at] != stepped_return || !has_flags)
         return false;
     bool is_all_ours = !is_ours(frames[at - 1]); /* the callback was called last */
     if (run.guesses && !is_all_ours)
@@ -178,6 +180,24 @@ TEST(code_that_nobody_described_is_guessed) {
 #endif
 }
 
+static int crash_log;
+
+static void print_stack(void) {
+    const bks_crash_options options = {.size = sizeof options, .descriptor = crash_log};
+    bks_crash_print_stack(NULL, &options);
+}
+
+TEST(the_crash_handler_crosses_code_without_a_frame_pointer) {
+    /* push %rbp; xor %ebp, %ebp; call *%rdi; pop %rbp; ret */
+    static const uint8_t code[] = {0x55, 0x31, 0xed, 0xff, 0xd7, 0x5d, 0xc3};
+    crash_log = memfd_create("log", 0);
+    ((void (*)(void (*)(void)))memcpy(map_code(), code, sizeof code))(print_stack);
+    char text[4096] = "";
+    assert_true(pread(crash_log, text, sizeof text - 1, 0) > 0);
+    assert_mentions(text, __func__);
+    assert_mentions(text, "[guessed]");
+}
+
 TEST(steps_describe_a_popped_return_address) {
     /* pop %rdx; inc %eax; push %rdx; ret */
     static const uint8_t code[] = {0x5a, 0xff, 0xc0, 0x52, 0xc3};
@@ -244,6 +264,7 @@ int main(void) {
         cmocka_unit_test(promised_frame_pointers_hold_in_prologues_and_epilogues),
         cmocka_unit_test(promised_code_may_be_written_after_the_commit),
         cmocka_unit_test(code_that_nobody_described_is_guessed),
+        cmocka_unit_test(the_crash_handler_crosses_code_without_a_frame_pointer),
         cmocka_unit_test(steps_describe_a_popped_return_address),
         cmocka_unit_test(what_cannot_be_derived_is_named),
         cmocka_unit_test(random_bytes_give_a_stop_or_a_marked_guess)};
