@@ -285,7 +285,8 @@ static void note_call(bks_flow *flow, const bks_part *part, const bks_trail *tra
         begin_at_entry(flow, part, target, trail->is_in_gap);
     if (trail->is_in_gap || e->reg != BKS_NO_SLOT)
         return;
-    flow->calls_unlinked |= !bks_machine_is_linked(&trail->machine);
+    if (flow->derivation->flags & BKS_DERIVE_ONLY_CHAINS)
+        flow->calls_unlinked |= !bks_machine_is_linked(&trail->machine);
     flow->looks_like_part |= bks_is_misaligned(&trail->machine) && trail->machine.store_count <= 1;
 }
 
@@ -325,7 +326,8 @@ static bool run_instruction(bks_flow *flow, const bks_part *part, bks_trail *tra
     switch (e->kind) {
     case BKS_EFFECT_SET:
     case BKS_EFFECT_ENTER:
-        if (!flow->links && !trail->is_in_gap)
+        if (!flow->links && !trail->is_in_gap &&
+            (e->reg == flow->cpu->fp || e->kind == BKS_EFFECT_ENTER))
             flow->links = bks_machine_is_linked(&trail->machine);
         return true;
     case BKS_EFFECT_REFERENCE: {

@@ -12,7 +12,8 @@ typedef struct trial {
     const bks_candidate *candidate;
     bks_machine machine;
     uint64_t address;
-    bool has_rival; /* which wins once this one is doubted */
+    uint32_t last_row; /* where it joined other code, or 0 */
+    bool has_rival;    /* which wins once this one is doubted */
     bool is_doubted, has_called, is_after_call;
 } trial;
 
@@ -45,6 +46,7 @@ static bool same_cfa(const bks_row *a, const bks_row *b) {
 static verdict on_joining(trial *t, const bks_cell *cell) {
     const bks_derivation *d = t->flow->derivation;
     uint32_t own = bks_flow_row_of(t->flow, &t->machine);
+    t->last_row = own;
     if (!own || !cell->row)
         return own ? POSSIBLE : REFUTED;
     if (own == cell->row)
@@ -90,7 +92,11 @@ static verdict on_call(trial *t) {
     t->has_called = true;
     t->is_doubted |= bks_is_misaligned(&t->machine) &&
                      !(candidate->kind == BKS_AT_CALL && bks_is_misaligned(&candidate->machine));
-    return t->flow->cpu->call_push || bks_flow_row_of(t->flow, &t->machine) ? UNDECIDED : DOUBTED;
+    const bks_machine *m = &t->machine;
+    for (const bks_store *s = m->stores; s < m->stores + m->store_count; s++)
+        if (s->value.base == m->cpu->return_slot)
+            return UNDECIDED;
+    return bks_flow_row_of(t->flow, m) ? UNDECIDED : DOUBTED;
 }
 
 static verdict try_instruction(trial *t, const bks_effect *e) {
@@ -150,12 +156,12 @@ static verdict follow(trial *t, const bks_derived_function *function) {
 static verdict try_candidate(bks_flow *flow, const bks_part *part, uint64_t address,
                              const bks_candidate *candidate, bool has_rival) {
     const bks_derivation *d = flow->derivation;
-    trial t = {flow, candidate, candidate->machine, address, has_rival, false, false, false};
+    trial t = {flow, candidate, candidate->machine, address, 0, has_rival, false, false, false};
     verdict result = follow(&t, part->function);
     /* What speaks against a frame after a call may lie past one that never returns. */
     if (result == REFUTED)
         return t.has_called && !t.is_doubted ? DOUBTED : REFUTED;
-    uint32_t last = bks_flow_row_of(flow, &t.machine);
+    uint32_t last = t.last_row ? t.last_row : bks_flow_row_of(flow, &t.machine);
     if (last && (bks_numbered_row(d, last)->lost & ~bks_numbered_row(d, candidate->row)->lost))
         t.is_doubted = true;
     if (!t.is_doubted)

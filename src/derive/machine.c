@@ -115,16 +115,21 @@ static void set(bks_machine *m, unsigned slot, bks_value value, int64_t distance
     m->fleeting = is_small ? m->fleeting | bit : m->fleeting & ~bit;
 }
 
+static const bks_store *find_store(const bks_machine *m, bks_value address) {
+    for (const bks_store *s = m->stores; s < m->stores + m->store_count; s++)
+        if (bks_same_value(s->address, address))
+            return s;
+    return NULL;
+}
+
 bks_value bks_machine_load(const bks_machine *m, bks_value address) {
     if (address.kind != BKS_VALUE_SUM)
         return unknown;
-    bks_value alias = address;
-    if (m->has_fp_distance && address.base == m->cpu->fp)
-        alias = plus(bks_sum(m->cpu->sp, address.offset), m->fp_distance);
-    for (size_t i = m->store_count; i-- > 0;)
-        if (bks_same_value(m->stores[i].address, address) ||
-            bks_same_value(m->stores[i].address, alias))
-            return m->stores[i].value;
+    const bks_store *found = find_store(m, address);
+    if (!found && m->has_fp_distance && address.base == m->cpu->fp)
+        found = find_store(m, plus(bks_sum(m->cpu->sp, address.offset), m->fp_distance));
+    if (found)
+        return found->value;
     address.kind = BKS_VALUE_LOADED;
     return m->is_from_entry ? unknown : address;
 }
