@@ -30,12 +30,11 @@ static void check_row(const bks_cpu *cpu, const bks_row *row) {
 }
 
 static void check_paths(const fuzz_scene *scene, const bks_cpu *cpu, uint64_t pc) {
-    const bks_code_place place = {cpu,
-                                  &scene->memory,
-                                  pc,
-                                  scene->setup.flags & FUZZ_RETURN_ADDRESS,
-                                  scene->setup.variant & 16,
-                                  0};
+    const bks_code_place place = {.cpu = cpu,
+                                  .memory = &scene->memory,
+                                  .pc = pc,
+                                  .is_return_address = scene->setup.flags & FUZZ_RETURN_ADDRESS,
+                                  .has_fp_distance = scene->setup.variant & 16};
     bks_row row;
     if (bks_derive_forward(&place, &row) >= BKS_PATH_TO_JUMP)
         check_row(cpu, &row);

@@ -85,8 +85,10 @@ static verdict judge_instruction(judge *j, uint64_t entry, uint64_t pc, const bk
     bks_derivation *d = &j->tables->derived;
     const bks_memory memory = {d, read_code, NULL};
     bool is_call = bks_effect_is_call(e);
-    const bks_code_place place = {j->cpu,  &memory, is_call ? pc + e->length : pc,
-                                  is_call, false,   0};
+    const bks_code_place place = {.cpu = j->cpu,
+                                  .memory = &memory,
+                                  .pc = is_call ? pc + e->length : pc,
+                                  .is_return_address = is_call};
     bks_row ours;
     if (theirs->cfa.kind != BKS_RULE_REGISTER || (theirs->flags & BKS_ROW_OUTERMOST))
         return UNJUDGED;

@@ -8,6 +8,8 @@
 
 #include "arch/row.h"
 
+enum { BKS_EFFORT_OF_INSTRUCTION = 8 };
+
 typedef struct bks_code_place {
     const bks_cpu *cpu;
     const bks_memory *memory;
@@ -17,6 +19,7 @@ typedef struct bks_code_place {
      * followed that is yet to be pushed, and is then loaded through the frame pointer. */
     bool has_fp_distance;
     int32_t fp_distance;
+    uint64_t *effort; /* optional: gains BKS_EFFORT_OF_INSTRUCTION for each that is decoded */
 } bks_code_place;
 
 /* From BKS_PATH_TO_JUMP on there is a row. It holds at the PC alone. */

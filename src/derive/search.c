@@ -45,6 +45,8 @@ static void follow_slot(const bks_search *s, uint64_t address, bks_effect *e) {
 bool bks_search_decode(bks_search *s, uint64_t address, bool follows_slots, bks_effect *effect) {
     const bks_cpu *cpu = s->place->cpu;
     uint64_t into = address - s->window_start;
+    if (s->place->effort)
+        *s->place->effort += BKS_EFFORT_OF_INSTRUCTION;
     if (s->steps_left-- > 0 && cpu->classify) {
         if (!bks_fits(into, LOOK_AHEAD, s->window_size)) {
             move_window(s, address);

@@ -11,6 +11,8 @@ static void apply(const bks_cpu *cpu, const bks_frame_op *op, bks_row *row) {
         row->cfa = bks_rule_of(BKS_RULE_REGISTER, (unsigned)state->pointer, state->pointer_depth);
     row->flags = state->is_signed ? BKS_ROW_SIGNED : 0;
     unsigned slot = bks_cpu_slot(cpu, (uint64_t)op->step.reg);
+    if (slot == BKS_NO_SLOT)
+        return;
     int32_t offset = -(op->saved_depth & -WORD);
     switch (op->step.operation) {
     case BKS_FRAME_PUSH:

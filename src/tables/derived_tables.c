@@ -17,6 +17,11 @@ static int by_start_then_longest(const void *a, const void *b) {
     return order ? order : bks_compare(right->end, left->end);
 }
 
+static void sort_bounds(bks_writer *list) {
+    if (list->data)
+        bks_sort(list, sizeof(bounds), by_start_then_longest);
+}
+
 typedef struct linkage_table {
     uint64_t address, entry_size; /* the size is 0 if there is none, or once it has been split */
 } linkage_table;
@@ -109,9 +114,9 @@ static void add_elf_functions(const bks_tables *tables, bks_span file, bks_deriv
     if (bks_elf_parse(file, &elf, NULL) != BKS_OK)
         return;
     list_fdes(tables, &elf, list);
-    bks_sort(list, sizeof(bounds), by_start_then_longest);
+    sort_bounds(list);
     list_symbols(&elf, list);
-    bks_sort(list, sizeof(bounds), by_start_then_longest);
+    sort_bounds(list);
     bks_span code;
     BKS_FOR_EACH (const bounds, range, *list)
         if (find_elf_code(&elf, *range, &code))
@@ -136,7 +141,7 @@ static void add_pe_functions(const bks_pe_tables *image, bks_span file, bks_deri
         else
             add_bounds(list, entry.begin, entry.end);
     }
-    bks_sort(list, sizeof(bounds), by_start_then_longest);
+    sort_bounds(list);
     bks_span code;
     BKS_FOR_EACH (const bounds, range, *list)
         if (bks_pe_view(&image->pe, range->start, range->end - range->start, &code))

@@ -12,7 +12,8 @@ enum {
     BKS_EFFORT_ALLOWANCE = 1 << 10,
     BKS_EFFORT_MOST_DEBT = 1 << 28,
     BKS_EFFORT_OF_EXPRESSION_STEP = 4,
-    BKS_EFFORT_OF_GUESS = 1 << 11
+    BKS_EFFORT_OF_GUESS = 64, /* and more for each instruction; see derive/path.h */
+    BKS_EFFORT_OF_SCANNED_WORD = 32
 };
 
 static inline void bks_effort_allow_step(bks_target *target) {

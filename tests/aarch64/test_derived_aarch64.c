@@ -6,7 +6,7 @@
 #include "support/unit.h"
 
 #define SHAPE(name, text)                                                                          \
-    extern const char name[], name##_end[];                                                        \
+    extern const char(name)[], name##_end[];                                                       \
     __asm__(".text; .balign 4; .globl " #name ", " #name "_end\n" #name ": " text "\n" #name       \
             "_end:")
 

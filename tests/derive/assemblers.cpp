@@ -161,6 +161,7 @@ extern "C" __attribute__((noinline)) bool catches(Function function, long a, lon
     return false;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): without tables, the throw must end the program
 int main(int argc, char **argv) {
     bks_jit_options options = {};
     options.size = sizeof options;

@@ -30,8 +30,10 @@ static bool layout_from_row(const bks_row *row, bks_frame_layout *layout) {
 /* The frame that the code builds between the function's entry and the PC. */
 static bks_path derive(const bare_frame *frame, uint64_t entry, bks_row *row) {
     const bks_memory memory = {frame->map->memory, read_code, NULL};
-    const bks_code_place place = {&bks_cpu_x86_64,        &memory, frame->pc,
-                                  !frame->is_interrupted, false,   0};
+    const bks_code_place place = {.cpu = &bks_cpu_x86_64,
+                                  .memory = &memory,
+                                  .pc = frame->pc,
+                                  .is_return_address = !frame->is_interrupted};
     bks_path path = entry ? bks_derive_from_entry(&place, entry, row) : BKS_PATH_NONE;
     if (path <= BKS_PATH_TO_JUMP && frame->is_interrupted && bks_derive_frame_edge(&place, row))
         return BKS_PATH_SURE;

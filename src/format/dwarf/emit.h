@@ -31,11 +31,10 @@ typedef struct bks_row_writer {
 
 /* In place of bks_eh_begin_fde(). `fde` gives the bounds, and any personality, LSDA and key. The
  * program begins with the row of a function's entry. */
-void bks_eh_begin_rows(bks_row_writer *rows, bks_eh_writer *writer, const bks_cpu *cpu,
-                       bks_fde *fde);
+void bks_eh_begin_rows(bks_row_writer *w, bks_eh_writer *writer, const bks_cpu *cpu, bks_fde *fde);
 
 /* Rows come by rising start. A rule is UNDEFINED, AT_CFA, AT_REGISTER or a plain REGISTER. */
-void bks_eh_write_row(bks_row_writer *rows, const bks_row *row);
+void bks_eh_write_row(bks_row_writer *w, const bks_row *row);
 
 /* Copies an FDE that bks_cfi_check() has passed. */
 void bks_eh_copy_fde(bks_eh_writer *writer, const bks_cfi *cfi, const bks_fde *fde);

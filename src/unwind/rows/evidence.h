@@ -20,8 +20,12 @@ typedef struct bks_caller {
 } bks_caller;
 
 static inline bks_code_place bks_place_of(const bks_query *query) {
-    return (bks_code_place){
-        query->target->cpu, &query->target->memory, query->pc, query->is_return_address, false, 0};
+    bks_target *target = query->target;
+    return (bks_code_place){.cpu = target->cpu,
+                            .memory = &target->memory,
+                            .pc = query->pc,
+                            .is_return_address = query->is_return_address,
+                            .effort = target->is_self ? NULL : &target->debt};
 }
 
 bks_caller bks_caller_by(const bks_walker *walker, const bks_row *row);

@@ -3,6 +3,7 @@
  * Return addresses of calls that have long ended lie all over a stack, and follow calls as well as
  * any. So a word is best confirmed by its callee's code. Failing that, the first word is taken that
  * neither its callee nor its own caller refutes. */
+#include "unwind/effort.h"
 #include "unwind/resolve.h"
 #include "unwind/rows/evidence.h"
 
@@ -61,7 +62,9 @@ BKS_NOINLINE static bool is_refuted_above(const bks_query *query, bks_caller cal
         return false;
     if (bks_glance_at(query, above) == BKS_NO_CALLER)
         return true;
-    const bks_code_place place = {cpu, &target->memory, caller.pc, true, false, 0};
+    bks_code_place place = bks_place_of(query);
+    place.pc = caller.pc;
+    place.is_return_address = true;
     uint64_t entry = bks_direct_callee(target, above);
     if (!entry)
         return false;
@@ -97,6 +100,9 @@ bks_evidence bks_scan_stack(const bks_query *query, uint64_t limit, bks_evidence
          bks_walker_load(walker, slot, &word) == BKS_OK;
          words++, slot += WORD) {
         const bks_caller caller = {bks_strip_signature(query->target, word), slot + WORD, slot};
+        if (bks_effort_spend(query->target, BKS_EFFORT_OF_SCANNED_WORD, query->pc, query->fault) !=
+            BKS_OK)
+            break;
         bool points_at_stack =
             caller.pc - walker->frame.sp < slot - walker->frame.sp + BKS_SMALLEST_PAGE;
         if (points_at_stack || bks_glance_at(query, caller.pc) != BKS_FOLLOWS_CALL)
