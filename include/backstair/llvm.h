@@ -92,7 +92,7 @@ BKS_LLVM_API bks_status bks_llvm_create_layer(bks_jit *jit,
                                               bks_error *error);
 
 /* Gives every function that the module defines the `uwtable` attribute. Without it LLVM emits no
- * table for a `nounwind` function, and traces stop there. Exclusive, for the module's context. */
+ * table for a `nounwind` function; only ELF's are derived. Exclusive, for the module's context. */
 BKS_LLVM_API void bks_llvm_add_unwind_tables(struct LLVMOpaqueModule *module);
 
 /* A JIT for the whole process, with the default options and BKS_PUBLISH_GDB. It is made on first
