@@ -91,6 +91,16 @@ def test_exports(name):
     assert ours == (real | NEW_IN_1_8.get(name, set())) - {s.partition("@")[0] for s in borrowed}
 
 
+@unsanitized
+def test_the_calls_of_1_8(tmp_path):
+    """libunwind 1.8.3 prints the same."""
+    switches(built("libunwind-remote"))
+    program = tmp_path / "later"
+    run(tool("gcc"), ROOT / "tests/libunwind/later.c", COMPAT / "libunwind.so.8", "-o", program,
+        f"-Wl,-rpath-link,{COMPAT}")
+    assert run(program, env=OURS).stdout == f"0 main\n0 _start\n0 {program}\n0\n"
+
+
 @pytest.fixture
 def stripped(tmp_path):
     """A client without symbols, and what it prints with them."""

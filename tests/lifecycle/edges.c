@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 #include "unit.h"
@@ -101,41 +102,45 @@ static void calls_in_fork_handlers(void) {
     unit_check_value(&first);
 }
 
-static pthread_mutex_t runtime_lock = PTHREAD_MUTEX_INITIALIZER;
-static void lock_runtime(void) { pthread_mutex_lock(&runtime_lock); }
-static void unlock_runtime(void) { pthread_mutex_unlock(&runtime_lock); }
+static _Atomic enum { IDLE, ARMED, FORKING, WRITING } race;
 
-/* This runs before the library's constructor, so its handler runs after the library's. */
-static void register_early(void) { pthread_atfork(lock_runtime, unlock_runtime, unlock_runtime); }
-__attribute__((used, section(".preinit_array"))) static void (*const early)(void) = register_early;
-
-static void *write_for_ever(void *takes_the_lock) {
-    for (;;) {
-        if (takes_the_lock)
-            lock_runtime();
-        use_the_jit();
-        if (takes_the_lock) {
-            unlock_runtime();
-            usleep(50);
-        }
+/* A commit of BKS_BACKING_PAGES calls this with the writers' lock held. */
+int mprotect(void *addr, size_t len, int prot) {
+    if (race == FORKING && (prot & PROT_EXEC)) {
+        race = WRITING;
+        usleep(100000);
     }
-    return NULL;
+    return (int)syscall(SYS_mprotect, addr, len, prot);
 }
 
-static void fork_behind_writers(void) {
-    start((bks_jit_options){0});
+static void wait_for_the_writer(void) {
+    if (race == ARMED)
+        for (race = FORKING; race != WRITING;)
+            usleep(1000);
+}
+
+/* This runs before the library's constructor, so its handler runs after the library's. */
+static void register_early(void) { pthread_atfork(wait_for_the_writer, NULL, NULL); }
+__attribute__((used, section(".preinit_array"))) static void (*const early)(void) = register_early;
+
+static void *write_during_the_fork(void *unused) {
+    while (race != FORKING)
+        usleep(1000);
+    use_the_jit();
+    return unused;
+}
+
+static void fork_behind_a_writer(void) {
+    start((bks_jit_options){.backing = BKS_BACKING_PAGES});
+    race = ARMED;
     pthread_t thread;
-    for (int i = 0; i < 4; i++)
-        CHECK(!pthread_create(&thread, NULL, write_for_ever, i ? NULL : &runtime_lock));
-    for (int i = 0; i < 20; i++) {
-        pid_t child = fork();
-        if (!child) {
-            use_the_jit();
-            _exit(0);
-        }
-        wait_for_success(child);
-    }
-    _exit(0);
+    CHECK(!pthread_create(&thread, NULL, write_during_the_fork, NULL));
+    pid_t child = fork();
+    use_the_jit();
+    if (!child)
+        _exit(0);
+    wait_for_success(child);
+    CHECK(!pthread_join(thread, NULL));
 }
 
 static void *use_while_cancelled(void *has_finished) {
@@ -162,6 +167,17 @@ static void *crash_while_cancelled(void *nowhere) {
 static void cancel_a_crash(void) {
     MUST(bks_crash_install_handler(NULL, &error));
     in_a_thread(crash_while_cancelled, (void *)8);
+}
+
+static void recurse_through_a_relay(void) {
+    relay_run((void *[]){first.region.code.address, (void *)recurse_through_a_relay});
+    CHECK(!"the stack is endless");
+}
+
+static void overflow(void) {
+    start((bks_jit_options){0});
+    MUST(bks_crash_install_handler(NULL, &error));
+    recurse_through_a_relay();
 }
 
 static jmp_buf way_out;
@@ -291,9 +307,10 @@ int main(int argc, char **argv) {
                                          SCENE(fork_without_handlers),
                                          SCENE(fork_with_an_open_region),
                                          SCENE(calls_in_fork_handlers),
-                                         SCENE(fork_behind_writers),
+                                         SCENE(fork_behind_a_writer),
                                          SCENE(cancel_a_writer),
                                          SCENE(cancel_a_crash),
+                                         SCENE(overflow),
                                          SCENE(jump_from_a_diagnostic),
                                          SCENE(jumps_do_not_stop_freeing),
                                          SCENE(reload),

@@ -25,7 +25,7 @@ def play(scene, folder, status):
 
 @pytest.mark.parametrize("scene", [
     "fork_without_memory", "fork_without_handlers", "fork_with_an_open_region",
-    "calls_in_fork_handlers", "fork_behind_writers", "cancel_a_writer", "jump_from_a_diagnostic",
+    "calls_in_fork_handlers", "fork_behind_a_writer", "cancel_a_writer", "jump_from_a_diagnostic",
     "jumps_do_not_stop_freeing", "reload", "deny_write_execute", "first_walks", "protected_page",
     "unstarted_fiber"])
 def test_scene(scene, tmp_path):
@@ -37,6 +37,12 @@ def test_scene(scene, tmp_path):
 
 def test_a_pending_cancellation_does_not_lose_a_crash(tmp_path):
     assert " crash_while_cancelled" in play("cancel_a_crash", tmp_path, -signal.SIGSEGV).stderr
+
+
+def test_an_overflow_by_a_cycle_is_folded(tmp_path):
+    lines = play("overflow", tmp_path, -signal.SIGSEGV).stderr.splitlines()
+    assert len(lines) < 30 and " _start" in lines[-1]
+    assert int(re.match(r"#(\d+)", lines[-1])[1]) > 10000
 
 
 @pytest.mark.parametrize("seconds", BRIEF_AND_LONG)
