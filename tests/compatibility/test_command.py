@@ -17,6 +17,7 @@ pytestmark = pytest.mark.unsanitized  # it loads the library into Python
 OPENING = "--help --json --exe= --search= --sysroot="
 FLAGS = {
     "backstair stack": f"""{OPENING} --thread= --max-frames= --group --raw --no-lines --no-demangle
+        --all-frames --full-names --no-disturb
         --no-guess --color= --folded --samples= --interval= --vmlinux= --registers= --low-ram=
         --pid= --cpu= --state=""",
     "backstair regions": OPENING,
@@ -36,7 +37,8 @@ KEYS = {
             user_sp:address""",
         "threads[].identical[]": "id:int name:str",
         "threads[].frames[]": """pc:address function:str offset:int inlined:bool jit:bool module:str
-            module_offset:address file:str line:int method:str guessed:bool"""},
+            module_offset:address file:str line:int method:str guessed:bool
+            interrupted:bool"""},
     "regions": {
         "": "schema:int", **TARGET,
         "regions[]": """id:str name:str start:address end:address size:int frame_pointers:bool

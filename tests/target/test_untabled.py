@@ -17,7 +17,7 @@ def blocked_threads(program, folder):
         scenes.wait_until(lambda: scenes.status(process.pid, "State") == ["S"] * 2)
         live, strict = stack(process.pid)[0], stack(process.pid, "--no-guess")[0]
         core = stack(cores.kernel_core(process, folder))[0]
-    for number, (shadow, _) in process.expected.items():
+    for number, (shadow, _) in sorted(process.expected.items()):
         assert shadow[0] not in pcs(strict[number]), "the control: tables alone do not get there"
         yield from ((shadow, threads[number]) for threads in (live, core))
 
