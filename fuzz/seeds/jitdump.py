@@ -2,7 +2,7 @@ import struct
 
 import kit
 
-LOAD, MOVE, DEBUG_INFO, CLOSE = range(4)
+LOAD, MOVE, DEBUG_INFO, CLOSE, UNWINDING_INFO = range(5)
 
 
 def record(kind: int, body: bytes) -> bytes:
@@ -12,7 +12,10 @@ def record(kind: int, body: bytes) -> bytes:
 def function(index: int, start: int, shift: int) -> bytes:
     lines = b"".join(struct.pack("<QII", start + shift + 4 * n, n + 1, 0) + file
                      for n, file in enumerate((b"a.js\0", b"\xff\0", b"b.js\0")))
-    return (record(DEBUG_INFO, struct.pack("<QQ", start, 3) + lines)
+    frames = (struct.pack("<II", 16, 0) + b"\1zR\0\1\x78\x10\1\x1b\x0c\7\x08"
+              + struct.pack("<IIiI4x", 16, 24, -44, 16))
+    return (record(UNWINDING_INFO, struct.pack("<3Q", len(frames) + 4, 4, 0) + frames + bytes(4))
+            + record(DEBUG_INFO, struct.pack("<QQ", start, 3) + lines)
             + record(LOAD, struct.pack("<8x4Q", start, start, 16, index) + b"name\0" + bytes(16)))
 
 

@@ -37,6 +37,7 @@ static bks_status check_entry(void *context, const bks_perf_code *code) {
     entries *seen = context;
     FUZZ_CHECK(fuzz_is_within(code->name, served.bytes));
     FUZZ_CHECK(fuzz_is_within(code->lines, served.bytes));
+    FUZZ_CHECK(fuzz_is_within(code->frames, served.bytes));
     if (seen->count < MAX_LOOKUPS)
         seen->first[seen->count++] = *code;
     return BKS_OK;

@@ -25,7 +25,8 @@ typedef enum bks_method BKS_INT_ENUM {
     BKS_METHOD_EPILOGUE = 7, /* the function's instructions were followed to its return */
     BKS_METHOD_IA64 = 8,
     BKS_METHOD_DERIVED = 9, /* the function's instructions were followed from its entry */
-    BKS_METHOD_SCAN = 10    /* the stack was searched for a return address */
+    BKS_METHOD_SCAN = 10,   /* the stack was searched for a return address */
+    BKS_METHOD_GO = 11      /* Go's own table, .gopclntab */
 } bks_method;
 
 /* Flags for starting a walk. */

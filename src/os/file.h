@@ -26,6 +26,12 @@ static inline bool bks_is_host_failure(const bks_error *error) {
  * Only for a path that has just been mapped. */
 uint64_t bks_os_file_key(const char *path);
 
+enum { BKS_FILE_ABSENT = 0, BKS_FILE_UNSETTLED = 1 };
+
+/* A number that changes when the file does. It is BKS_FILE_UNSETTLED if a change could go unseen,
+ * as within a tick of the clock that stamped the last one. */
+uint64_t bks_os_file_version(const char *path);
+
 /* The number that /proc/ID/maps shows for the file, or 0. */
 uint64_t bks_os_file_inode(const char *path);
 

@@ -38,6 +38,9 @@ bool bks_os_image_identity(uint64_t pc, uint64_t *identity);
 /* Whether an image's tables may cover `address`, as they cannot a buffer among its data. */
 bool bks_os_is_image_code(uint64_t address);
 
+/* Whether `address` lies in the .eh_frame of a static program. */
+bool bks_os_is_program_table(uint64_t address);
+
 /* A loaded image. `module` arrives zeroed, and its sections get local data. Its path is only the
  * loader's word until bks_own_file_prove() has judged it. */
 bks_status bks_os_find_module(uint64_t pc, bks_module *module);

@@ -5,6 +5,7 @@
 #include "os/self.h"
 #include "registry/lookup.h"
 #include "registry/record.h"
+#include "self/foreign.h"
 
 static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
     (void)context;
@@ -104,7 +105,13 @@ static bks_target self = {
     .cpu = &BKS_HOST_CPU,
     .memory = {.read = read_memory},
     .is_self = true,
-    .space = {.target = &self, .sources = {{&regions, NULL}, {&images, NULL}}},
+    .space = {.target = &self,
+              .sources = {{&regions, NULL},
+                          {&images, NULL},
+                          {BKS_HOST_IS_WINDOWS ? &bks_own_function_tables_source
+                                               : &bks_own_unwinders_source,
+                           NULL},
+                          {BKS_HOST_IS_WINDOWS ? NULL : &bks_own_gdb_list_source, NULL}}},
 };
 
 bks_target *bks_target_self(void) { return &self; }

@@ -4,11 +4,12 @@
 #include "base/sized.h"
 #include "space/target.h"
 
-/* In the order of asking. A region may lie over an image's code. gdb's list has unwind tables, and
- * code that is freed leaves it, neither of which holds of perf's files. */
-static const bks_code_source *const sources[] = {&bks_registry_source,   &bks_accessors_source,
-                                                 &bks_elf_images_source, &bks_pe_images_source,
-                                                 &bks_gdb_list_source,   &bks_perf_files_source};
+/* In the order of asking. A region may lie over an image's code. Code that is freed leaves gdb's
+ * list and the unwinders', but not perf's files. */
+static const bks_code_source *const sources[] = {
+    &bks_registry_source,        &bks_accessors_source, &bks_elf_images_source,
+    &bks_pe_images_source,       &bks_gdb_list_source,  &bks_unwinders_source,
+    &bks_function_tables_source, &bks_perf_files_source};
 _Static_assert(BKS_COUNT(sources) <= BKS_MAX_SOURCES, "a space has room for each");
 
 typedef struct made_target {

@@ -13,7 +13,8 @@ typedef struct bks_space bks_space;
 typedef enum bks_lifetime {
     BKS_LIFETIME_UNKNOWN, /* it is not cached */
     BKS_UNTIL_RETIRED,    /* until any JIT region is retired */
-    BKS_UNTIL_UNLOADED    /* until the loader drops the image, or a region is put over it */
+    BKS_UNTIL_UNLOADED,   /* until the loader drops the image, or a region is put over it */
+    BKS_WHILE_WITNESSED   /* while the witness in the module's detail holds */
 } bks_lifetime;
 
 /* A process is a target that gives its mappings. */
@@ -34,6 +35,10 @@ typedef struct bks_listing {
 typedef struct bks_code_source {
     size_t state_size;
     bool is_signal_safe; /* only such a source may serve this process */
+    /* It reads what another JIT told a third party. Several may then know the same code, one its
+     * name and another its table, so it is asked too if an earlier module lacks either. */
+    bool is_foreign;
+    bool is_nameless; /* it has tables alone, so it comes last for all but a walk */
     bks_audience serves;
     bks_lifetime lifetime;
 
@@ -65,6 +70,7 @@ typedef struct bks_code_source {
 } bks_code_source;
 
 extern const bks_code_source bks_registry_source, bks_accessors_source, bks_elf_images_source,
-    bks_pe_images_source, bks_gdb_list_source, bks_perf_files_source;
+    bks_pe_images_source, bks_gdb_list_source, bks_unwinders_source, bks_function_tables_source,
+    bks_perf_files_source;
 
 #endif

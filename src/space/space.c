@@ -4,12 +4,26 @@
 #define EACH_SOURCE(source, space)                                                                 \
     for (const bks_open_source *(source) = (space)->sources; (source)->calls; (source)++)
 
-bks_status bks_space_find(bks_target *target, uint64_t pc, bks_module *module, bks_origin *origin) {
+typedef enum choice { ANY = 0, NAMED = 1, NAMELESS = 2, FOREIGN = 4 } choice;
+
+static bool is_chosen(const bks_code_source *source, unsigned wanted) {
+    return !(wanted & (source->is_nameless ? NAMED : NAMELESS)) &&
+           (source->is_foreign || !(wanted & FOREIGN));
+}
+
+/* Asks the chosen sources that follow `after`, or all of them if that is NULL. */
+static BKS_ALWAYS_INLINE bks_status ask(bks_target *target, uint64_t pc, unsigned wanted,
+                                        const bks_open_source *after, bks_module *module,
+                                        bks_origin *origin) {
     const bks_origin earlier = *origin;
     bks_status result = BKS_ERROR_NOT_FOUND;
     *origin = (bks_origin){0};
     BKS_EACH_LAYER (layer, target) {
         EACH_SOURCE (source, &layer->space) {
+            if (after || !is_chosen(source->calls, wanted)) {
+                after = after == source ? NULL : after;
+                continue;
+            }
             if (source == earlier.source && module->start <= pc && pc < module->end) {
                 *origin = earlier;
                 return BKS_OK;
@@ -38,23 +52,44 @@ bool bks_origin_is_self(const bks_target *target, const bks_origin *origin) {
     return false;
 }
 
+bks_status bks_space_find(bks_target *target, uint64_t pc, bks_module *module, bks_origin *origin) {
+    return ask(target, pc, ANY, NULL, module, origin);
+}
+
+BKS_NOINLINE static bks_status ask_some(bks_target *target, uint64_t pc, unsigned wanted,
+                                        bks_module *module, bks_origin *origin) {
+    return ask(target, pc, wanted, origin->source, module, origin);
+}
+
+bks_status bks_space_find_foreign(bks_target *target, uint64_t pc, bool wants_names,
+                                  bks_module *module, bks_origin *origin) {
+    return ask_some(target, pc, wants_names ? FOREIGN | NAMED : FOREIGN, module, origin);
+}
+
+bks_status bks_space_find_named(bks_target *target, uint64_t address, bks_module *module,
+                                bks_origin *origin) {
+    bks_status status = ask_some(target, address, NAMED, module, origin);
+    if (status == BKS_ERROR_NOT_FOUND)
+        status = ask_some(target, address, NAMELESS, module, origin);
+    if (status != BKS_OK)
+        *module = (bks_module){0};
+    return status;
+}
+
 bks_status bks_target_pin_module(bks_target *target, uint64_t address, bks_module *module,
                                  bks_pin *pin) {
     bks_origin origin = {0};
-    bks_status status = bks_space_find(target, address, module, &origin);
-    if (status != BKS_OK)
-        *module = (bks_module){0};
+    bks_status status = bks_space_find_named(target, address, module, &origin);
     *pin = origin.pin;
     return status;
 }
 
 bks_status bks_target_find_module(bks_target *target, uint64_t address, bks_module *module) {
     bks_origin origin = {0};
-    bks_status status = bks_space_find(target, address, module, &origin);
-    if (status != BKS_OK)
-        *module = (bks_module){0};
-    else if (origin.source->calls->complete)
+    bks_status status = bks_space_find_named(target, address, module, &origin);
+    if (status == BKS_OK && origin.source->calls->complete)
         origin.source->calls->complete(module);
+    bks_set_detail(module, NULL);
     bks_registry_unpin(origin.pin);
     return status;
 }

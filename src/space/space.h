@@ -5,6 +5,7 @@
 
 #include "format/dwarf/cfi.h"
 #include "locate/locator.h"
+#include "space/detail.h"
 #include "space/source.h"
 
 enum { BKS_MAX_SOURCES = 8 };
@@ -39,6 +40,8 @@ struct bks_space {
     bks_memory own_memory; /* the target's own bytes, never those of a file that stands in */
     bool refuses_files;    /* during such a read */
 
+    uint8_t stated_address[1 + sizeof(uint64_t)]; /* the last row's expression; see rows/go.c */
+
     bks_map fde_indexes;
     uint64_t refreshes, indexed_at; /* see fde_index.c */
 };
@@ -53,8 +56,18 @@ typedef struct bks_origin {
  * `origin` hold an earlier answer, its source is spared being asked again. */
 bks_status bks_space_find(bks_target *target, uint64_t pc, bks_module *module, bks_origin *origin);
 
+/* The module that is best for naming `address`, which may not be the one with its table. `origin`
+ * must be {0}. On failure the module is zeroed. */
+bks_status bks_space_find_named(bks_target *target, uint64_t address, bks_module *module,
+                                bks_origin *origin);
+
 /* Whether a source of this process gave the answer, be it through the targets that lie on it. */
 bool bks_origin_is_self(const bks_target *target, const bks_origin *origin);
+
+/* The next module at `pc` from a foreign source: the first if `origin` is {0}, and else one after
+ * origin->source, whose pin it lets go of. */
+bks_status bks_space_find_foreign(bks_target *target, uint64_t pc, bool wants_names,
+                                  bks_module *module, bks_origin *origin);
 
 /* The state of one of the space's sources, or NULL if it has no such source. */
 void *bks_space_state(const bks_space *space, const bks_code_source *source);

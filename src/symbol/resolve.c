@@ -2,10 +2,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "format/go/table.h"
 #include "locate/own_file.h"
 #include "os/file.h"
 #include "os/self.h"
 #include "space/target.h"
+#include "symbol/own_objects.h"
 #include "symbol/region_names.h"
 #include "symbol/symbolizer.h"
 
@@ -213,8 +215,25 @@ static bks_status ask_symbol_tables(query *q, bks_module_state *state) {
     return BKS_OK;
 }
 
+static void add_go_frame(void *sink, const char *function, uint64_t start, const char *file,
+                         uint32_t line) {
+    bks_sink_add_frame(sink, function, start, file, line);
+}
+
+/* Go's table has all that its DWARF has, and is far quicker to read. */
+static bool ask_go_table(query *q) {
+    const bks_module_detail *detail = bks_detail_of(q->module);
+    if (!detail || !detail->go)
+        return false;
+    bks_go_each_frame(detail->go, q->address, add_go_frame, &q->symbolizer->sink);
+    merge_frames(q);
+    return q->function && !q->wants_lines;
+}
+
 static bks_status ask_module(query *q) {
     bks_symbolizer *symbolizer = q->symbolizer;
+    if (ask_go_table(q))
+        return BKS_OK;
     bks_region_names_find(&symbolizer->sink, q->module, q->address);
     merge_frames(q);
     bool has_file = q->module->path || q->module->sections[BKS_SECTION_OBJECT].size;
@@ -285,49 +304,89 @@ static const bks_symbol *resolve(query *q) {
     return q->lines.inner;
 }
 
-static const answer *look_up(query *q, const answer *known) {
-    bks_symbolizer *symbolizer = q->symbolizer;
+/* Returns false if memory runs out. */
+static bool take_origin(query *q, const bks_origin *origin) {
+    const bks_module *module = q->module;
+    bool is_own = bks_origin_is_self(q->symbolizer->target, origin);
+    q->is_own_image = !BKS_HOST_IS_WINDOWS && !(module->flags & BKS_MODULE_JIT) && is_own;
+    if (origin->source->calls->file_key)
+        q->file_key = origin->source->calls->file_key(origin->source->state, q->address);
+    return !is_own || !origin->source->calls->is_foreign ||
+           bks_copy_own_object(&q->symbolizer->copies, &q->module->sections[BKS_SECTION_OBJECT]);
+}
+
+static const answer *look_up(bks_symbolizer *symbolizer, uint64_t address, bks_module *module,
+                             const bks_origin *origin, bks_map *answers) {
+    query q = {.symbolizer = symbolizer, .module = module, .address = address};
+    if (origin->source && !take_origin(&q, origin))
+        return NULL;
     /* Another library may have had this address, path and build ID. */
     uint64_t load = 0;
-    if (q->is_own_image)
-        (void)bks_os_image_identity(q->address, &load);
-    q->module_key = key_of(q->module) ^ load;
-    if (known && known->module_key == q->module_key)
+    if (q.is_own_image)
+        (void)bks_os_image_identity(address, &load);
+    q.module_key = key_of(module) ^ load;
+    const answer *known = bks_map_get(answers, address);
+    if (known && known->module_key == q.module_key)
         return known;
     symbolizer->pool.failed = false;
     answer *fresh = bks_scratch_take(&symbolizer->pool, sizeof *fresh);
     if (!fresh)
         return NULL;
-    *fresh = (answer){q->module_key, resolve(q)};
+    *fresh = (answer){q.module_key, resolve(&q)};
     bool is_whole = fresh->symbol && !symbolizer->pool.failed;
-    return is_whole && bks_map_put(&symbolizer->answers, q->address, fresh) ? fresh : NULL;
+    return is_whole && bks_map_put(answers, address, fresh) ? fresh : NULL;
 }
 
-static const answer *find_answer(bks_symbolizer *symbolizer, uint64_t address,
-                                 const answer *known) {
+static bool has_name(const answer *found) {
+    const bks_symbol *frame = found->symbol;
+    while (frame->outer)
+        frame = frame->outer;
+    return frame->function != NULL;
+}
+
+/* Where a module has no name for the address, another JIT's list or file may. */
+static const answer *look_further(bks_symbolizer *symbolizer, uint64_t address,
+                                  const answer *unnamed) {
     bks_module module;
     bks_origin origin = {0};
-    query q = {.symbolizer = symbolizer, .module = &module, .address = address};
-    bks_status status = bks_space_find(symbolizer->target, address, &module, &origin);
-    if (status == BKS_OK) {
-        q.is_own_image = !BKS_HOST_IS_WINDOWS && !(module.flags & BKS_MODULE_JIT) &&
-                         bks_origin_is_self(symbolizer->target, &origin);
-        if (origin.source->calls->file_key)
-            q.file_key = origin.source->calls->file_key(origin.source->state, address);
-    } else {
-        module = (bks_module){0};
+    bks_status status;
+    while ((status = bks_space_find_foreign(symbolizer->target, address, true, &module, &origin)) ==
+           BKS_OK) {
+        const answer *found = look_up(symbolizer, address, &module, &origin, &symbolizer->further);
+        if (!found || has_name(found)) {
+            bks_registry_unpin(origin.pin);
+            return found;
+        }
     }
-    const answer *found = status == BKS_ERROR_NO_MEMORY ? NULL : look_up(&q, known);
+    return status == BKS_ERROR_NO_MEMORY ? NULL : unnamed;
+}
+
+static const answer *find_answer(bks_symbolizer *symbolizer, uint64_t address) {
+    bks_module module;
+    bks_origin origin = {0};
+    bks_status status = bks_space_find_named(symbolizer->target, address, &module, &origin);
+    if (status == BKS_ERROR_NO_MEMORY)
+        return NULL;
+    const answer *found = look_up(symbolizer, address, &module, &origin, &symbolizer->answers);
     bks_registry_unpin(origin.pin);
+    if (!found || status != BKS_OK || has_name(found))
+        return found;
+    found = look_further(symbolizer, address, found);
+    if (!found)
+        (void)bks_map_remove(&symbolizer->answers, address);
+    else if (!symbolizer->target->is_self &&
+             !bks_map_put(&symbolizer->answers, address, (void *)found))
+        return NULL;
     return found;
 }
 
 bks_status bks_symbolizer_find(bks_symbolizer *symbolizer, uint64_t address,
                                const bks_symbol **symbol) {
-    const answer *known = bks_map_get(&symbolizer->answers, address);
     /* This process is never a snapshot: its code may have been replaced since the last call. */
-    if (!known || symbolizer->target->is_self)
-        known = find_answer(symbolizer, address, known);
+    const answer *known =
+        symbolizer->target->is_self ? NULL : bks_map_get(&symbolizer->answers, address);
+    if (!known)
+        known = find_answer(symbolizer, address);
     if (!known)
         return BKS_ERROR_NO_MEMORY;
     *symbol = known->symbol;

@@ -1,7 +1,7 @@
 /* The built-in sources of names. Each is a provider like the user's own.
  *
- * For an address, the symbolizer asks in turn: the region's record, PE files, the user's provider,
- * ELF symbol tables and the target's find_symbol accessor. The first answer with a
+ * For an address, the symbolizer asks in turn: Go's table, the region's record, PE files, the
+ * user's provider, ELF symbol tables and the target's find_symbol accessor. The first answer with a
  * line gives the files, lines and inlined calls. The first that names the outermost function gives
  * its name and start, except that a symbol table outranks the user's provider. */
 #ifndef BKS_SYMBOL_SOURCES_H

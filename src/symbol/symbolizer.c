@@ -85,6 +85,8 @@ void bks_symbolizer_retarget(bks_symbolizer *symbolizer, bks_target *target) {
     bks_map_deinit(&symbolizer->objects, bks_module_state_destroy);
     bks_map_deinit(&symbolizer->loads, NULL);
     bks_map_deinit(&symbolizer->answers, NULL);
+    bks_map_deinit(&symbolizer->further, NULL);
+    bks_map_deinit(&symbolizer->copies, free);
     bks_scratch_deinit(&symbolizer->pool);
     symbolizer->target = target;
 }

@@ -41,6 +41,8 @@ struct bks_symbolizer {
     bks_map objects; /* modules whose bytes the target lends */
     bks_map loads;   /* this process's images, to their states in `files` */
     bks_map answers;
+    bks_map further; /* answers from a foreign source, where the first module has no name */
+    bks_map copies;  /* of the objects on this process's GDB list */
     bks_scratch pool;
 
     bks_module_state *opening; /* where add_symbols() puts its names */

@@ -1,4 +1,5 @@
 #include "image/elf/elf.h"
+#include "locate/debug_frame.h"
 #include "tables/tables.h"
 
 /* Each row replays its entry's program from the start, so listing one is quadratic. */
@@ -62,16 +63,12 @@ static bks_status find(bks_tables *tables, uint64_t address, bks_row *row, bks_e
     return BKS_ERROR_NOT_FOUND;
 }
 
-/* Returns whether the file has the section, but compressed. */
-static bool take_section(const bks_elf *elf, bks_cfi *cfi) {
+static void take_eh_frame(const bks_elf *elf, bks_cfi *cfi) {
     bks_elf_section section;
     bks_span bytes;
-    if (!bks_elf_find_section(elf, name_of(cfi), &section) ||
-        !bks_elf_section_bytes(elf, &section, &bytes))
-        return false;
-    if (!(section.flags & BKS_SHF_COMPRESSED))
+    if (bks_elf_find_section(elf, name_of(cfi), &section) &&
+        bks_elf_section_bytes(elf, &section, &bytes) && !(section.flags & BKS_SHF_COMPRESSED))
         cfi->section = (bks_section){section.address, bytes.size, bytes.data};
-    return section.flags & BKS_SHF_COMPRESSED;
 }
 
 /* A file without section headers still has the segment that leads to .eh_frame. */
@@ -99,15 +96,18 @@ static bks_status init_dwarf(bks_tables *tables, const bks_elf *elf, bks_error *
     bks_cfi *sections = tables->elf.sections;
     sections[0] = (bks_cfi){.cpu = tables->cpu};
     sections[1] = (bks_cfi){.cpu = tables->cpu, .is_debug_frame = true};
-    (void)take_section(elf, &sections[0]);
+    take_eh_frame(elf, &sections[0]);
     if (!elf->section_count)
         take_segment(elf, &sections[0]);
-    bool is_compressed = take_section(elf, &sections[1]);
+    bks_span frames;
+    bks_status status = bks_read_debug_frame(elf, &frames, &tables->unpacked, error);
+    if (status != BKS_OK && (status == BKS_ERROR_NO_MEMORY || !sections[0].section.size)) {
+        bks_error_prefix(error, ".debug_frame");
+        return status;
+    }
+    sections[1].section = (bks_section){0, frames.size, frames.data};
     if (sections[0].section.size || sections[1].section.size)
         return BKS_OK;
-    if (is_compressed)
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
-                        ".debug_frame is compressed; try objcopy --decompress-debug-sections");
     return bks_fail(error, BKS_ERROR_NOT_FOUND, "the file holds no .eh_frame or .debug_frame");
 }
 

@@ -53,6 +53,7 @@ void bks_tables_destroy(bks_tables *tables) {
     bks_os_unmap_file(tables->mapping);
     bks_writer_deinit(&tables->records);
     bks_derivation_deinit(&tables->derived);
+    free(tables->unpacked);
     free(tables);
 }
 

@@ -36,6 +36,7 @@ typedef struct bks_ia64_tables {
 /* Each `next` and `find` sets the public row's table and entry, and decodes `row`. */
 struct bks_tables {
     bks_span mapping;
+    void *unpacked; /* a section that is compressed in the file */
     const bks_cpu *cpu;
     uint64_t rva_base, rva_limit; /* an address below the limit counts from the base */
     bks_status (*next)(bks_tables *tables, bks_row *row, bks_error *error);

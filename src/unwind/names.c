@@ -37,6 +37,7 @@ const char *bks_method_name(bks_method method) {
         [BKS_METHOD_IA64] = "ia64",
         [BKS_METHOD_DERIVED] = "derived",
         [BKS_METHOD_SCAN] = "scan",
+        [BKS_METHOD_GO] = "go",
     };
     return (size_t)method < BKS_COUNT(names) ? names[method] : "unknown";
 }

@@ -47,12 +47,13 @@ bks_status bks_target_find_procedure(bks_target *target, uint64_t address,
     if (!bks_sized_is_sound(procedure, BKS_SIZE_THROUGH(bks_procedure, jit)))
         return BKS_ERROR_ARGUMENT;
     bks_module module;
-    bks_pin pin;
+    bks_origin origin = {0};
     bks_procedure ours;
-    bks_status status = bks_target_pin_module(target, address, &module, &pin);
-    if (status == BKS_OK)
-        status = describe(target, &module, address, &ours);
-    bks_registry_unpin(pin);
+    bks_status status = bks_space_find(target, address, &module, &origin);
+    while (status == BKS_OK &&
+           (status = describe(target, &module, address, &ours)) == BKS_ERROR_NOT_FOUND)
+        status = bks_space_find_foreign(target, address, false, &module, &origin);
+    bks_registry_unpin(origin.pin);
     if (status == BKS_OK)
         bks_sized_export(procedure, &ours, sizeof ours);
     return status;

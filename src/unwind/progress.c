@@ -50,12 +50,14 @@ static bool on_same_stack(const bks_walker *walker, uint64_t sp) {
            low <= sp && sp < high;
 }
 
-static bks_status switch_stacks(bks_walker *walker, const bks_row *row, uint64_t sp) {
+static bks_status switch_stacks(bks_walker *walker, const bks_resolved *chosen, uint64_t sp) {
+    const bks_row *row = &chosen->row;
     unsigned sp_slot = walker->target->cpu->sp;
     bool can_switch = bks_row_has(row, sp_slot) || row->cfa.kind != BKS_RULE_REGISTER ||
                       row->cfa.source != sp_slot;
-    /* An alternate signal stack may be an array on the main one. */
-    if (!can_switch || (!(row->flags & BKS_ROW_SIGNAL) && on_same_stack(walker, sp)))
+    /* An alternate signal stack may be an array on the main one, and Go's stacks share a heap. */
+    bool may_share = (row->flags & BKS_ROW_SIGNAL) || chosen->method == BKS_METHOD_GO;
+    if (!can_switch || (!may_share && on_same_stack(walker, sp)))
         return refuse(walker, sp);
     if (walker->progress.stack_switches == MAX_STACK_SWITCHES)
         return bks_fault_set(&walker->fault, BKS_ERROR_LIMIT,
@@ -73,5 +75,5 @@ bks_status bks_check_progress(bks_walker *walker, const bks_resolved *chosen,
         return BKS_OK;
     if (caller->sp == sp)
         return chosen->row.flags & BKS_ROW_SECOND_STACK ? BKS_OK : stay_level(walker, caller);
-    return switch_stacks(walker, &chosen->row, caller->sp);
+    return switch_stacks(walker, chosen, caller->sp);
 }

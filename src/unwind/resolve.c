@@ -20,16 +20,41 @@ typedef struct row_source {
     unsigned needs;
 } row_source;
 
+/* A JIT may name its code in one place and register its table in another, or write it into an
+ * image's data. The module that has the table takes the place of the query's, which is the first
+ * member of a bks_code. */
+static bks_status row_from_foreign_table(const bks_query *query, bks_row *row) {
+    bks_code *code = (bks_code *)query->module;
+    if (!code || code->module.file_status != BKS_OK)
+        return BKS_ERROR_NOT_FOUND;
+    bks_code other = {.origin.source = code->origin.source};
+    bks_query moved = *query;
+    moved.module = &other.module;
+    bks_status status;
+    while ((status = bks_space_find_foreign(query->target, bks_query_address(query), false,
+                                            &other.module, &other.origin)) == BKS_OK) {
+        status = bks_row_from_dwarf(&moved, row);
+        if (status != BKS_ERROR_NOT_FOUND) {
+            bks_registry_unpin(code->origin.pin);
+            *code = other;
+            return status;
+        }
+    }
+    return bks_fault_set(query->fault, status, "the list of modules cannot be read", query->pc);
+}
+
 /* In the order of asking. A stub is not LASTING, since code without a table may gain one. */
 /* clang-format off */
 static const row_source sources[] = {
     {bks_row_from_orc, BKS_METHOD_ORC, LASTING, 0},
     {bks_row_from_win64, BKS_METHOD_WIN64, LASTING, 0},
+    {bks_row_from_go, BKS_METHOD_GO, CERTAIN, 0},
     {bks_row_from_dwarf, BKS_METHOD_DWARF, LASTING, 0},
     BKS_WITH_IA64({bks_row_from_ia64, BKS_METHOD_IA64, CERTAIN, NEEDS_FRAME})
     {bks_described_row, BY_SHAPE, CERTAIN, NEEDS_FRAME},
     {bks_promised_chain_row, BKS_METHOD_FRAME_POINTER, LASTING, NEEDS_FRAME},
     {bks_stub_row, BKS_METHOD_STUB, CERTAIN, NEEDS_FRAME},
+    {row_from_foreign_table, BKS_METHOD_DWARF, LASTING, NEEDS_FRAME},
     {bks_guessed_stub_row, BKS_METHOD_STUB, GUESS, NEEDS_FRAME},
     {bks_process_start_row, BKS_METHOD_STUB, GUESS, NEEDS_FRAME},
     {bks_guessed_row, BY_SHAPE, GUESS, NEEDS_FRAME},
@@ -86,6 +111,10 @@ static bool find_stamp(const bks_query *query, bks_stamps *stamps, bks_code *cod
         break;
     case BKS_UNTIL_UNLOADED:
         code->has_stamp = bks_stamp_of_image(stamps, bks_query_address(query), &code->stamp);
+        break;
+    case BKS_WHILE_WITNESSED:
+        code->has_stamp =
+            bks_stamp_of_witness(stamps, bks_detail_of(&code->module)->witness, &code->stamp);
         break;
     case BKS_LIFETIME_UNKNOWN:
         break;

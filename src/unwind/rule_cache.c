@@ -56,6 +56,8 @@ bool bks_stamp_confirm(bks_stamps *stamps, uint64_t stamp, uint64_t key) {
     uint64_t address = key & BKS_BIT(63) ? key ^ BKS_BIT(63) : key - 1;
     size_t owner = stamp >> BKS_OWNER_SHIFT;
     uint64_t identity;
+    if (owner == BKS_OWNER_FOREIGN)
+        return bks_witness_confirm(stamps, stamp);
     if (owner < BKS_OWNER_FIRST_IMAGE || stamp % BKS_BIT(BKS_TAG_BITS) ||
         !bks_os_image_identity(address, &identity) || !identity ||
         stamp != image_stamp(stamps, owner, identity))
@@ -113,7 +115,8 @@ static void count_cell(const bks_cache_table *table) {
 
 bool bks_cache_store(const bks_stamps *stamps, uint64_t key, bks_cache_entry entry) {
     const bks_cache_table *table = stamps->table;
-    if (entry.stamp >> BKS_OWNER_SHIFT == BKS_OWNER_JIT)
+    uint64_t owner = entry.stamp >> BKS_OWNER_SHIFT;
+    if (owner == BKS_OWNER_JIT || owner == BKS_OWNER_FOREIGN)
         entry.rule |= BKS_CACHED_JIT;
     uint64_t check = entry.stamp ^ bks_key_word(key) ^ bks_rule_word(entry.rule);
     bks_cache_cell *cell = place_of(table, key);
@@ -127,7 +130,7 @@ bool bks_cache_store(const bks_stamps *stamps, uint64_t key, bks_cache_entry ent
     atomic_store_explicit(&cell->check, check, memory_order_relaxed);
     atomic_store_explicit(&cell->rule, entry.rule, memory_order_relaxed);
     /* The hint may be that of code that was here before. A trace fills in those that are 0. */
-    if (entry.stamp >> BKS_OWNER_SHIFT != BKS_OWNER_PERMANENT && !(key & BKS_BIT(63)))
+    if (owner != BKS_OWNER_PERMANENT && !(key & BKS_BIT(63)))
         bks_cache_set_hint(table, key, 0);
     return true;
 }

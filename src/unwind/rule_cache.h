@@ -6,6 +6,7 @@
  *
  *   owner 0    for images that are never unloaded: the count of regions put over images' code
  *   owner 1    the count of retired JIT regions
+ *   owner 2    a witness to code that someone else registered, which a walk checks; see witnesses.c
  *   the rest   owner 0's stamp and one load of an image, which a walk confirms when it first meets
  * it
  *
@@ -17,13 +18,15 @@
 #ifndef BKS_UNWIND_RULE_CACHE_H
 #define BKS_UNWIND_RULE_CACHE_H
 
+#include "base/witness.h"
 #include "registry/local.h"
 #include "unwind/cached_rule.h"
 
 enum {
     BKS_OWNER_PERMANENT = 0,
     BKS_OWNER_JIT = 1,
-    BKS_OWNER_FIRST_IMAGE = 2,
+    BKS_OWNER_FOREIGN = 2,
+    BKS_OWNER_FIRST_IMAGE = 3,
     BKS_OWNERS = 16,
     BKS_OWNER_SHIFT = 60,
     BKS_TAG_BITS = 16,
@@ -88,6 +91,12 @@ bool bks_stamp_confirm(bks_stamps *stamps, uint64_t stamp, uint64_t key);
 /* Learns the stamp of the image that holds `address`. Returns false if its rules cannot be
  * cached. */
 bool bks_stamp_of_image(bks_stamps *stamps, uint64_t address, uint64_t *stamp);
+
+/* Keeps a copy of `witness`, which may be NULL. Returns false if there is then no stamp. */
+bool bks_stamp_of_witness(bks_stamps *stamps, const bks_witness *witness, uint64_t *stamp);
+
+/* bks_stamp_confirm() for a stamp of BKS_OWNER_FOREIGN. */
+bool bks_witness_confirm(bks_stamps *stamps, uint64_t stamp);
 
 /* An interrupted PC and a return address differ in their rows. */
 static inline uint64_t bks_cache_key(uint64_t pc, bool is_return_address) {

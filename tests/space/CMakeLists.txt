@@ -1,3 +1,8 @@
 if(BKS_HOST_OS STREQUAL "linux")
     bks_unit_test(test_layers test_layers.c)
+    bks_test_program(gdb_listing gdb_listing.c)
+    bks_test_program(perf_rereader perf_rereader.c)
+    target_link_options(perf_rereader PRIVATE LINKER:--wrap=bks_os_copy_file)
+    bks_test_program(registering registering.c)
+    target_link_options(registering PRIVATE LINKER:--wrap=bks_os_guarded_read)
 endif()

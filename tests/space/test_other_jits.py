@@ -66,6 +66,60 @@ def test_a_jitdump_outranks_the_perf_map(foreign_jit, tmp_path):
     assert names(trace) == ["wait_here", "dumped", "JS:*outer a.js:1", "main"]
 
 
+def jitdump_record(kind, body):
+    return struct.pack("<II8x", kind, 16 + len(body)) + body
+
+
+def jitdump_function(start, shape, layout):
+    """One of tests/support/foreign.h's functions, with its table laid out in one of three ways."""
+    size = 18
+    cie = struct.pack("<II", 20, 0) + b"\1zR\0\1\x78\x10\1\x1b\x0c\7\x08\x90\1\0\0"
+    after_code = size if layout == "unrounded" else 24
+    frames = cie + struct.pack("<IIiI", 20, 28, -(after_code + 32), size) + bytes(
+        [0, 0x44, 0x0e, 16 + 16 * shape, 0x4d, 0x0e, 8, 0, 0, 0, 0, 0])
+    header = struct.pack("<4Bi12x", 1, 0x1b, 3, 0x3b, -len(frames) - 4)
+    data = header + frames if layout == "header first" else frames + header
+    return (jitdump_record(4, struct.pack("<3Q", len(data), len(header), 0) + data)
+            + jitdump_record(0, struct.pack("<8x4Q", start, start, size, shape)
+                             + b"dumped%d\0" % shape + bytes(size)))
+
+
+@pytest.mark.parametrize("layout", ["perf", "unrounded", "header first"])
+def test_a_jitdump_s_tables(tmp_path, layout):
+    with blocked(harness.built("registering"), "libgcc_s.so.1", "parked_without_tables") as process:
+        starts = [int(word, 16) - 13 for word in reversed(process.lines[-1].split()[1:])]
+        (tmp_path / f"jit-{process.pid}.dump").write_bytes(
+            struct.pack("<III28x", 0x4a695444, 1, 8)  # Mono's size of the header
+            + b"".join(jitdump_function(start, i, layout) for i, start in enumerate(starts)))
+        trace = backstair_json("stack", process.pid, "--no-guess", "--search", tmp_path)
+    assert [frame["function"] for frame in jit_frames(trace)] == ["dumped2", "dumped1", "dumped0"]
+    assert trace["threads"][0]["stop"] == "end_of_stack"
+
+
+def test_names_from_a_perf_map_go_with_registered_tables(tmp_path):
+    """One function lies in the program's data. A file's own symbols come first."""
+    with blocked(harness.built("registering"), "libgcc_s.so.1", "parked") as process:
+        chain = process.lines[-1].split()[1:]
+        (tmp_path / f"perf-{process.pid}.map").write_text(
+            "".join(f"{int(pc, 16) - 13:x} 12 at {pc}\n" for pc in chain))
+        mapped = backstair_json("stack", process.pid, "--no-guess", "--search", tmp_path)
+        (tmp_path / f"perf-{process.pid}.map").write_text("".join(
+            f"{int(frame['pc'], 16) - 1:x} 2 any\n" for frame in mapped["threads"][0]["frames"]))
+        covered = backstair_json("stack", process.pid, "--no-guess", "--search", tmp_path)
+    assert [frame["function"] for frame in jit_frames(mapped)] == [f"at {pc}" for pc in chain]
+    assert mapped["threads"][0]["stop"] == "end_of_stack"
+    assert "main" in names(covered) and names(covered).count("any") == len(chain)
+
+
+def test_a_perf_map_is_read_again_only_when_it_has_changed(foreign_jit, tmp_path):
+    with blocked(foreign_jit) as process:
+        path = tmp_path / f"perf-{process.pid}.map"
+        inner = process.lines[-1].split()[2]
+        done = harness.run(harness.built("perf_rereader"), process.pid, tmp_path, path, inner)
+    assert done.stdout.splitlines() == ["absent none 0", "written first 1", "unchanged first 0",
+                                        "rewritten other 1", "removed none 0"]
+
+
 def test_a_return_address_that_no_call_pushed(foreign_jit, tmp_path):
     with blocked(foreign_jit, "planted") as process:
         (tmp_path / f"perf-{process.pid}.map").write_text(map_text(process))

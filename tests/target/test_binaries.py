@@ -1,6 +1,7 @@
 """How programs are linked, and what has become of their files."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -87,6 +88,32 @@ def test_debug_frame(program, tmp_path, place):
     else:
         assert [frame["function"] for frame in callers[:2]] == ["library", "main"]
         assert thread["stop"] == "end_of_stack" and not callers[-1]["guessed"]
+
+
+@pytest.mark.parametrize("packing", ["zlib", "zlib-gnu", "zstd", "damaged"])
+def test_compressed_debug_frame(program, tmp_path, packing):
+    padding = tmp_path / "padding.c"  # objcopy leaves a section alone that would not shrink
+    padding.write_text("".join(f"int f{i}(void) {{ return {i}; }}" for i in range(50)))
+    library = scenes.build_library(tmp_path / "through.so", padding, "-g",
+                                   "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    plain = harness.backstair("tables", library).stdout
+    harness.run(harness.tool("objcopy"),
+                f"--compress-debug-sections={packing.replace('damaged', 'zlib')}", library)
+    sections = harness.run(harness.tool("readelf"), "-SW", library).stdout
+    offset, flags = re.search(r"debug_frame +PROGBITS +\w+ (\w+) \w+ 00 +(C?)", sections).groups()
+    assert flags or ".zdebug_frame" in sections
+    if packing == "damaged":
+        with library.open("r+b") as file:
+            file.seek(int(offset, 16) + 30)
+            file.write(bytes(8))
+    with scene(program, "library", library) as process:
+        threads, warnings = stack(process.pid, "--no-guess")
+    if packing == "damaged":
+        assert names(threads[process.pid])[-1] == "through"
+        assert "is not used: its compressed data is damaged" in warnings
+    else:
+        assert "main" in names(threads[process.pid]) and not warnings
+        assert harness.backstair("tables", library).stdout == plain
 
 
 @pytest.mark.parametrize("privileged", [True, False])

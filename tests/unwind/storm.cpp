@@ -1,5 +1,6 @@
-// Samples threads that load and unload libraries, allocate, throw, fork, and commit and retire JIT
-// code. Usage: storm SAMPLES. Each sample must hold the return addresses that its thread has noted.
+// Samples threads that load and unload libraries, allocate, throw, fork, commit and retire JIT
+// code, and register and deregister another JIT's. Usage: storm SAMPLES. Each sample must hold the
+// return addresses that its thread has noted.
 #include <backstair/backtrace.h>
 #include <backstair/frame.h>
 #include <dlfcn.h>
@@ -16,15 +17,21 @@
 #include <cstring>
 #include <ctime>
 
+#include "../support/foreign.h"
+
 #ifdef STORM_ON_LIBUNWIND
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 #endif
 
+extern "C" void __register_frame(void *table);
+extern "C" void __deregister_frame(void *table);
+extern "C" const void *_Unwind_Find_FDE(void *pc, void *bases);
+
 namespace {
 
 constexpr int CAPACITY = 128;
-using Callback = void (*)();
+using Callback = void (*)(void *const *);
 using Caller = void (*)(Callback);
 
 std::atomic<long> samples, whole, through_late_code, within_throws, failures;
@@ -104,7 +111,7 @@ void on_tick(int) {
     timer_settime(timer, 0, &next_tick, nullptr);
 }
 
-__attribute__((noinline)) void dwell() {
+__attribute__((noinline)) void dwell(void *const *) {
     noted[0] = __builtin_return_address(0);
     check(false);
     for (volatile int i = 0; i < 5000; i = i + 1) {
@@ -153,6 +160,29 @@ void compile(unsigned round) {
     call_through(region.code.address);
     failures += bks_jit_retire(jit, &region, 1, nullptr) != BKS_OK;
     bks_frame_destroy(frame);
+}
+
+__attribute__((noinline)) void relay_through(void *code) {
+    void *const rest[] = {reinterpret_cast<void *>(dwell)};
+    noted[1] = __builtin_return_address(0);
+    reinterpret_cast<foreign_relay>(code)(rest);
+    noted[1] = nullptr;
+}
+
+// The code and its table get the same addresses again and again, with other frames. A throw takes a
+// new table off one of libgcc 12's lists before it puts it on the other, and no reader can find it
+// in between. So this thread has that done before it runs the code.
+void register_foreign(unsigned round) {
+    uint8_t *code = foreign_map(2 * FOREIGN_PAGE);
+    uint8_t *table = code + FOREIGN_PAGE;
+    void *bases[3];
+    const foreign_function function = foreign_write_code(code, round % 5);
+    foreign_write_table(table, &function, 1, FOREIGN_PCREL, 0);
+    __register_frame(table);
+    failures += !_Unwind_Find_FDE(code + 1, static_cast<void *>(bases));
+    relay_through(code);
+    __deregister_frame(table);
+    munmap(code, 2 * FOREIGN_PAGE);
 }
 
 void allocate_and_throw(unsigned round) {
@@ -216,10 +246,11 @@ int main(int argc, char **argv) {
         bks_jit_create(&unpublished, &jit_for_children, nullptr) ||
         bks_jit_create(nullptr, &jit, nullptr))
         return 2;
-    void (*const jobs[])(unsigned) = {load_library, compile, compile, allocate_and_throw,
+    void (*const jobs[])(unsigned) = {load_library,     compile,          compile,
+                                      register_foreign, register_foreign, allocate_and_throw,
                                       fork_child};
-    pthread_t threads[5];
-    for (int i = 0; i < 5; i++)
+    pthread_t threads[sizeof jobs / sizeof *jobs];
+    for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         pthread_create(&threads[i], nullptr, work, reinterpret_cast<void *>(jobs[i]));
     for (pthread_t thread : threads)
         pthread_join(thread, nullptr);

@@ -13,6 +13,7 @@ endfunction()
 
 windows_program(debuggee debuggee.c)
 windows_program(exceptions exceptions.cpp)
+windows_program(foreign_tables foreign_tables.c)
 windows_program(function_tables function_tables.c)
 windows_program(memory memory.c)
 windows_program(steps steps.c oracle.c functions_x86_64.S)

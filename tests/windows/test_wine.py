@@ -12,7 +12,8 @@ from support.wine import CLANG, GCC
 pytestmark = [pytest.mark.unsanitized(reason="the Windows build has no sanitizers"),
               pytest.mark.slow]
 
-CASES = [(program, case) for program in ("memory", "walks", "function_tables")
+CASES = [(program, case)
+         for program in ("memory", "walks", "function_tables", "foreign_tables")
          for case in re.findall(r"CASE\((\w+)\)",
                                 (harness.ROOT / f"tests/windows/{program}.c").read_text())]
 
@@ -107,6 +108,16 @@ def test_stack_of_another_process(wine):
         assert [frame["function"] for frame in frames[1:3]] == ["worker", "BaseThreadInitThunk"]
         pid = process.lines[1].split()[1]
         assert "generated" in wine.run("backstair.exe", "regions", pid).stdout
+
+
+def test_another_jit_s_tables_in_another_process(wine):
+    with wine.running("windows_foreign_tables.exe", "parked") as process:
+        _, pid, *callers = process.lines[0].split()
+        report = json.loads(wine.run("backstair.exe", "stack", pid, "--json", "--no-guess").stdout)
+    thread = report["threads"][0]
+    frames = [frame for frame in thread["frames"] if not frame["inlined"]][-len(callers):]
+    assert [frame["pc"] for frame in frames] == callers and thread["stop"] == "end_of_stack"
+    assert sum(frame["jit"] for frame in frames) == 6
 
 
 def test_stack_of_a_process_whose_file_was_replaced(wine, tmp_path):

@@ -28,6 +28,8 @@ typedef struct bks_cfi {
     bks_section section;
     bool is_debug_frame;
     uint64_t bias; /* added to .debug_frame's addresses */
+    /* For DW_EH_PE_textrel and _datarel. Both ABIs leave them 0, but a JIT may not. */
+    uint64_t text_base, data_base;
 } bks_cfi;
 
 typedef struct bks_cie {
@@ -51,10 +53,9 @@ typedef struct bks_fde {
     uint64_t program_offset;
 } bks_fde;
 
-/* What relative pointers count from. `here` is the address of the reader's first byte. Both ABIs
- * leave the text base 0, and the data base too outside .eh_frame_hdr, and so does libgcc. */
+/* What relative pointers count from. `here` is the address of the reader's first byte. */
 typedef struct bks_pointer_bases {
-    uint64_t here, data, function;
+    uint64_t here, text, data, function;
 } bks_pointer_bases;
 
 /* Reads a pointer without following DW_EH_PE_indirect. An unknown encoding fails the reader. */
@@ -67,6 +68,7 @@ size_t bks_encoded_size(uint8_t encoding);
 uint64_t bks_cfi_read_address(const bks_cfi *cfi, const bks_fde *fde, bks_reader *reader,
                               uint64_t offset);
 
+bks_status bks_cfi_cie_at(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault);
 bks_status bks_cfi_fde_at(const bks_cfi *cfi, uint64_t offset, bks_fde *fde, bks_fault *fault);
 
 /* Parses the first FDE at or after *offset, and moves *offset past it. Gives BKS_END at the end. */

@@ -63,7 +63,8 @@ static bks_reader take_augmentation(bks_reader *body) {
 
 static void read_augmentation(const bks_cfi *cfi, entry *from, const char *letters, bks_cie *cie) {
     bks_reader data = take_augmentation(&from->reader);
-    const bks_pointer_bases bases = {.here = cfi->section.address + from->body_offset};
+    const bks_pointer_bases bases = {cfi->section.address + from->body_offset, cfi->text_base,
+                                     cfi->data_base, 0};
     for (; *letters; letters++) {
         if (*letters == 'R') {
             cie->fde_encoding = bks_read_u8(&data);
@@ -151,12 +152,17 @@ static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, b
     return BKS_OK;
 }
 
+bks_status bks_cfi_cie_at(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault) {
+    return parse_cie(cfi, offset, cie, fault);
+}
+
 static void read_lsda(const bks_cfi *cfi, entry *from, bks_fde *fde) {
     bks_reader data = take_augmentation(&from->reader);
     uint8_t encoding = fde->cie.lsda_encoding;
     if (encoding == DW_EH_PE_omit || !bks_reader_left(&data))
         return;
-    const bks_pointer_bases bases = {cfi->section.address + from->body_offset, 0, fde->start};
+    const bks_pointer_bases bases = {cfi->section.address + from->body_offset, cfi->text_base,
+                                     cfi->data_base, fde->start};
     /* A stored zero means "none", whatever it would be relative to. */
     bks_reader peek = data;
     if (bks_read_encoded(&peek, encoding & DW_EH_PE_FORMAT_MASK, &bases) != 0 ||

@@ -45,10 +45,12 @@ uint64_t bks_read_encoded(bks_reader *reader, uint8_t encoding, const bks_pointe
     uint64_t base = 0;
     switch (encoding & DW_EH_PE_BASE_MASK) {
     case DW_EH_PE_absptr:
-    case DW_EH_PE_textrel:
         break;
     case DW_EH_PE_pcrel:
         base = here;
+        break;
+    case DW_EH_PE_textrel:
+        base = bases->text;
         break;
     case DW_EH_PE_datarel:
         base = bases->data;
@@ -67,7 +69,8 @@ uint64_t bks_read_encoded(bks_reader *reader, uint8_t encoding, const bks_pointe
 
 uint64_t bks_cfi_read_address(const bks_cfi *cfi, const bks_fde *fde, bks_reader *reader,
                               uint64_t offset) {
-    const bks_pointer_bases bases = {cfi->section.address + offset, 0, fde->start};
+    const bks_pointer_bases bases = {cfi->section.address + offset, cfi->text_base, cfi->data_base,
+                                     fde->start};
     uint64_t address = bks_read_encoded(reader, fde->cie.fde_encoding, &bases);
     if ((fde->cie.fde_encoding & DW_EH_PE_indirect) && !reader->failed)
         reader->failed = bks_memory_read(cfi->memory, address, &address, sizeof address) != BKS_OK;

@@ -1,9 +1,11 @@
 /* The format is tools/perf/Documentation/jitdump-specification.txt in Linux. */
 #include "base/map.h"
+#include "format/dwarf/cfi.h"
+#include "format/dwarf/constants.h"
 #include "format/perf/perf.h"
 
 enum { MAGIC = 0x4a695444, FILE_HEADER_SIZE = 40, RECORD_HEADER_SIZE = 16 };
-enum { CODE_LOAD = 0, CODE_MOVE = 1, CODE_DEBUG_INFO = 2 };
+enum { CODE_LOAD = 0, CODE_MOVE = 1, CODE_DEBUG_INFO = 2, CODE_UNWINDING_INFO = 4 };
 
 /* perf puts code this far into the ELF file that it makes, and leaves the lines where they were.
  * V8 and LLVM make up for that by shifting their lines. */
@@ -12,9 +14,10 @@ enum { PERF_TEXT_OFFSET = 0x40 };
 typedef struct reading {
     bks_perf_visitor visit;
     void *context;
-    bks_map pending_lines; /* by code address: a record that awaits its code */
+    bks_map pending_lines;         /* by code address: a record that awaits its code */
+    const uint8_t *pending_frames; /* a record for the next code */
     /* By code index, so that a move costs the same however long its name is. */
-    bks_map names, name_ends, lines;
+    bks_map names, name_ends, lines, frames;
 } reading;
 
 /* The body of a record that has been seen to be whole. */
@@ -24,6 +27,34 @@ static bks_span body_of(const uint8_t *record) {
         return (bks_span){NULL, 0};
     memcpy(&size, record + sizeof(uint32_t), sizeof size);
     return (bks_span){record + RECORD_HEADER_SIZE, size - RECORD_HEADER_SIZE};
+}
+
+/* The specification puts the .eh_frame_hdr first. perf and the JITs put it last, and a table begins
+ * with a CIE, whose second word is 0. */
+static bks_span frames_of(const uint8_t *record) {
+    bks_reader reader = bks_reader_over(body_of(record));
+    uint64_t size = bks_read_u64(&reader), header_size = bks_read_u64(&reader);
+    bks_reader_skip(&reader, sizeof(uint64_t)); /* how much of it the process has mapped */
+    const bks_span data = bks_read_span(&reader, size);
+    bks_span frames = {NULL, 0};
+    uint32_t second_word;
+    if (header_size <= data.size &&
+        bks_span_copy(data, sizeof second_word, &second_word, sizeof second_word))
+        (void)bks_span_slice(data, second_word ? header_size : 0, size - header_size, &frames);
+    return frames;
+}
+
+static bks_status report(const reading *r, uint64_t index, uint64_t start, uint64_t size) {
+    const uint8_t *text = bks_map_get(&r->names, index);
+    if (!text)
+        return BKS_OK;
+    const uint8_t *end = bks_map_get(&r->name_ends, index);
+    const bks_perf_code code = {.start = start,
+                                .size = size,
+                                .name = {text, (size_t)(end - text)},
+                                .lines = body_of(bks_map_get(&r->lines, index)),
+                                .frames = frames_of(bks_map_get(&r->frames, index))};
+    return r->visit(r->context, &code);
 }
 
 static bool remember(bks_map *map, uint64_t key, const uint8_t *place) {
@@ -44,9 +75,10 @@ static bks_status take_load(reading *r, const uint8_t *record) {
     const uint8_t *lines = bks_map_remove(&r->pending_lines, start);
     if (!remember(&r->names, index, name.data) ||
         !remember(&r->name_ends, index, name.data + name.size) ||
-        !remember(&r->lines, index, lines))
+        !remember(&r->lines, index, lines) || !remember(&r->frames, index, r->pending_frames))
         return BKS_ERROR_NO_MEMORY;
-    return r->visit(r->context, &(bks_perf_code){start, size, name, body_of(lines), false});
+    r->pending_frames = NULL;
+    return report(r, index, start, size);
 }
 
 static bks_status take_move(reading *r, const uint8_t *record) {
@@ -54,14 +86,7 @@ static bks_status take_move(reading *r, const uint8_t *record) {
     bks_reader_skip(&reader, 2 * sizeof(uint32_t) + 2 * sizeof(uint64_t)); /* pid, tid, vma, old */
     uint64_t start = bks_read_u64(&reader), size = bks_read_u64(&reader);
     uint64_t index = bks_read_u64(&reader);
-    if (reader.failed)
-        return BKS_ERROR_MALFORMED;
-    const uint8_t *text = bks_map_get(&r->names, index);
-    if (!text)
-        return BKS_OK;
-    bks_span name = {text, (size_t)((const uint8_t *)bks_map_get(&r->name_ends, index) - text)};
-    bks_span lines = body_of(bks_map_get(&r->lines, index));
-    return r->visit(r->context, &(bks_perf_code){start, size, name, lines, false});
+    return reader.failed ? BKS_ERROR_MALFORMED : report(r, index, start, size);
 }
 
 static bks_status take_lines(reading *r, const uint8_t *record) {
@@ -69,6 +94,22 @@ static bks_status take_lines(reading *r, const uint8_t *record) {
     if (!bks_span_copy(body_of(record), 0, &address, sizeof address))
         return BKS_ERROR_MALFORMED;
     return remember(&r->pending_lines, address, record) ? BKS_OK : BKS_ERROR_NO_MEMORY;
+}
+
+static bks_status take_record(reading *r, uint32_t kind, const uint8_t *record) {
+    switch (kind) {
+    case CODE_LOAD:
+        return take_load(r, record);
+    case CODE_MOVE:
+        return take_move(r, record);
+    case CODE_DEBUG_INFO:
+        return take_lines(r, record);
+    case CODE_UNWINDING_INFO:
+        r->pending_frames = record;
+        return BKS_OK;
+    default:
+        return BKS_OK;
+    }
 }
 
 static bks_status read_records(reading *r, bks_span file, size_t at, bks_error *error) {
@@ -82,10 +123,7 @@ static bks_status read_records(reading *r, bks_span file, size_t at, bks_error *
         if (!head.kind && !head.size)
             break;
         bks_status status = head.size < RECORD_HEADER_SIZE ? BKS_ERROR_MALFORMED
-                            : head.kind == CODE_LOAD       ? take_load(r, record)
-                            : head.kind == CODE_MOVE       ? take_move(r, record)
-                            : head.kind == CODE_DEBUG_INFO ? take_lines(r, record)
-                                                           : BKS_OK;
+                                                           : take_record(r, head.kind, record);
         if (status != BKS_OK)
             return bks_fail_at(error, status, at, "cannot read a record (%s)",
                                bks_status_name(status));
@@ -99,8 +137,9 @@ bks_status bks_jitdump_read(bks_span file, bks_perf_visitor visit, void *context
         return BKS_OK;
     bks_reader header = bks_reader_over(file);
     uint32_t magic = bks_read_u32(&header), version = bks_read_u32(&header);
-    uint32_t size = bks_read_u32(&header);
-    if (magic != MAGIC || size < FILE_HEADER_SIZE)
+    /* Mono writes the size of a pointer here. */
+    size_t size = bks_max(bks_read_u32(&header), FILE_HEADER_SIZE);
+    if (magic != MAGIC)
         return bks_fail(error, BKS_ERROR_MALFORMED, "not a little-endian jitdump file");
     /* perf writes 1, and its specification says 2 of the same layout. */
     if (version > 2)
@@ -111,7 +150,22 @@ bks_status bks_jitdump_read(bks_span file, bks_perf_visitor visit, void *context
     bks_map_deinit(&r.names, NULL);
     bks_map_deinit(&r.name_ends, NULL);
     bks_map_deinit(&r.lines, NULL);
+    bks_map_deinit(&r.frames, NULL);
     return status;
+}
+
+/* perf puts the table after the code. Not every JIT rounds as perf does, so a table whose first
+ * function is as long as the code is moved to fit it. */
+uint64_t bks_jitdump_frames_address(const bks_perf_code *code, const bks_cpu *cpu) {
+    uint64_t address = code->start + bks_align_up(code->size, sizeof address), offset = 0;
+    const bks_cfi cfi = {.cpu = cpu, .section = {address, code->frames.size, code->frames.data}};
+    bks_fde fde;
+    bks_fault ignored;
+    if (bks_cfi_next_fde(&cfi, &offset, &fde, &ignored) == BKS_OK &&
+        (fde.cie.fde_encoding & DW_EH_PE_BASE_MASK) == DW_EH_PE_pcrel &&
+        fde.end - fde.start == code->size)
+        address += code->start - fde.start;
+    return address;
 }
 
 bks_jitdump_line_reader bks_jitdump_lines(const bks_perf_code *code) {

@@ -3,6 +3,7 @@
 #ifndef BKS_FORMAT_PERF_PERF_H
 #define BKS_FORMAT_PERF_PERF_H
 
+#include "arch/cpu.h"
 #include "base/error.h"
 #include "base/reader.h"
 
@@ -11,6 +12,7 @@ typedef struct bks_perf_code {
     uint64_t start, size;
     bks_span name;
     bks_span lines;     /* for bks_jitdump_lines(); empty in a perf map */
+    bks_span frames;    /* a jitdump's .eh_frame for the code, or nothing */
     bool is_unfinished; /* its name may be cut short */
 } bks_perf_code;
 
@@ -25,6 +27,9 @@ bks_status bks_perf_map_read(bks_span file, bks_perf_visitor visit, void *contex
 
 /* Code that has moved is reported again at its new place. */
 bks_status bks_jitdump_read(bks_span file, bks_perf_visitor visit, void *context, bks_error *error);
+
+/* Where the code's .eh_frame counts as lying, for its relative pointers. */
+uint64_t bks_jitdump_frames_address(const bks_perf_code *code, const bks_cpu *cpu);
 
 /* Holds from `offset`, within the code, up to the next entry. */
 typedef struct bks_jitdump_line {

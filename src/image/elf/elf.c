@@ -31,8 +31,16 @@ static void count_tables(bks_elf *elf) {
     elf->section_names = bks_strings_trim(elf->section_names);
 }
 
+static bool has_our_words(const bks_elf_header *header) {
+    return header->word_class == BKS_ELFCLASS64 && header->byte_order == BKS_ELFDATA2LSB;
+}
+
+static bool has_our_segments(const bks_elf_header *header) {
+    return !header->segment_count || header->segment_size == sizeof(bks_elf_segment);
+}
+
 bks_status bks_elf_check_header(const bks_elf_header *header, bks_error *error) {
-    if (header->word_class != BKS_ELFCLASS64 || header->byte_order != BKS_ELFDATA2LSB) {
+    if (!has_our_words(header)) {
         bool is_big = header->byte_order != BKS_ELFDATA2LSB;
         uint16_t swapped = (uint16_t)(header->machine << 8 | header->machine >> 8);
         const char *name = bks_elf_machine_name(is_big ? swapped : header->machine);
@@ -41,14 +49,14 @@ bks_status bks_elf_check_header(const bks_elf_header *header, bks_error *error) 
                         header->os_abi == BKS_ELFOSABI_HPUX ? "HP-UX on " : "",
                         name ? name : "unknown CPU");
     }
-    if (header->segment_count && header->segment_size != sizeof(bks_elf_segment))
+    if (!has_our_segments(header))
         return bks_fail(error, BKS_ERROR_MALFORMED, "ELF program headers have the wrong size");
     return BKS_OK;
 }
 
 bool bks_elf_is_supported(const bks_elf_header *header) {
     return bks_is_elf((bks_span){(const uint8_t *)header, sizeof *header}) &&
-           bks_elf_check_header(header, NULL) == BKS_OK;
+           has_our_words(header) && has_our_segments(header);
 }
 
 bool bks_elf_is_loadable(const bks_elf_header *header, uint16_t machine) {
@@ -79,6 +87,16 @@ bool bks_elf_peek(bks_span file, bks_elf *elf) {
     bool has_header = bks_is_elf(file) && bks_span_copy(file, 0, &elf->header, sizeof elf->header);
     elf->segment_count = elf->header.segment_count;
     return has_header;
+}
+
+bool bks_elf_view(bks_span file, bks_elf *elf) {
+    *elf = (bks_elf){.file = file};
+    if (!bks_span_copy(file, 0, &elf->header, sizeof elf->header) ||
+        !bks_elf_is_supported(&elf->header))
+        return false;
+    count_tables(elf);
+    return table_fits(file, elf->header.segments_offset, elf->segment_count,
+                      sizeof(bks_elf_segment));
 }
 
 bool bks_elf_segment_at(const bks_elf *elf, size_t index, bks_elf_segment *segment) {

@@ -32,6 +32,9 @@ bks_status bks_elf_parse(bks_span file, bks_elf *elf, bks_error *error);
 /* Takes the header unchecked, and gives access to such segments as `file` holds. Signal-safe. */
 bool bks_elf_peek(bks_span file, bks_elf *elf);
 
+/* bks_elf_parse() without a message, for a walk of this process. */
+bool bks_elf_view(bks_span file, bks_elf *elf);
+
 /* These return false past the last one. */
 bool bks_elf_segment_at(const bks_elf *elf, size_t index, bks_elf_segment *segment);
 bool bks_elf_section_at(const bks_elf *elf, size_t index, bks_elf_section *section);

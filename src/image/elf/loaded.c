@@ -2,7 +2,7 @@
 
 #include "image/elf/note.h"
 
-enum { MAX_DYNAMIC_ENTRIES = 4096 };
+enum { MAX_DYNAMIC_ENTRIES = 4096, LONGEST_CHAIN = 4096 };
 
 const bks_elf_segment *bks_loaded_segment(const bks_loaded_elf *image, uint32_t type) {
     for (size_t i = 0; i < image->segment_count; i++)
@@ -37,13 +37,26 @@ static uint32_t read_word(const bks_memory *memory, uint64_t table, uint64_t ind
     return word;
 }
 
+typedef struct gnu_hash {
+    uint64_t bucket_count;
+    uint64_t first;   /* the first symbol that is in a chain */
+    uint64_t buckets; /* in words from the table's start */
+} gnu_hash;
+
+static gnu_hash read_gnu_hash(const bks_memory *memory, uint64_t table, bool *ok) {
+    enum { BUCKET_COUNT, FIRST_SYMBOL, BLOOM_WORDS, HEADER_WORDS = 4 };
+    gnu_hash layout;
+    layout.bucket_count = read_word(memory, table, BUCKET_COUNT, ok);
+    layout.first = read_word(memory, table, FIRST_SYMBOL, ok);
+    layout.buckets = HEADER_WORDS + 2 * (uint64_t)read_word(memory, table, BLOOM_WORDS, ok);
+    return layout;
+}
+
 /* The chains follow the order of the buckets, so the last chain ends at the last symbol. */
 static uint64_t count_by_gnu_hash(const bks_memory *memory, uint64_t table) {
-    enum { BUCKET_COUNT, FIRST_SYMBOL, BLOOM_WORDS, HEADER_WORDS = 4 };
     bool ok = true;
-    uint64_t bucket_count = read_word(memory, table, BUCKET_COUNT, &ok);
-    uint64_t first = read_word(memory, table, FIRST_SYMBOL, &ok);
-    uint64_t buckets = HEADER_WORDS + 2 * (uint64_t)read_word(memory, table, BLOOM_WORDS, &ok);
+    const gnu_hash layout = read_gnu_hash(memory, table, &ok);
+    uint64_t bucket_count = layout.bucket_count, first = layout.first, buckets = layout.buckets;
     uint64_t last = 0;
     for (uint64_t i = bks_min(bucket_count, BKS_MAX_DYNAMIC_SYMBOLS); ok && i > 0 && !last; i--)
         last = read_word(memory, table, buckets + i - 1, &ok);
@@ -69,6 +82,82 @@ bool bks_loaded_symbols(const bks_loaded_elf *image, bks_dynamic_symbols *table)
                                    .names = dynamic_address(image, BKS_DT_STRTAB),
                                    .names_size = bks_loaded_dynamic_value(image, BKS_DT_STRSZ)};
     return table->symbols && table->count && table->names && table->names_size;
+}
+
+typedef struct export_search {
+    const bks_loaded_elf *image;
+    const char *name;
+    uint64_t symbols, names;
+    uint64_t *address;
+} export_search;
+
+static bool defines(const export_search *search, uint64_t index) {
+    const bks_memory *memory = search->image->memory;
+    bks_elf_symbol symbol;
+    char text[64];
+    size_t size = strlen(search->name) + 1;
+    if (size > sizeof text ||
+        bks_memory_read(memory, search->symbols + index * sizeof symbol, &symbol, sizeof symbol) !=
+            BKS_OK ||
+        symbol.section == BKS_SHN_UNDEF ||
+        bks_memory_read(memory, search->names + symbol.name, text, size) != BKS_OK ||
+        memcmp(text, search->name, size) != 0)
+        return false;
+    *search->address = search->image->bias + symbol.value;
+    return true;
+}
+
+/* A chain holds its symbols' hashes, with the lowest bit set at its end. */
+static bool search_gnu_hash(const export_search *search, uint64_t table) {
+    const bks_memory *memory = search->image->memory;
+    uint32_t hash = 5381;
+    for (const char *c = search->name; *c; c++)
+        hash = hash * 33 + (uint8_t)*c;
+    bool ok = true;
+    const gnu_hash layout = read_gnu_hash(memory, table, &ok);
+    uint64_t bucket_count = layout.bucket_count, first = layout.first, buckets = layout.buckets;
+    uint64_t index =
+        bucket_count ? read_word(memory, table, buckets + hash % bucket_count, &ok) : 0;
+    for (size_t steps = 0; ok && index && steps < LONGEST_CHAIN; steps++, index++) {
+        uint32_t entry = read_word(memory, table, buckets + bucket_count + index - first, &ok);
+        if ((entry | 1) == (hash | 1) && defines(search, index))
+            return true;
+        if (entry & 1)
+            break;
+    }
+    return false;
+}
+
+static bool search_hash(const export_search *search, uint64_t table) {
+    enum { BUCKET_COUNT, HEADER_WORDS = 2 };
+    const bks_memory *memory = search->image->memory;
+    uint32_t hash = 0;
+    for (const char *c = search->name; *c; c++) {
+        hash = (hash << 4) + (uint8_t)*c;
+        hash = (hash ^ (hash >> 28 << 4)) & (UINT32_MAX >> 4);
+    }
+    bool ok = true;
+    uint64_t bucket_count = read_word(memory, table, BUCKET_COUNT, &ok);
+    uint64_t index =
+        bucket_count ? read_word(memory, table, HEADER_WORDS + hash % bucket_count, &ok) : 0;
+    for (size_t steps = 0; ok && index && steps < LONGEST_CHAIN; steps++) {
+        if (defines(search, index))
+            return true;
+        index = read_word(memory, table, HEADER_WORDS + bucket_count + index, &ok);
+    }
+    return false;
+}
+
+bool bks_loaded_find_export(const bks_loaded_elf *image, const char *name, uint64_t *address) {
+    const export_search search = {image, name, dynamic_address(image, BKS_DT_SYMTAB),
+                                  dynamic_address(image, BKS_DT_STRTAB), address};
+    if (!search.symbols || !search.names)
+        return false;
+    uint64_t table = dynamic_address(image, BKS_DT_GNU_HASH);
+    if (table)
+        return search_gnu_hash(&search, table);
+    table = dynamic_address(image, BKS_DT_HASH);
+    return table && search_hash(&search, table);
 }
 
 static bks_status load(void *context, uint64_t address, void *buffer, size_t length) {

@@ -1,6 +1,7 @@
 #include "os/file.h"
 
 #include <sys/mman.h>
+#include <time.h>
 
 #include "base/map.h"
 #include "os/cancel.h"
@@ -87,6 +88,19 @@ uint64_t bks_os_file_key(const char *path) {
     const uint64_t identity[] = {about.st_dev, about.st_ino, (uint64_t)about.st_size,
                                  (uint64_t)about.st_mtim.tv_sec, (uint64_t)about.st_mtim.tv_nsec};
     return bks_hash_bytes(identity, sizeof identity);
+}
+
+uint64_t bks_os_file_version(const char *path) {
+    struct stat about;
+    struct timespec tick;
+    if (stat(path, &about) != 0)
+        return BKS_FILE_ABSENT;
+    if (clock_gettime(CLOCK_REALTIME_COARSE, &tick) != 0 ||
+        (about.st_ctim.tv_sec == tick.tv_sec && about.st_ctim.tv_nsec >= tick.tv_nsec))
+        return BKS_FILE_UNSETTLED;
+    const uint64_t state[] = {about.st_dev, about.st_ino, (uint64_t)about.st_size,
+                              (uint64_t)about.st_ctim.tv_sec, (uint64_t)about.st_ctim.tv_nsec};
+    return bks_hash_bytes(state, sizeof state) | BKS_BIT(63);
 }
 
 uint64_t bks_os_file_inode(const char *path) {

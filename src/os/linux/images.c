@@ -73,6 +73,21 @@ bool bks_os_is_image_code(uint64_t address) {
     return segment && (segment->flags & PF_X);
 }
 
+BKS_NOINLINE static bool is_in_eh_frame(const bks_loaded_image *image, uint64_t address) {
+    bks_module module = {0};
+    describe(image, &module);
+    const bks_section *frames = &module.sections[BKS_SECTION_EH_FRAME];
+    return address - frames->address < frames->size;
+}
+
+bool bks_os_is_program_table(uint64_t address) {
+    bks_loaded_image program;
+    bks_loader_program(&program);
+    const bks_elf_segment *segment = bks_loaded_segment_of(&program.elf, address);
+    return segment && !(segment->flags & PF_W) && !bks_loaded_segment(&program.elf, PT_INTERP) &&
+           is_in_eh_frame(&program, address);
+}
+
 typedef struct search {
     size_t left;
     bks_module *module;

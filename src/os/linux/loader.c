@@ -27,7 +27,7 @@ static bool holds(const bks_loaded_image *image, uint64_t address) {
 /* The linker defines it if our own image maps its ELF header. */
 extern const bks_elf_header __ehdr_start __attribute__((weak, visibility("hidden")));
 
-static void describe_executable(bks_loaded_image *image) {
+void bks_loader_program(bks_loaded_image *image) {
     uint64_t table = auxiliary(AT_PHDR);
     bks_loaded_elf *elf = &image->elf;
     *image =
@@ -56,18 +56,40 @@ static bool describe_library(uint64_t start, uint64_t bias, const char *name, co
            (bks_os_page_is_readable(table) && bks_os_page_is_readable(table + size - 1));
 }
 
-/* NULL in most static programs. */
-static const struct r_debug *loader_state(void) {
-    bks_loaded_image executable;
-    describe_executable(&executable);
-    return bks_pointer(bks_loaded_dynamic_value(&executable.elf, DT_DEBUG));
+const struct r_debug *bks_loader_state(void) {
+    static bks_atomic_word known BKS_RESIDENT;
+    uint64_t address = atomic_load_explicit(&known, memory_order_relaxed);
+    if (!address) {
+        bks_loaded_image executable;
+        bks_loader_program(&executable);
+        address = bks_loaded_dynamic_value(&executable.elf, DT_DEBUG);
+        atomic_store_explicit(&known, address, memory_order_relaxed);
+    }
+    return bks_pointer(address);
+}
+
+/* Only a library that holds a live PC is sure to stay. Its neighbour may be on its way out, and
+ * dlclose() unmaps a library before it forgets it, so a JIT may even get its addresses. */
+BKS_NOINLINE static bool surely_holds(uint64_t start, uint64_t bias, uint64_t address) {
+    bks_elf_header header;
+    bks_elf_segment segment;
+    if (bks_os_guarded_read(start, &header, sizeof header) != BKS_OK ||
+        memcmp(header.magic, ELFMAG, sizeof header.magic) != 0)
+        return false;
+    for (size_t i = 0; i < header.segment_count &&
+                       bks_os_guarded_read(start + header.segments_offset + i * sizeof segment,
+                                           &segment, sizeof segment) == BKS_OK;
+         i++)
+        if (segment.type == PT_LOAD && address - bias - segment.address < segment.memory_size)
+            return true;
+    return false;
 }
 
 BKS_NOINLINE static bool search_list(uint64_t address, bks_loaded_image *image) {
-    describe_executable(image);
+    bks_loader_program(image);
     if (holds(image, address))
         return true;
-    const struct r_debug *debug = loader_state();
+    const struct r_debug *debug = bks_loader_state();
     uint64_t at = debug ? bks_address(debug->r_map) : 0;
     uint64_t vdso = auxiliary(AT_SYSINFO_EHDR);
     if (vdso && describe_library(vdso, vdso, "[vdso]", NULL, image) && holds(image, address))
@@ -86,7 +108,7 @@ BKS_NOINLINE static bool search_list(uint64_t address, bks_loaded_image *image) 
         }
         at = bks_address(node.l_next);
     }
-    return best_at && bks_os_page_is_readable(best.l_addr) &&
+    return best_at && surely_holds(best.l_addr, best.l_addr, address) &&
            describe_library(best.l_addr, best.l_addr, best.l_name, bks_pointer(best_at), image) &&
            holds(image, address);
 }
@@ -103,7 +125,7 @@ static struct {
 
 /* 0 in a static program. AT_BASE would be 0 as well when the loader is run as a command. */
 static uint64_t loader_base(void) {
-    const struct r_debug *debug = loader_state();
+    const struct r_debug *debug = bks_loader_state();
     return debug ? debug->r_ldbase : 0;
 }
 
@@ -159,7 +181,7 @@ static int find_serials(struct dl_phdr_info *info, size_t size, void *list) {
 }
 
 __attribute__((constructor(101))) static void learn_serials(void) {
-    const struct r_debug *debug = loader_state();
+    const struct r_debug *debug = bks_loader_state();
     if (debug && debug->r_map)
         (void)dl_iterate_phdr(find_serials, debug->r_map);
 }
@@ -167,7 +189,7 @@ __attribute__((constructor(101))) static void learn_serials(void) {
 /* As far as the loader's own node, the list dates from start-up and never changes. */
 static bool came_at_start(const struct link_map *map) {
     uint64_t loader = loader_base();
-    const struct link_map *at = loader ? loader_state()->r_map : NULL;
+    const struct link_map *at = loader ? bks_loader_state()->r_map : NULL;
     while (at && at != map && at->l_addr != loader)
         at = at->l_next;
     return at == map;
@@ -212,23 +234,34 @@ BKS_NOINLINE static bool search_serial(uint64_t address, uint64_t *serial) {
 
 #if defined(DLFO_STRUCT_HAS_EH_DBASE) && !defined(BKS_WITHOUT_DL_FIND_OBJECT)
 
+BKS_UNSANITIZED static bool find_object(uint64_t address, struct dl_find_object *found) {
+    const volatile struct r_debug *debug = bks_loader_state();
+    bool is_closing = debug && debug->r_state == RT_DELETE;
+    if (_dl_find_object(bks_pointer(address), found) != 0)
+        return false;
+    uint64_t bias;
+    return !is_closing || found->dlfo_link_map == debug->r_map ||
+           (bks_os_guarded_read(bks_address(&found->dlfo_link_map->l_addr), &bias, sizeof bias) ==
+                BKS_OK &&
+            surely_holds(bks_address(found->dlfo_map_start), bias, address));
+}
+
 bool bks_loader_find(uint64_t address, bks_loaded_image *image) {
     struct dl_find_object found;
-    if (_dl_find_object(bks_pointer(address), &found) != 0)
+    if (!find_object(address, &found))
         /* In a static program, glibc knows only some of the executable's segments. */
         return !auxiliary(AT_BASE) && search_list(address, image);
     const struct link_map *map = found.dlfo_link_map;
     if (*map->l_name)
         return describe_library(bks_address(found.dlfo_map_start), map->l_addr, map->l_name, map,
                                 image);
-    describe_executable(image);
+    bks_loader_program(image);
     return true;
 }
 
 bool bks_loader_serial(uint64_t address, uint64_t *serial) {
     struct dl_find_object found;
-    return (_dl_find_object(bks_pointer(address), &found) == 0 &&
-            serial_of(found.dlfo_link_map, serial)) ||
+    return (find_object(address, &found) && serial_of(found.dlfo_link_map, serial)) ||
            search_serial(address, serial);
 }
 

@@ -13,6 +13,11 @@ typedef struct bks_loaded_image {
 /* The image may have a hole at `address`, or even end before it. */
 bool bks_loader_find(uint64_t address, bks_loaded_image *image);
 
+void bks_loader_program(bks_loaded_image *image);
+
+/* The list that the loader keeps for debuggers. NULL in most static programs. */
+const struct r_debug *bks_loader_state(void);
+
 /* Numbers the load of the image that holds `address`: 0 if it is never unloaded, and otherwise a
  * number that no other load has. Returns false if there is no image, or no such number. */
 bool bks_loader_serial(uint64_t address, uint64_t *serial);

@@ -101,6 +101,12 @@ void bks_os_unmap_file(bks_span bytes) {
         UnmapViewOfFile(bytes.data);
 }
 
+/* Windows stamps a file when its writer closes it, which a JIT does not. */
+uint64_t bks_os_file_version(const char *path) {
+    (void)path;
+    return BKS_FILE_UNSETTLED;
+}
+
 uint64_t bks_os_file_inode(const char *path) {
     (void)path;
     return 0;

@@ -237,6 +237,11 @@ bool bks_os_image_identity(uint64_t pc, uint64_t *identity) {
 
 bool bks_os_is_image_code(uint64_t address) { return ask_kernel(address) != NULL; }
 
+bool bks_os_is_program_table(uint64_t address) {
+    (void)address;
+    return false;
+}
+
 bks_status bks_os_module_at(size_t index, bks_module *module) {
     for (size_t i = 0, count = bks_atomic_load(&used_count); i < count; i++) {
         uint64_t range = bks_atomic_load(&ranges[i]);

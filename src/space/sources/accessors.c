@@ -10,6 +10,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     bks_module found = {0};
     BKS_TRY(target->accessors.find_module(target->context, pc, &found));
     *module = found;
+    bks_set_detail(module, NULL);
     return BKS_OK;
 }
 

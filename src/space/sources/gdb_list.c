@@ -3,26 +3,19 @@
 
 #include "base/claims.h"
 #include "base/ranges.h"
+#include "image/elf/gdb_list.h"
 #include "image/elf/symtab.h"
 #include "space/sources/elf/image.h"
 #include "space/sources/gdb_regions.h"
 
-enum { INTERFACE_VERSION = 1, MAX_ENTRIES = 1 << 20, MAX_RANGES = 1 << 22, MAX_OBJECT = 1 << 30 };
-
-typedef struct descriptor {
-    uint32_t version, action;
-    uint64_t relevant, first;
-} descriptor;
-
-typedef struct list_entry {
-    uint64_t next, previous, address, size;
-} list_entry;
+enum { MAX_RANGES = 1 << 22 };
 
 typedef struct object {
-    uint64_t address, size;
+    bks_gdb_object listed;
     bool is_loaded;
     uint8_t *bytes;
     bks_section eh_frame, debug_frame; /* relocated copies */
+    bks_module_detail *detail;
 } object;
 
 typedef struct gdb_code {
@@ -44,12 +37,7 @@ static bool read_target(bks_space *space, uint64_t address, void *buffer, size_t
 /* A program and a library may each have a list of their own. */
 static bks_status find_descriptors(gdb_code *code, bks_space *space) {
     const bks_images *images = bks_space_state(space, &bks_elf_images_source);
-    uint64_t key[2] = {0};
-    for (size_t i = 0; i < bks_image_count(images); i++) {
-        key[1] = bks_image_at(images, i)->module.start ^ bks_image_at(images, i)->backed.inode;
-        key[0] = bks_hash_bytes(key, sizeof key);
-    }
-    if (key[0] == code->images_key)
+    if (images->key == code->images_key)
         return BKS_OK;
     bks_writer_deinit(&code->descriptors);
     for (size_t i = 0; i < bks_image_count(images); i++) {
@@ -59,64 +47,41 @@ static bks_status find_descriptors(gdb_code *code, bks_space *space) {
         if (bks_symtab_find(&image->elf, "__jit_debug_descriptor", &address))
             bks_write_u64(&code->descriptors, image->module.base + address);
     }
-    code->images_key = code->descriptors.failed ? 0 : key[0];
+    code->images_key = code->descriptors.failed ? 0 : images->key;
     return code->descriptors.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
 }
 
-/* Reads only the section table. An entry may have outlived its object, or hold another format. */
-static bks_status index_object(gdb_code *code, bks_space *space, const list_entry *entry) {
-    bks_elf_header header;
+/* Reads only the section table. */
+static bks_status index_object(void *context, const bks_gdb_object *listed) {
+    gdb_code *code = context;
     bks_elf_section section;
-    if (entry->size > MAX_OBJECT || !read_target(space, entry->address, &header, sizeof header) ||
-        !bks_elf_is_supported(&header) || header.section_size != sizeof section ||
-        !bks_fits(header.sections_offset, header.section_count * sizeof section, entry->size))
-        return BKS_OK;
     /* Entries are added at the head, so an earlier one is newer and must win. */
     uint64_t rank = ~(uint64_t)BKS_ITEM_COUNT(code->objects, object);
-    uint64_t at = entry->address + header.sections_offset;
     size_t i = 0;
-    for (; i < header.section_count && bks_ranges_count(&code->ranges) < MAX_RANGES &&
-           read_target(space, at + i * sizeof section, &section, sizeof section);
+    for (; bks_ranges_count(&code->ranges) < MAX_RANGES &&
+           bks_gdb_object_section(listed, i, &section);
          i++)
-        if ((section.flags & BKS_SHF_EXECINSTR) && section.address)
+        if (bks_gdb_is_code(&section))
             bks_ranges_add(&code->ranges, section.address, section.size, rank);
-    bks_write_bytes(&code->objects, &(object){.address = entry->address, .size = entry->size},
-                    sizeof(object));
-    return bks_claim(&code->indexed, at, i * sizeof section);
+    bks_write_bytes(&code->objects, &(object){.listed = *listed}, sizeof(object));
+    return bks_claim(&code->indexed, listed->sections, i * sizeof section);
 }
 
-static bks_status read_list(gdb_code *code, bks_space *space, uint64_t address, bks_map *seen) {
-    descriptor head;
-    if (!read_target(space, address, &head, sizeof head) || !head.first)
-        return BKS_OK;
-    const char *problem = head.version == INTERFACE_VERSION ? NULL : "has an unknown version";
-    list_entry entry = {.next = head.first};
-    while (entry.next && !problem) {
-        uint64_t at = entry.next;
-        bks_status status;
-        if (bks_map_get(seen, at) || seen->count == MAX_ENTRIES)
-            problem = "loops, or has over a million entries";
-        else if (!bks_map_put(seen, at, seen))
-            return BKS_ERROR_NO_MEMORY;
-        else if (!read_target(space, at, &entry, sizeof entry))
-            problem = "leads to memory that cannot be read";
-        else if ((status = index_object(code, space, &entry)) == BKS_ERROR_LIMIT)
-            problem = "has objects that overlap";
-        else if (status != BKS_OK)
-            return status;
-    }
+static bks_status read_list(gdb_code *code, bks_space *space, uint64_t address) {
+    const char *problem;
+    bks_status status =
+        bks_gdb_list_each(&space->target->memory, address, index_object, code, &problem);
+    if (status == BKS_ERROR_LIMIT)
+        problem = "has objects that overlap";
     if (problem)
         bks_warn(&space->warnings, "the GDB JIT list at 0x%" PRIx64 " %s", address, problem);
-    return BKS_OK;
+    return problem ? BKS_OK : status;
 }
 
 static bks_status read_lists(gdb_code *code, bks_space *space) {
     bks_status status = find_descriptors(code, space);
-    for (size_t i = 0; status == BKS_OK && i < BKS_ITEM_COUNT(code->descriptors, uint64_t); i++) {
-        bks_map seen = {0};
-        status = read_list(code, space, BKS_ITEMS(code->descriptors, uint64_t)[i], &seen);
-        bks_map_deinit(&seen, NULL);
-    }
+    for (size_t i = 0; status == BKS_OK && i < BKS_ITEM_COUNT(code->descriptors, uint64_t); i++)
+        status = read_list(code, space, BKS_ITEMS(code->descriptors, uint64_t)[i]);
     if (status == BKS_OK && (code->objects.failed || !bks_ranges_sort(&code->ranges)))
         status = BKS_ERROR_NO_MEMORY;
     if (status != BKS_OK)
@@ -126,8 +91,8 @@ static bks_status read_lists(gdb_code *code, bks_space *space) {
 }
 
 /* The JIT's own loaded copy may be rearranged, or be left out of a core. A table that was never
- * loaded counts as lying at `near`, so that 32-bit distances to the code fit. */
-static bks_status copy_table(const bks_elf *elf, const char *name, uint64_t near,
+ * loaded is relocated to `near`, so that 32-bit distances to the code fit. */
+static bks_status copy_table(const object *o, const bks_elf *elf, const char *name, uint64_t near,
                              bks_section *table) {
     bks_elf_section section;
     bks_span bytes;
@@ -140,7 +105,9 @@ static bks_status copy_table(const bks_elf *elf, const char *name, uint64_t near
         if (!copy)
             return BKS_ERROR_NO_MEMORY;
         memcpy(copy, bytes.data, bytes.size);
-        uint64_t address = section.address ? section.address : near;
+        uint64_t address = section.address;
+        if (!address && bks_gdb_object_relocates(&o->listed, i))
+            address = bks_align_down(near, sizeof address);
         if (bks_symtab_relocate(elf, i, address, copy, bytes.size))
             *table = (bks_section){address, bytes.size, copy};
         else
@@ -150,35 +117,48 @@ static bks_status copy_table(const bks_elf *elf, const char *name, uint64_t near
     return BKS_OK;
 }
 
+static bks_status find_bases(object *o) {
+    o->detail = calloc(1, sizeof *o->detail);
+    if (!o->detail)
+        return BKS_ERROR_NO_MEMORY;
+    bks_gdb_object_bases(&o->listed, &o->detail->cfi.text_base, &o->detail->cfi.data_base);
+    return BKS_OK;
+}
+
 static void unload(object *o) {
     free(o->bytes);
     free((void *)o->eh_frame.data);
     free((void *)o->debug_frame.data);
-    *o = (object){.address = o->address, .size = o->size};
+    free(o->detail);
+    *o = (object){.listed = o->listed};
 }
 
 /* Leaves o->bytes NULL if the object is unusable. */
 static bks_status load(gdb_code *code, bks_space *space, object *o, uint64_t near) {
     bks_elf elf;
-    bool is_there = bks_space_seems_to_hold(space, o->address, o->size);
-    bks_status claim = is_there ? bks_claim(&code->copied, o->address, o->size) : BKS_OK;
+    bool is_there = bks_space_seems_to_hold(space, o->listed.address, o->listed.size);
+    bks_status claim =
+        is_there ? bks_claim(&code->copied, o->listed.address, o->listed.size) : BKS_OK;
     if (claim == BKS_ERROR_LIMIT) {
         bks_warn(&space->warnings, "GDB JIT objects overlap; some are left out");
         o->is_loaded = true;
         return BKS_OK;
     }
-    if (claim != BKS_OK || (is_there && !(o->bytes = malloc(o->size))))
+    if (claim != BKS_OK || (is_there && !(o->bytes = malloc(o->listed.size))))
         return BKS_ERROR_NO_MEMORY;
     bks_status status = BKS_OK;
-    if (is_there && read_target(space, o->address, o->bytes, o->size) &&
-        bks_elf_parse((bks_span){o->bytes, o->size}, &elf, NULL) == BKS_OK) {
-        status = copy_table(&elf, ".eh_frame", near, &o->eh_frame);
+    if (is_there && read_target(space, o->listed.address, o->bytes, o->listed.size) &&
+        bks_elf_parse((bks_span){o->bytes, o->listed.size}, &elf, NULL) == BKS_OK) {
+        status = copy_table(o, &elf, ".eh_frame", near, &o->eh_frame);
         if (status == BKS_OK)
-            status = copy_table(&elf, ".debug_frame", near, &o->debug_frame);
+            status = copy_table(o, &elf, ".debug_frame", near, &o->debug_frame);
+        if (status == BKS_OK)
+            status = find_bases(o);
         if (status != BKS_OK)
             unload(o);
     } else {
-        bks_warn(&space->warnings, "cannot read the GDB JIT object at 0x%" PRIx64, o->address);
+        bks_warn(&space->warnings, "cannot read the GDB JIT object at 0x%" PRIx64,
+                 o->listed.address);
         unload(o);
     }
     o->is_loaded = status == BKS_OK;
@@ -189,7 +169,8 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
                        bks_pin *pin) {
     gdb_code *code = state;
     (void)pin;
-    if (bks_space_is_unmapped(space, pc))
+    if (bks_space_is_unmapped(space, pc) ||
+        bks_images_have_code_at(bks_space_state(space, &bks_elf_images_source), pc))
         return BKS_ERROR_NOT_FOUND;
     if (!code->is_read)
         BKS_TRY(read_lists(code, space));
@@ -201,13 +182,15 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
         BKS_TRY(load(code, space, o, range->start));
     if (!o->bytes)
         return BKS_ERROR_NOT_FOUND;
-    *module = (bks_module){.start = range->start,
-                           .end = range->end,
-                           .name = "[gdb-jit]",
-                           .flags = BKS_MODULE_JIT,
-                           .sections = {[BKS_SECTION_EH_FRAME] = o->eh_frame,
-                                        [BKS_SECTION_DEBUG_FRAME] = o->debug_frame,
-                                        [BKS_SECTION_OBJECT] = {o->address, o->size, o->bytes}}};
+    *module = (bks_module){
+        .start = range->start,
+        .end = range->end,
+        .name = "[gdb-jit]",
+        .flags = BKS_MODULE_JIT,
+        .sections = {[BKS_SECTION_EH_FRAME] = o->eh_frame,
+                     [BKS_SECTION_DEBUG_FRAME] = o->debug_frame,
+                     [BKS_SECTION_OBJECT] = {o->listed.address, o->listed.size, o->bytes}}};
+    bks_set_detail(module, o->detail);
     return BKS_OK;
 }
 
@@ -220,11 +203,11 @@ static bks_status each_region(bks_space *space, void *state, const bks_listing *
     for (size_t i = 0; status == BKS_OK && i < bks_ranges_count(&code->ranges); i++) {
         const bks_range *range = bks_ranges_at(&code->ranges, i);
         object *o = &BKS_ITEMS(code->objects, object)[~range->value];
-        if (bks_map_get(&listed, o->address) ||
-            !bks_gdb_object_holds(space, o->address, range->start) || !o->bytes)
+        if (bks_map_get(&listed, o->listed.address) ||
+            !bks_gdb_object_holds(space, o->listed.address, range->start) || !o->bytes)
             continue;
-        const bks_section file = {o->address, o->size, o->bytes};
-        status = bks_map_put(&listed, o->address, o)
+        const bks_section file = {o->listed.address, o->listed.size, o->bytes};
+        status = bks_map_put(&listed, o->listed.address, o)
                      ? bks_gdb_object_each_region(space, &file, &code->records, listing)
                      : bks_fail_no_memory(listing->error);
     }
@@ -253,6 +236,7 @@ static void deinit(bks_space *space, void *state) {
 
 const bks_code_source bks_gdb_list_source = {.state_size = sizeof(gdb_code),
                                              .serves = BKS_SERVES_LINUX_PROCESSES,
+                                             .is_foreign = true,
                                              .find = find,
                                              .each_region = each_region,
                                              .forget = forget,

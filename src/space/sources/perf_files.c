@@ -1,5 +1,5 @@
 /* Perf maps and jitdump files. An entry that a walk meets is turned into a region's record, so that
- * it reads like our own JIT code without unwind tables. */
+ * it reads like our own JIT code. They are read again only once one of them has changed. */
 #include <stdlib.h>
 
 #include "base/ranges.h"
@@ -13,14 +13,20 @@
 
 enum { MAX_FILES = 16, MAX_GIBIBYTES = 4 };
 
-/* Each move of some code gets a copy of its lines, so a small file could take any amount of memory.
- * This much may be copied beyond the file's own size. */
-enum { MAX_REPEATED_LINES = 64 << 20 };
+/* Each move of some code gets a copy of its tables, so a small file could take any amount of
+ * memory. This much may be copied beyond the file's own size. */
+enum { MAX_REPEATED_TABLES = 64 << 20 };
 
 typedef struct perf_file {
     char *path;
     bks_span bytes;
 } perf_file;
+
+/* A path that was tried, and what lay there. */
+typedef struct place {
+    const char *path;
+    uint64_t version;
+} place;
 
 typedef struct entry {
     bks_perf_code code;
@@ -28,12 +34,15 @@ typedef struct entry {
 } entry;
 
 typedef struct perf_files {
-    bool is_read;
+    bool is_current; /* since the last refresh */
+    uint64_t inputs; /* what chose the places; 0 if they must be read again whatever they hold */
+    bks_writer places;
+    bks_scratch paths;
     uint64_t bytes_read;
     bks_writer files, entries;
     bks_ranges ranges;
-    bks_map records;     /* by entry, once it has been asked for */
-    uint64_t line_bytes; /* of the files, that were read to make those */
+    bks_map records;      /* by entry, once it has been asked for */
+    uint64_t table_bytes; /* of the files, that were read to make those */
 } perf_files;
 
 typedef struct file_kind {
@@ -82,7 +91,16 @@ static bks_status copy_file(perf_files *perf, bks_space *space, const char *path
                  MAX_FILES, MAX_GIBIBYTES);
     else if (status != BKS_OK && status != BKS_ERROR_NOT_FOUND)
         bks_warn(&space->warnings, "%s", error.message);
+    if (status != BKS_OK && bks_is_host_failure(&error))
+        perf->inputs = 0;
     return BKS_ERROR_NOT_FOUND;
+}
+
+/* A JIT that extends its file ahead writes through a mapping, which need not change its time. */
+static bool ends_in_zeros(bks_span bytes) {
+    static const uint8_t zeros[64];
+    return bytes.size >= sizeof zeros &&
+           memcmp(bytes.data + bytes.size - sizeof zeros, zeros, sizeof zeros) == 0;
 }
 
 /* Gives BKS_ERROR_NOT_FOUND if there is no such file. `is_chosen` says that the user named its
@@ -95,7 +113,13 @@ static bks_status try_file(perf_files *perf, bks_space *space, const file_kind *
     if ((!*folder && bks_is_network_path(rest)) ||
         snprintf(path, sizeof path, "%s%s", folder, rest) >= (int)sizeof path)
         return BKS_ERROR_NOT_FOUND;
+    const place here = {bks_scratch_string(&perf->paths, path), bks_os_file_version(path)};
+    bks_write_bytes(&perf->places, &here, sizeof here);
+    if (!here.path || perf->places.failed)
+        return BKS_ERROR_NO_MEMORY;
     BKS_TRY(copy_file(perf, space, path, &file.bytes));
+    if (ends_in_zeros(file.bytes))
+        perf->inputs = 0;
     bool is_fit = is_chosen || !kind->needs_vetting || vet(space, path);
     if (is_fit && (file.path = bks_copy_text(path, strlen(path))))
         bks_write_bytes(&perf->files, &file, sizeof file);
@@ -172,7 +196,8 @@ static void write_lines(const bks_perf_code *code, bks_writer *strings, bks_writ
 }
 
 /* NULL if memory runs out. */
-static bks_registry_region *make_record(const bks_perf_code *code, const char *source) {
+static bks_registry_region *make_record(const bks_perf_code *code, const char *source,
+                                        const bks_cpu *cpu) {
     bks_writer record = {0}, strings = {0}, lines = {0};
     bks_registry_region header = {.start = code->start, .code_size = (uint32_t)code->size};
     bks_registry_function function = {.size = header.code_size};
@@ -185,6 +210,10 @@ static bks_registry_region *make_record(const bks_perf_code *code, const char *s
     bks_write_item(&record, BKS_ITEM_FUNCTIONS, (bks_span){(uint8_t *)&function, sizeof function});
     bks_write_item(&record, BKS_ITEM_LINES, bks_writer_span(&lines));
     bks_write_item(&record, BKS_ITEM_STRINGS, bks_writer_span(&strings));
+    const bks_bytes frames = {.data = code->frames.data,
+                              .size = code->frames.size,
+                              .address = bks_jitdump_frames_address(code, cpu)};
+    bks_write_placed_item(&record, BKS_ITEM_EH_FRAME, &frames);
     if (record.failed || strings.failed || lines.failed || record.size > UINT32_MAX)
         bks_writer_deinit(&record);
     else
@@ -200,27 +229,70 @@ static bks_registry_region *record_of(perf_files *perf, bks_space *space, const 
     if (code.is_unfinished)
         bks_warn(&space->warnings, "%s: the last line has no end, so its name may be cut short",
                  file->path);
-    if (code.lines.size && perf->line_bytes > file->bytes.size + MAX_REPEATED_LINES) {
+    if ((code.lines.size || code.frames.size) &&
+        perf->table_bytes > file->bytes.size + MAX_REPEATED_TABLES) {
         bks_warn(&space->warnings,
-                 "%s: moved code repeats over 64 MiB of lines, so some are left out", file->path);
-        code.lines.size = 0;
+                 "%s: moved code repeats over 64 MiB of lines and tables, so some are left out",
+                 file->path);
+        code.lines.size = code.frames.size = 0;
     }
-    perf->line_bytes += code.lines.size;
-    return make_record(&code, strrchr(file->path, '/') + 1);
+    perf->table_bytes += code.lines.size + code.frames.size;
+    return make_record(&code, strrchr(file->path, '/') + 1, space->target->cpu);
 }
 
-static void forget(bks_space *space, void *state) {
+static void deinit(bks_space *space, void *state) {
     perf_files *perf = state;
     (void)space;
     for (size_t i = 0; i < BKS_ITEM_COUNT(perf->files, perf_file); i++) {
         free(BKS_ITEMS(perf->files, perf_file)[i].path);
         bks_os_unmap_file(BKS_ITEMS(perf->files, perf_file)[i].bytes);
     }
+    bks_writer_deinit(&perf->places);
+    bks_scratch_deinit(&perf->paths);
     bks_writer_deinit(&perf->files);
     bks_writer_deinit(&perf->entries);
     bks_ranges_deinit(&perf->ranges);
     bks_map_deinit(&perf->records, free);
     *perf = (perf_files){0};
+}
+
+static uint64_t inputs_of(const bks_space *space) {
+    uint64_t key[2] = {space->pid,
+                       bks_hash_bytes(space->locator.proc, strlen(space->locator.proc))};
+    for (size_t i = 0; i < BKS_ITEM_COUNT(space->mappings, bks_mapping); i++) {
+        const char *path = BKS_ITEMS(space->mappings, bks_mapping)[i].path;
+        if (is_jitdump(path))
+            key[1] += bks_hash_bytes(path, strlen(path));
+    }
+    return bks_hash_bytes(key, sizeof key) | 1;
+}
+
+static bool is_unchanged(const perf_files *perf, uint64_t inputs) {
+    const place *places = BKS_ITEMS(perf->places, place);
+    for (size_t i = 0; perf->inputs == inputs && i < BKS_ITEM_COUNT(perf->places, place); i++)
+        if (places[i].version == BKS_FILE_UNSETTLED ||
+            bks_os_file_version(places[i].path) != places[i].version)
+            return false;
+    return perf->inputs == inputs;
+}
+
+static bks_status bring_up_to_date(perf_files *perf, bks_space *space) {
+    uint64_t inputs = inputs_of(space);
+    if (!is_unchanged(perf, inputs)) {
+        deinit(space, perf);
+        perf->inputs = inputs;
+        if (read_files(perf, space) != BKS_OK) {
+            deinit(space, perf);
+            return BKS_ERROR_NO_MEMORY;
+        }
+    }
+    perf->is_current = true;
+    return BKS_OK;
+}
+
+static void forget(bks_space *space, void *state) {
+    (void)space;
+    ((perf_files *)state)->is_current = false;
 }
 
 static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *module,
@@ -229,11 +301,8 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     (void)pin;
     if (bks_space_is_unmapped(space, pc))
         return BKS_ERROR_NOT_FOUND;
-    if (!perf->is_read && read_files(perf, space) != BKS_OK) {
-        forget(space, perf);
-        return BKS_ERROR_NO_MEMORY;
-    }
-    perf->is_read = true;
+    if (!perf->is_current)
+        BKS_TRY(bring_up_to_date(perf, space));
     const bks_range *range = bks_ranges_find(&perf->ranges, pc);
     if (!range)
         return BKS_ERROR_NOT_FOUND;
@@ -251,5 +320,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
 
 const bks_code_source bks_perf_files_source = {.state_size = sizeof(perf_files),
                                                .serves = BKS_SERVES_LINUX_PROCESSES,
+                                               .is_foreign = true,
                                                .find = find,
-                                               .forget = forget};
+                                               .forget = forget,
+                                               .deinit = deinit};

@@ -29,6 +29,9 @@ bks_row_finder bks_row_from_orc, bks_row_from_win64, bks_row_from_dwarf;
 /* ia64.c */
 bks_row_finder bks_row_from_ia64;
 
+/* go.c: it reads the frame only where the runtime switches stacks */
+bks_row_finder bks_row_from_go;
+
 /* described.c: by the describe_frame accessor */
 bks_row_finder bks_described_row;
 

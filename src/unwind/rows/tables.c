@@ -18,9 +18,17 @@ static bks_status search(bks_target *target, const bks_cfi *cfi, const bks_secti
 bks_status bks_module_find_fde(bks_target *target, const bks_module *module, uint64_t pc,
                                bks_cfi *cfi, bks_fde *fde, bks_fault *fault) {
     const bks_section *header = &module->sections[BKS_SECTION_EH_FRAME_HDR];
+    const bks_module_detail *detail = bks_detail_of(module);
+    if (detail && detail->has_fde) {
+        *cfi = detail->cfi;
+        *fde = detail->fde;
+        return fde->start <= pc && pc < fde->end ? BKS_OK : BKS_ERROR_NOT_FOUND;
+    }
     *cfi = (bks_cfi){.cpu = target->cpu,
                      .memory = &target->memory,
-                     .section = module->sections[BKS_SECTION_EH_FRAME]};
+                     .section = module->sections[BKS_SECTION_EH_FRAME],
+                     .text_base = detail ? detail->cfi.text_base : 0,
+                     .data_base = detail ? detail->cfi.data_base : 0};
     if (header->size && !cfi->section.size) {
         BKS_TRY(bks_cfi_header_target(header, cfi->memory, &cfi->section.address, fault));
         cfi->section.size = UINT64_MAX - cfi->section.address;

@@ -33,6 +33,7 @@ void bks_image_destroy(bks_image *image) {
     bks_writer_deinit(&image->exports);
     bks_writer_deinit(&image->functions);
     bks_writer_deinit(&image->export_names);
+    free(image->unpacked);
     free(image->name);
     free(image);
 }

@@ -3,6 +3,7 @@
 #ifndef BKS_SPACE_SOURCES_ELF_IMAGE_H
 #define BKS_SPACE_SOURCES_ELF_IMAGE_H
 
+#include "format/go/table.h"
 #include "locate/debug_file.h"
 #include "space/target.h"
 
@@ -30,12 +31,16 @@ typedef struct bks_image {
     bks_writer exports;  /* see exports.c */
     bks_writer export_names;
     bks_writer functions; /* see entries.c */
+    void *unpacked;       /* its .debug_frame, if that is compressed */
+    bks_go_table go;
+    bks_module_detail detail;
 } bks_image;
 
 /* The state of bks_elf_images_source. */
 typedef struct bks_images {
     bks_space *space;
     bks_writer list;       /* bks_image *, by address */
+    uint64_t key;          /* of that list: it changes when an image comes or goes */
     bks_map probed;        /* a set: the mappings that a late search has looked at */
     uint64_t export_bytes; /* read so far, for all images */
 } bks_images;
@@ -88,6 +93,9 @@ void bks_images_deinit(bks_writer *list);
 
 bks_image *bks_image_holding(const bks_images *images, uint64_t address);
 
+/* Whether `address` lies in an image's own code, rather than in its data or in none. */
+bool bks_images_have_code_at(const bks_images *images, uint64_t address);
+
 /* mapped.c and loader_list.c add the images that the list lacks. They fail only for lack of
  * memory. */
 
@@ -108,6 +116,9 @@ bks_status bks_image_load(bks_space *space, bks_image *image);
 
 /* entries.c: as a code source's find_entry */
 uint64_t bks_image_find_entry(bks_space *space, bks_image *image, uint64_t address);
+
+/* go.c: sets image->detail.go if there is such a table. */
+void bks_image_find_go_table(bks_space *space, bks_image *image);
 
 /* exports.c: for an image without a file, the dynamic symbols that the target's memory holds */
 bks_status bks_image_find_export(bks_images *images, bks_image *image, uint64_t address,

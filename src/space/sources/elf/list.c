@@ -16,6 +16,15 @@ bks_image *bks_image_holding(const bks_images *images, uint64_t address) {
     return NULL;
 }
 
+bool bks_images_have_code_at(const bks_images *images, uint64_t address) {
+    const bks_image *image = bks_image_holding(images, address);
+    if (!image || !image->segments.size)
+        return image != NULL;
+    const bks_loaded_elf loaded = bks_image_loaded(images->space, image);
+    const bks_elf_segment *segment = bks_loaded_segment_of(&loaded, address);
+    return segment && (segment->flags & (BKS_PF_X | BKS_PF_W)) == BKS_PF_X;
+}
+
 bks_status bks_images_add(bks_images *images, bks_image *image) {
     size_t count = bks_image_count(images);
     if (count == BKS_MAX_IMAGES)
@@ -30,6 +39,8 @@ bks_status bks_images_add(bks_images *images, bks_image *image) {
     bks_image **list = BKS_ITEMS(images->list, bks_image *);
     memmove(list + place + 1, list + place, (count - place) * sizeof(bks_image *));
     list[place] = image;
+    const uint64_t identity[] = {image->module.start, image->backed.inode};
+    images->key += bks_hash_bytes(identity, sizeof identity);
     return BKS_OK;
 }
 

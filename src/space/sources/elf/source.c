@@ -14,6 +14,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     }
     BKS_TRY(bks_image_load(space, image));
     *module = image->module;
+    bks_set_detail(module, &image->detail);
     return BKS_OK;
 }
 
@@ -117,6 +118,7 @@ static bks_status update(bks_space *space, void *state) {
     bks_images *images = state;
     bks_writer earlier = images->list;
     images->list = (bks_writer){0};
+    images->key = 0;
     bks_map_deinit(&images->probed, NULL);
     bks_status status = find_images(images, &earlier);
     bks_images_deinit(&earlier);

@@ -1,6 +1,9 @@
 /* Fills in an image's sections, from its file where there is one and else from the target. */
 #include "space/sources/elf/image.h"
 
+#include "locate/debug_frame.h"
+#include "os/file.h"
+
 enum { LARGEST_VDSO = 1 << 20, LARGEST_STACK_MAP = 1 << 30 };
 
 static bks_status copy_from_target(bks_space *space, bks_image *image, uint64_t address,
@@ -94,11 +97,6 @@ static bks_status set_stack_map(bks_space *space, bks_image *image) {
     return BKS_OK;
 }
 
-static bool has_debug_frame(const bks_elf *elf) {
-    bks_elf_section section;
-    return bks_elf_find_section(elf, ".debug_frame", &section);
-}
-
 static bool find_debug_file(bks_space *space, const bks_image *image, bks_debug_file *found) {
     const bks_locator *locator = &space->locator;
     char root[sizeof locator->proc + sizeof "/root"];
@@ -111,31 +109,30 @@ static bool find_debug_file(bks_space *space, const bks_image *image, bks_debug_
                                      .folders = locator->search,
                                      .folder_count = locator->search_count,
                                      .process_root = bks_locator_is_live(locator) ? root : NULL,
-                                     .is_useful = has_debug_frame,
+                                     .is_useful = bks_has_debug_frame,
                                      .warnings = &space->warnings};
     return bks_debug_file_find(&search, found);
 }
 
 /* For code that was built without .eh_frame. It may have been split off. */
-static void set_debug_frame(bks_space *space, bks_image *image) {
+static bks_status set_debug_frame(bks_space *space, bks_image *image) {
     bks_debug_file separate;
     const bks_elf *elf = &image->elf;
-    if (!has_debug_frame(elf) && find_debug_file(space, image, &separate)) {
+    if (!bks_has_debug_frame(elf) && find_debug_file(space, image, &separate)) {
         elf = &separate.elf;
+        bks_os_unmap_file(image->debug_file); /* of a try that ran out of memory */
         image->debug_file = elf->file;
     }
-    bks_elf_section section;
     bks_span frames;
-    if (!bks_elf_find_section(elf, ".debug_frame", &section))
-        return;
-    if (section.flags & BKS_SHF_COMPRESSED)
-        bks_warn(&space->warnings,
-                 "the .debug_frame of %s is compressed and is not used; if traces stop there, run "
-                 "objcopy --decompress-debug-sections",
-                 image->name);
-    else if (bks_elf_section_bytes(elf, &section, &frames))
-        image->module.sections[BKS_SECTION_DEBUG_FRAME] =
-            (bks_section){0, frames.size, frames.data};
+    bks_error error;
+    bks_status status = bks_read_debug_frame(elf, &frames, &image->unpacked, &error);
+    if (status == BKS_ERROR_NO_MEMORY)
+        return status;
+    if (status != BKS_OK)
+        bks_warn(&space->warnings, "the .debug_frame of %s is not used: %s", image->name,
+                 error.message);
+    image->module.sections[BKS_SECTION_DEBUG_FRAME] = (bks_section){0, frames.size, frames.data};
+    return BKS_OK;
 }
 
 static bool target_has_tables(bks_space *space, const bks_image *image) {
@@ -156,7 +153,9 @@ bks_status bks_image_load(bks_space *space, bks_image *image) {
     } else {
         BKS_TRY(bks_image_locate(space, image));
         BKS_TRY(set_stack_map(space, image));
-        set_debug_frame(space, image);
+        bks_image_find_go_table(space, image);
+        if (!image->detail.go) /* Go makes its .debug_frame from that table */
+            BKS_TRY(set_debug_frame(space, image));
     }
     set_eh_frame(space, image);
     set_function_table(space, image);

@@ -55,6 +55,7 @@ typedef struct bks_process {
     bool reads_now;  /* the snapshot is not ready, and what is read must not become part of it */
     uint64_t own_id; /* in its own namespace */
     bks_writer auxv;
+    bool switches_stacks; /* any thread's own stack may lead to another, as in Go */
     uint64_t pointer_auth_mask;
     bks_writer maps_text; /* holds the mappings' paths */
     bks_extents stacks, outer_stacks;

@@ -5,6 +5,7 @@
 #include <backstair/unwind.h>
 
 #include "arch/cpu.h"
+#include "image/elf/auxv.h"
 #include "target/process/linux/process.h"
 
 enum { RED_ZONE = 128, USUAL_SIZE = 6 << 10, LARGEST_STACK = 16 << 20, LARGEST_TOTAL = 1 << 30 };
@@ -22,8 +23,22 @@ static uint64_t sp_of(const bks_process *process, const bks_user_thread *thread)
     return thread->thread.registers.value[bks_cpu_for(process->space.arch, false)->sp];
 }
 
+/* Its note lies beside the program headers, though not always in a segment of notes. */
+static bool runs_go(bks_process *process) {
+    const struct {
+        uint32_t type;
+        char owner[4];
+    } build_id = {4, "Go"};
+    uint8_t page[BKS_SMALL_PAGE];
+    uint64_t headers = bks_auxiliary_value(bks_writer_span(&process->auxv), BKS_AT_PHDR);
+    return bks_process_read_now(process, bks_align_down(headers, sizeof page), page, sizeof page) ==
+               BKS_OK &&
+           memmem(page, sizeof page, &build_id, sizeof build_id);
+}
+
 /* Touching the block now keeps its page faults out of the stop. */
 void bks_process_prepare_stacks(bks_process *process) {
+    process->switches_stacks = runs_go(process);
     bks_writer *bytes = &process->stacks.bytes;
     size_t size = bks_proc_count_threads(process) * USUAL_SIZE;
     if (size > bytes->size && size <= LARGEST_TOTAL)
@@ -121,7 +136,8 @@ bks_status bks_process_copy_stacks(bks_process *process) {
     bks_sort_by_start(&outer.list, sizeof(bks_extent));
     BKS_TRY(bks_extents_fill(process, &outer));
     process->outer_stacks = outer;
-    for (size_t i = 0; process->registry.is_abandoned && i < thread_count(process); i++)
+    bool walks_all = process->registry.is_abandoned || process->switches_stacks;
+    for (size_t i = 0; walks_all && i < thread_count(process); i++)
         walk_whole(process, thread_at(process, i));
     return BKS_OK;
 }

@@ -1,0 +1,5 @@
+package main
+
+var chainsThroughC []func()
+
+func workInC() {}

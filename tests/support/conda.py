@@ -1,0 +1,23 @@
+"""Programs that are newer than Debian's, from conda-forge. Each is unpacked once, in the cache."""
+
+import fcntl
+import re
+
+from support import harness
+
+
+def package(specification):
+    """The folder that holds one package, without those that it depends on."""
+    home = harness.CACHE / "conda"
+    folder = home / re.sub(r"\W+", "-", specification)
+    home.mkdir(parents=True, exist_ok=True)
+    with open(home / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "ready").exists():
+            done = harness.run(harness.tool("micromamba"), "create", "-q", "-y", "-p", folder,
+                               "-c", "conda-forge", "--no-deps", specification, status=None,
+                               timeout=500)
+            if done.returncode:
+                harness.missing(f"conda-forge's {specification}")
+            (folder / "ready").touch()
+    return folder
