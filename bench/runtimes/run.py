@@ -29,7 +29,7 @@ for _ in range({samples}):
     [t for t in gdb.selected_inferior().threads() if t.ptid[1] == {thread}][0].switch()
     frame, pcs = gdb.newest_frame(), []
     try:
-        while frame and len(pcs) < 256:
+        while frame and frame.pc() and len(pcs) < 256:
             if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
                 pcs.append(frame.pc())
             frame = frame.older()
