@@ -129,9 +129,10 @@ uint64_t fuzz_walk(bks_cursor *cursor) {
             mix(&hash, stop);
             break;
         }
-        /* Only an interrupted frame may have no size, or a walk could stand still for ever. */
-        FUZZ_CHECK(bks_cursor_sp(cursor) != sp || (!bks_cursor_at_return_address(&before) &&
-                                                   bks_cursor_at_return_address(cursor)));
+        /* A frame may have no size, but a walk must not stand still. */
+        FUZZ_CHECK(
+            bks_cursor_sp(cursor) != sp || bks_cursor_pc(cursor) != bks_cursor_pc(&before) ||
+            (!bks_cursor_at_return_address(&before) && bks_cursor_at_return_address(cursor)));
         FUZZ_CHECK(bks_cursor_guessed(cursor) || !bks_cursor_guessed(&before));
         mix_frame(&hash, cursor);
     }

@@ -73,6 +73,8 @@ bks_status bks_check_progress(bks_walker *walker, const bks_resolved *chosen,
     /* An interrupted leaf may have no frame, and its caller is at a return address. */
     if (caller->sp > sp || (caller->sp == sp && !walker->at_return_address && !is_signal))
         return BKS_OK;
+    if (caller->sp == sp && chosen->is_guess && caller->pc == walker->frame.pc)
+        return refuse(walker, sp);
     if (caller->sp == sp)
         return chosen->row.flags & BKS_ROW_SECOND_STACK ? BKS_OK : stay_level(walker, caller);
     return switch_stacks(walker, chosen, caller->sp);
