@@ -87,8 +87,10 @@ JAVA_ROOT = r"ThreadJavaMain (?:libc\.so\.6 ){2}"
 JAVA_START = (method("main") + r"StubRoutines\S* \S*call_helper\S* (?:\S*jni_\S* ){2}JavaMain " +
               JAVA_ROOT)
 JAVA_PARKED = r"(?:(?!Interpreter)\S+ )+(?:Interpreter ){2}"
-GO_CHAIN = (r"(?:runtime\.\S+ )*" + nest("main.inner ", "main.middle ", "main.outer ") +
-            r"main.main runtime.main runtime.goexit\S* ")
+# A thread that has put its goroutine aside runs the scheduler, on a stack of its own.
+GO_ROOT = r"runtime\.(?:goexit|morestack|mcall)\S* "
+GO_CHAIN = (r"(?:runtime\.\S+ )*(?:" + nest("main.inner ", "main.middle ", "main.outer ") +
+            r"main.main runtime.main runtime.goexit\S* |runtime\.(?:morestack|mcall)\S* )")
 PERF_MAP = "jcmd {pid} Compiler.perfmap"
 
 WORKLOADS = [
@@ -117,8 +119,8 @@ WORKLOADS = [
              lambda _: [python_with_trampolines(), "-X", "perf", SOURCES / "chain.py"],
              r"(?:(?!py::)\S+ )*" + nest(python("inner"), python("middle"), python("outer")) +
              python("main") + python("<module>")),
-    Workload("Go", "go", go(False), GO_CHAIN, r"runtime\.goexit\S* ", names="twin"),
-    Workload("Go, stripped", "go", go(True), GO_CHAIN, r"runtime\.goexit\S* ", names="twin"),
+    Workload("Go", "go", go(False), GO_CHAIN, GO_ROOT, names="twin"),
+    Workload("Go, stripped", "go", go(True), GO_CHAIN, GO_ROOT, names="twin"),
     Workload("musl, static and stripped", "musl-gcc", musl,
              r"(?:(?!inner|middle|outer|main )\S+ )*" + nest("inner ", "middle ") +
              r"outer main libc_start_main_stage2 _start ", "_start ", names="twin"),
