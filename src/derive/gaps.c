@@ -255,6 +255,24 @@ static uint64_t skip_block(bks_flow *flow, const bks_part *part, uint64_t addres
     return end;
 }
 
+/* The size of the switch's table at `address`, or 0. Its entries lead into the function, as
+ * addresses or as distances from the table. Some would run as code that happens to fit a frame. */
+static size_t size_of_table(const bks_derived_function *function, uint64_t address) {
+    size_t offset = address - function->start;
+    size_t size = 0;
+    uint64_t target;
+    while (bks_span_copy(function->code, offset + size, &target, sizeof target) &&
+           target - function->start < function->code.size)
+        size += sizeof target;
+    if (size)
+        return size;
+    int32_t distance;
+    while (bks_span_copy(function->code, offset + size, &distance, sizeof distance) && distance &&
+           offset + (uint64_t)distance < function->code.size)
+        size += sizeof distance;
+    return size;
+}
+
 typedef struct attempt {
     verdict least;
     bool tries_each_byte; /* as it takes to find code that follows data */
@@ -272,9 +290,16 @@ static bool fill_part(bks_flow *flow, const bks_part *part, attempt how, int64_t
             at += cell->length;
             continue;
         }
+        size_t table = cell->is_referenced ? size_of_table(function, at) : 0;
+        if (table) {
+            at += table;
+            if (at < end) /* more data may follow */
+                bks_part_cells(flow, part)[at - function->start].is_referenced = true;
+            continue;
+        }
         uint64_t code = bks_flow_skip_padding(flow, part, at);
         cell += code - at;
-        if (code == end || cell->length) {
+        if (code == end || cell->length || (cell->is_referenced && size_of_table(function, code))) {
             at = code;
         } else if (!(code % flow->cpu->code_unit) &&
                    fill(flow, part, start_of_code(flow, part, at, code), how.least,
