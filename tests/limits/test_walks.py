@@ -51,6 +51,12 @@ def test_long_tables_at_every_frame(library, tmp_path, function, allowed):
     assert after["stop"] == "end_of_stack"
 
 
+def frames_in(text):
+    """Those that are printed, and those that are folded."""
+    folded = re.findall(r"and (\d+) more of the same", text)
+    return len(re.findall(r"^ +#\d+ ", text, re.M)) + sum(map(int, folded))
+
+
 @pytest.mark.slow
 def test_a_million_frames(library, tmp_path):
     limit = 1 << 20
@@ -59,7 +65,7 @@ def test_a_million_frames(library, tmp_path):
     core.thread(library.inside("plain"), STACK + 8).thread(library.inside("plain"), STACK)
     whole, cut = capped("stack", core.write(tmp_path / "core"), "--no-lines").stdout.split("\n\n")
     assert re.search(rf"#{limit - 1} .* outermost\+0x1 +functions.so$", whole[-200:])
-    assert f"#{limit - 1} " in cut[-200:] and "frame_limit: raise --max-frames" in cut[-200:]
+    assert frames_in(cut) == limit and "frame_limit: raise --max-frames" in cut[-200:]
 
 
 @pytest.mark.slow
@@ -70,7 +76,7 @@ def test_threads_that_share_an_endless_stack(library, tmp_path):
     text = capped("stack", core.write(tmp_path / "core"), "--group", "--no-lines").stdout
     deepest, last_deep, others = text.split("\n\n")
     assert deepest.startswith("8 threads") and last_deep.startswith("Thread 9")
-    assert others.startswith("1991 threads") and others.count("endless") == 256
+    assert others.startswith("1991 threads") and frames_in(others) == 256
     assert "the limit on the frames of all threads together is reached" in others
 
 

@@ -163,8 +163,7 @@ static void many(void) {
 
 int main(int argc, char **argv) {
     static const relay_scene scenes[] = {
-        {"many", many},
-        {"table", find_table}, {"glibc", glibc}, {"libunwind", libunwind}, {"misuse", misuse},
-        {"wait", wait_inside}, {"files", files}, {"refusals", refusals}};
+        {"many", many},     {"table", find_table}, {"glibc", glibc}, {"libunwind", libunwind},
+        {"misuse", misuse}, {"wait", wait_inside}, {"files", files}, {"refusals", refusals}};
     return argc ? relay_play(scenes, sizeof scenes / sizeof *scenes, argv, &jit) : 2;
 }

@@ -94,13 +94,13 @@ const char *find_undone(llvm::orc::LLJIT &lljit, const llvm::Triple &triple,
 }
 
 /* Setting up the platform is the last step that every release lets fail. */
-void check_at_creation(llvm::orc::LLJITBuilderState &builder, const llvm::Triple &triple, SessionHook start_lazy_calls) {
+void check_at_creation(llvm::orc::LLJITBuilderState &builder, const llvm::Triple &triple,
+                       SessionHook start_lazy_calls) {
     using SetUp = decltype(builder.SetUpPlatform);
     using Result = decltype(builder.SetUpPlatform(std::declval<llvm::orc::LLJIT &>()));
     auto theirs = std::make_shared<SetUp>(std::move(builder.SetUpPlatform));
-    builder.SetUpPlatform = [theirs, triple,
-                             start =
-                                 std::move(start_lazy_calls)](llvm::orc::LLJIT &lljit) -> Result {
+    builder.SetUpPlatform =
+        [theirs, triple, start = std::move(start_lazy_calls)](llvm::orc::LLJIT &lljit) -> Result {
         if (const char *undone = find_undone(lljit, triple, start))
             return llvm::createStringError(llvm::inconvertibleErrorCode(),
                                            "backstair: the builder's %s was replaced after "
@@ -118,8 +118,8 @@ void check_at_creation(llvm::orc::LLJITBuilderState &builder, const llvm::Triple
 }
 
 /* Sets `triple` to the one that the layer will be for. */
-bks_status give_layer(bks_jit *jit, llvm::orc::LLJITBuilderState &builder, bks_llvm_linker linker, llvm::Triple &triple,
-                      bks_error *error) {
+bks_status give_layer(bks_jit *jit, llvm::orc::LLJITBuilderState &builder, bks_llvm_linker linker,
+                      llvm::Triple &triple, bks_error *error) {
     if (builder.CreateObjectLinkingLayer)
         return bks_fail(error, BKS_ERROR_ARGUMENT,
                         "the builder has an object linking layer already: create the LLJIT, and "
@@ -172,7 +172,8 @@ bks_status bks_llvm_attach_lazy_lljit(bks_jit *jit, bks_llvm_lazy_builder *handl
     llvm::Triple triple;
     BKS_TRY(give_layer(jit, builder, linker, triple, error));
     const bool knows_resolver = triple.getArch() == llvm::Triple::x86_64 && !triple.isOSWindows();
-    check_at_creation(builder, triple, knows_resolver ? describe_lazy_calls(jit, builder) : nullptr);
+    check_at_creation(builder, triple,
+                      knows_resolver ? describe_lazy_calls(jit, builder) : nullptr);
     return BKS_OK;
 }
 
