@@ -123,7 +123,7 @@ static int get_elf_filename(unw_space *space, uint64_t ip, char *name, size_t ca
 unw_space standin_local_space = {.accessors = {find_proc_info, standin_put_nothing, standin_no_list,
                                                access_mem, access_reg, standin_no_fpreg, resume,
                                                get_proc_name},
-                                 .later = {get_elf_filename},
+                                 .later = {.get_elf_filename = get_elf_filename},
                                  .is_local = true,
                                  .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
 

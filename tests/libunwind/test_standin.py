@@ -159,6 +159,7 @@ def test_local_calls_import_only_signal_safe_functions():
               "sysconf", "strcmp", "strcpy", "strrchr", "strspn", "bks_is_network_path",
               "bks_hash_bytes", "bks_crc32", "lzma_stream_buffer_decode", "_GLOBAL_OFFSET_TABLE_"}
     system |= {f"bks_cpu_{cpu}" for cpu in ("x86_64", "win64", "aarch64", "ia64")}  # tables
+    system |= {"clock_gettime"}
     system |= {"pthread_setcancelstate"}  # one atomic change to the thread's own word
     unfortified = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in needed - defined}
     assert unfortified - system - ALLOWED - set(SIGNAL_SAFE) == remote | reporting

@@ -94,11 +94,14 @@ def test_the_trace_and_the_site_from_outside_and_in_a_core(way, module, tmp_path
 
 
 @pytest.mark.parametrize("way", [*OWN_MEMORY[1:], ("lazy", "rtdyld")], ids="-".join)
-def test_none_of_that_holds_without_the_call(way, module):
-    lines = harness.run(*command(way, "bare", module)).stdout.splitlines()
+def test_none_of_that_holds_without_the_call(way, module, tmp_path):
+    """A stock engine registers the tables that it has, and walks read those. So it gets none."""
+    (tmp_path / "bare.ll").write_text(module.read_text().replace(" uwtable", ""))
+    lines = harness.run(*command(way, "bare", tmp_path / "bare.ll")).stdout.splitlines()
     facts = facts_of(lines)
     assert "site" not in facts and not facts["moved"]
-    assert "outer" not in [frame.get("function") for frame in json_lines(lines)]
+    assert "outer" not in [frame.get("function") for frame in json_lines(lines)
+                           if not frame.get("guessed")]
 
 
 @pytest.mark.parametrize("linker", ["rtdyld", "jitlink"])
@@ -128,4 +131,5 @@ def test_llvmlite_gets_whole_traces_and_finds_a_patchpoint():
     assert re.fullmatch(r"patchpoint 42 is at inner\+(\d+), and LLVM agrees\n", done.stdout)
     assert re.search(r" inner\+.*\[jit\]\n.* outer\+.*\[jit\]\n(.*\n)+.*_start", done.stderr)
     assert "guess" not in done.stderr
-    assert " outer+" not in harness.run(*example, library, "--bare").stderr
+    bare = harness.run(*example, library, "--bare")  # its frames come from LLVM's list for gdb
+    assert not bare.stdout and "[gdb-jit]" in bare.stderr and "[gdb-jit]" not in done.stderr

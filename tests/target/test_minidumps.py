@@ -303,8 +303,9 @@ def test_jit_frames_from_the_function_table_stream(crashes, dll_dump, tmp_path):
     expected, _ = crashed_thread(dll_dump, *crashes.system, "--search", jit)
     edited = Minidump(dll_dump)
     tables = [replace_image_with_table(edited, image) for image in jit.glob("*.dll")]
-    thread, _ = crashed_thread(edited.save(tmp_path / "without.dmp"), *crashes.system)
-    assert thread["stop"] == "no_module"
+    without = edited.save(tmp_path / "without.dmp")
+    assert crashed_thread(without, *crashes.system, "--no-guess")[0]["stop"] == "no_module"
+    assert crashed_thread(without, *crashes.system)[0]["frames"][-1]["guessed"]
     edited.set_stream(minidump.FUNCTION_TABLES,
                       struct.pack("<6I8x", 24, 32, 88, 12, len(tables), 8) + b"".join(tables))
     thread, _ = crashed_thread(edited.save(tmp_path / "with.dmp"), *crashes.system)

@@ -82,7 +82,10 @@ def test_the_library_never_asks_windows_to_unwind(wine):
     needed = harness.run(harness.tool("x86_64-w64-mingw32-nm"), "-u",
                          GCC.folder / "lib/libbackstair.a").stdout
     assert "RtlAddFunctionTable" in needed
-    assert not re.search("RtlLookupFunction|RtlVirtualUnwind|RtlPcToFileHeader", needed)
+    asked = [(part.split(":")[0], name) for part in needed.strip().split("\n\n")
+             for name in re.findall("RtlLookupFunction|RtlVirtualUnwind|RtlPcToFileHeader", part)]
+    # No walk runs the publisher, which asks whether a loader has registered an object already.
+    assert asked == [("function_table.c.obj", "RtlLookupFunction")]
 
 
 def check_stack(wine, process):

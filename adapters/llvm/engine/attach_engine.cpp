@@ -63,7 +63,7 @@ uint64_t loaded_address(llvm::ExecutionEngine &engine, llvm::StringRef name) {
 bool is_described(uint64_t address) {
     bks_module module;
     return bks_target_find_module(bks_target_self(), address, &module) == BKS_OK &&
-           (module.flags & BKS_MODULE_JIT);
+           module.sections[BKS_SECTION_REGION].size;
 }
 
 /* A later module may have defined a name again, so a few are tried. Global ones come last. */
