@@ -112,6 +112,17 @@ static void mix_frame(uint64_t *hash, const bks_cursor *cursor) {
     }
 }
 
+static bool have_same_registers(const bks_cursor *a, const bks_cursor *b) {
+    enum { DWARF_NUMBERS = 96 };
+    for (int number = 0; number < DWARF_NUMBERS; number++) {
+        uint64_t values[2] = {0, 0};
+        if (bks_cursor_get(a, number, &values[0]) != bks_cursor_get(b, number, &values[1]) ||
+            values[0] != values[1])
+            return false;
+    }
+    return true;
+}
+
 uint64_t fuzz_walk(bks_cursor *cursor) {
     uint64_t hash = 0;
     for (int depth = 0; depth < MAX_FRAMES; depth++) {
@@ -132,6 +143,7 @@ uint64_t fuzz_walk(bks_cursor *cursor) {
         /* A frame may have no size, but a walk must not stand still. */
         FUZZ_CHECK(
             bks_cursor_sp(cursor) != sp || bks_cursor_pc(cursor) != bks_cursor_pc(&before) ||
+            !have_same_registers(cursor, &before) ||
             (!bks_cursor_at_return_address(&before) && bks_cursor_at_return_address(cursor)));
         FUZZ_CHECK(bks_cursor_guessed(cursor) || !bks_cursor_guessed(&before));
         mix_frame(&hash, cursor);

@@ -12,6 +12,7 @@ find_path(XBYAK_INCLUDE xbyak/xbyak.h)
 if(ASMJIT_LIBRARY AND XBYAK_INCLUDE)
     enable_language(CXX)
     bks_test_program(assemblers assemblers.cpp)
-    target_compile_options(assemblers PRIVATE -O1 -g1)
+    target_compile_options(assemblers PRIVATE -O1 -g1
+                           $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
     target_link_libraries(assemblers PRIVATE ${ASMJIT_LIBRARY})
 endif()

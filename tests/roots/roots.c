@@ -229,27 +229,26 @@ static void refuse_lost_register(void) {
     EXPECT_ERROR(bks_roots_scan(&cursor, sp - 8, NULL, NULL, &error), BKS_ERROR_ARGUMENT, "limit");
 }
 
-static void errors(void) {
-    (void)run_stack((frame_function *[]){careless, NULL}, refuse_frame);
-    (void)run_stack((frame_function *[]){realigned, NULL}, refuse_lost_register);
-
-    /* A frame in no module, which a frame pointer links to a statepoint. */
+/* Code without a table, which this function's own frame record links to its caller. */
+__attribute__((noinline)) static void refuse_guess(void) {
+#ifndef _WIN32
     static uint8_t unknown_code[16];
-    void *stack[4] = {&stack[2], CODE(descend)};
     bks_registers registers = {.known = BKS_BIT(FP) | BKS_BIT(SP) | BKS_BIT(PC)};
-    registers.value[FP] = registers.value[SP] = (uintptr_t)stack;
+    registers.value[FP] = registers.value[SP] = (uintptr_t)__builtin_frame_address(0);
     registers.value[PC] = (uintptr_t)unknown_code;
     bks_cursor cursor;
     bks_cursor_init(&cursor, bks_target_self(), &registers, 0);
-#ifndef _WIN32
     EXPECT_ERROR(bks_roots_scan(&cursor, NULL, NULL, NULL, &error), BKS_ERROR_NOT_FOUND, "missed");
-    bks_cursor here;
-    bks_cursor_init_here(&here, 0);
-    stack[1] = CODE(bks_cursor_pc(&here));
     bks_cursor_init(&cursor, bks_target_self(), &registers, BKS_WALK_GUESS);
     EXPECT_ERROR(bks_roots_scan(&cursor, NULL, NULL, NULL, &error), BKS_ERROR_UNAVAILABLE,
                  "guessed");
 #endif
+}
+
+static void errors(void) {
+    (void)run_stack((frame_function *[]){careless, NULL}, refuse_frame);
+    (void)run_stack((frame_function *[]){realigned, NULL}, refuse_lost_register);
+    refuse_guess();
 }
 
 static void refuse_image(void) {
