@@ -46,6 +46,9 @@ bool bks_os_is_program_table(uint64_t address);
 bks_status bks_os_find_module(uint64_t pc, bks_module *module);
 bks_status bks_os_module_at(size_t index, bks_module *module);
 
+/* As bks_os_find_module(), but it may leave out the build ID, which no step needs. */
+bks_status bks_os_find_code(uint64_t pc, bks_module *module);
+
 /* Where a ucontext_t or CONTEXT keeps the register in `slot`, or 0 if it does not. */
 uint64_t bks_os_context_slot(const void *context, unsigned slot);
 

@@ -88,20 +88,31 @@ static bool use_holds(const bks_fp_use *use, const bks_trace *trace) {
     return bks_trace_load_fp(trace, trace->fp_address, &fp) && fp == use->value;
 }
 
+static bool stamps_are_known(const bks_last_stack *stack, const bks_stamps *stamps, size_t index) {
+    const uint64_t *at = &stack->stamp[index];
+    return !stack->has_stamps ||
+           (bks_stamp_holds(stamps, at[0]) && bks_stamp_holds(stamps, at[1]) &&
+            bks_stamp_holds(stamps, at[2]) && bks_stamp_holds(stamps, at[3]));
+}
+
 /* As first_changed(), where steps may depend on more than the PC and the SP. A frame's return
  * address is only loaded once the step to it is known to hold: the word may otherwise lie anywhere,
  * even in a guard page, and only a real frame keeps its image loaded. */
 static size_t first_unsure(const bks_last_stack *stack, bks_trace *trace, size_t end) {
     const bks_fp_use *use = &stack->uses[stack->first_use];
-    uint64_t use_sp = use < stack->uses + END ? use->sp : 0;
+    uint64_t use_sp = use < stack->uses + END ? use->sp : UINT64_MAX;
     for (size_t i = stack->first; i + 1 < end; i++) {
+        while (i + AT_ONCE + 1 < end && stack->sp[i + AT_ONCE - 1] < use_sp &&
+               stamps_are_known(stack, &trace->stamps, i) && is_there(stack, i + 1) &&
+               is_there(stack, i + 2) && is_there(stack, i + 3) && is_there(stack, i + 4))
+            i += AT_ONCE;
         if (stack->has_stamps && !bks_stamp_holds(&trace->stamps, stack->stamp[i]) &&
             !bks_stamp_confirm(&trace->stamps, stack->stamp[i], stack->pc[i]))
             return LAST;
         if (stack->sp[i] == use_sp) {
             if (!use_holds(use, trace))
                 return i;
-            use_sp = ++use < stack->uses + END ? use->sp : 0;
+            use_sp = ++use < stack->uses + END ? use->sp : UINT64_MAX;
         }
         if (!is_there(stack, i + 1))
             return i + 1;

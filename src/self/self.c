@@ -67,7 +67,12 @@ static bks_status find_image(bks_space *space, void *state, uint64_t pc, bks_mod
                              bks_pin *pin) {
     (void)space, (void)state, (void)pin;
     *module = (bks_module){0};
-    return bks_os_find_module(pc, module);
+    return bks_os_find_code(pc, module);
+}
+
+static void identify_image(uint64_t pc, bks_module *module) {
+    *module = (bks_module){0};
+    (void)bks_os_find_module(pc, module);
 }
 
 static void prove_path(bks_module *module) { (void)bks_own_file_prove(module, NULL); }
@@ -91,6 +96,7 @@ static const bks_code_source regions = {.is_signal_safe = true,
 static const bks_code_source images = {.is_signal_safe = true,
                                        .lifetime = BKS_UNTIL_UNLOADED,
                                        .find = find_image,
+                                       .identify = identify_image,
                                        .complete = prove_path,
                                        .each_module = each_image};
 

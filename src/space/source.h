@@ -47,7 +47,9 @@ typedef struct bks_code_source {
      * It sets *pin if the module's bytes last only while that is held. */
     bks_status (*find)(bks_space *space, void *state, uint64_t pc, bks_module *module,
                        bks_pin *pin);
-    /* Adds to a module that `find` gave what no walk needs, and so should not pay for. */
+    /* These add to a module that `find` gave what no step needs, and so should not pay for: its
+     * build ID, and then what takes system calls. */
+    void (*identify)(uint64_t pc, bks_module *module);
     void (*complete)(bks_module *module);
     /* bks_located.key of the file behind the module at `address`, or 0. */
     uint64_t (*file_key)(void *state, uint64_t address);

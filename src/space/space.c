@@ -73,6 +73,8 @@ bks_status bks_space_find_named(bks_target *target, uint64_t address, bks_module
         status = ask_some(target, address, NAMELESS, module, origin);
     if (status != BKS_OK)
         *module = (bks_module){0};
+    else if (origin->source->calls->identify)
+        origin->source->calls->identify(address, module);
     return status;
 }
 

@@ -8,7 +8,10 @@ typedef enum certainty {
     GUESS    /* tried only on request, and only where no file with tables is missing */
 } certainty;
 
-enum { NEEDS_FRAME = 1 }; /* it reads the walker's registers */
+enum {
+    NEEDS_FRAME = 1,       /* it reads the walker's registers */
+    NEEDS_OTHER_TARGET = 2 /* no module of this process has such tables */
+};
 
 /* In place of a method: the shape of the row tells it. */
 #define BY_SHAPE BKS_METHOD_CONTEXT
@@ -46,9 +49,9 @@ static bks_status row_from_foreign_table(const bks_query *query, bks_row *row) {
 /* In the order of asking. A stub is not LASTING, since code without a table may gain one. */
 /* clang-format off */
 static const row_source sources[] = {
-    {bks_row_from_orc, BKS_METHOD_ORC, LASTING, 0},
+    {bks_row_from_orc, BKS_METHOD_ORC, LASTING, NEEDS_OTHER_TARGET},
     {bks_row_from_win64, BKS_METHOD_WIN64, LASTING, 0},
-    {bks_row_from_go, BKS_METHOD_GO, CERTAIN, 0},
+    {bks_row_from_go, BKS_METHOD_GO, CERTAIN, NEEDS_OTHER_TARGET},
     {bks_row_from_dwarf, BKS_METHOD_DWARF, LASTING, 0},
     BKS_WITH_IA64({bks_row_from_ia64, BKS_METHOD_IA64, CERTAIN, NEEDS_FRAME})
     {bks_described_row, BY_SHAPE, CERTAIN, NEEDS_FRAME},
@@ -79,6 +82,8 @@ static bks_method method_by_shape(const bks_cpu *cpu, const bks_resolved *resolv
 static bks_status ask_sources(const bks_query *query, bks_row *row, const row_source **taken) {
     bks_status file_status = query->module ? query->module->file_status : BKS_OK;
     for (const row_source *source = sources; source < sources + BKS_COUNT(sources); source++) {
+        if ((source->needs & NEEDS_OTHER_TARGET) && query->target->is_self)
+            continue;
         if ((source->needs & NEEDS_FRAME) && !query->walker)
             break;
         /* A module whose file is missing has tables, and probably no frame pointers: a guess

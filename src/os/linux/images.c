@@ -42,10 +42,21 @@ static void describe(const bks_loaded_image *image, bks_module *module) {
                 (bks_section){address, segment->memory_size, bks_pointer(address)};
         }
     }
+    find_eh_frame(image, module);
+}
+
+static void identify(const bks_loaded_image *image, bks_module *module) {
     bks_span id = bks_loaded_build_id(&image->elf);
     module->build_id = id.data;
     module->build_id_size = (uint32_t)id.size;
-    find_eh_frame(image, module);
+}
+
+bks_status bks_os_find_code(uint64_t pc, bks_module *module) {
+    bks_loaded_image image;
+    if (!bks_loader_find(pc, &image))
+        return BKS_ERROR_NOT_FOUND;
+    describe(&image, module);
+    return BKS_OK;
 }
 
 bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
@@ -53,6 +64,7 @@ bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
     if (!bks_loader_find(pc, &image))
         return BKS_ERROR_NOT_FOUND;
     describe(&image, module);
+    identify(&image, module);
     return BKS_OK;
 }
 
@@ -103,6 +115,7 @@ static int take_nth(struct dl_phdr_info *info, size_t size, void *context) {
                                             (const bks_elf_segment *)info->dlpi_phdr,
                                             info->dlpi_phnum}};
     describe(&image, s->module);
+    identify(&image, s->module);
     return 1;
 }
 

@@ -222,6 +222,10 @@ bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
     return BKS_OK;
 }
 
+bks_status bks_os_find_code(uint64_t pc, bks_module *module) {
+    return bks_os_find_module(pc, module);
+}
+
 bool bks_os_image_identity(uint64_t pc, uint64_t *identity) {
     static uint64_t strays;
     uint64_t range;
