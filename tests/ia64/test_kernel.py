@@ -1,6 +1,7 @@
 """Dumps of a small kernel whose tasks have run into a module and blocked there."""
 
 import struct
+import zlib
 
 import pytest
 
@@ -166,6 +167,25 @@ class Guest:
             notes, *self.pages.values()]))
         return self.folder / "vmcore"
 
+    def kdump(self):
+        size, zlib_flag = self.page_size, 1
+        notes = pack_notes(self.running.status_note(0), self.vmcoreinfo())
+        per_block = size // 4096
+        blocks = {block: zlib.compress(b"".join(self.pages.get(block * per_block + i, bytes(4096))
+                                                for i in range(per_block)))
+                  for block in sorted({number // per_block for number in self.pages})}
+        bitmap = sum(1 << block for block in blocks).to_bytes(size, "little")
+        header = (b"KDUMP   " + struct.pack("<I", 6) + (bytes(4 * 65) + b"ia64").ljust(412, b"\0")
+                  + struct.pack("<4I", zlib_flag, size, 1, 2))
+        sub_header = (bytes(48) + words(size + 104, len(notes))).ljust(104, b"\0") + notes
+        head = header.ljust(size, b"\0") + sub_header.ljust(size, b"\0") + bitmap * 2
+        offset = len(head) + 24 * len(blocks)
+        for content in blocks.values():
+            head += struct.pack("<Q2IQ", offset, len(content), zlib_flag, 0)
+            offset += len(content)
+        (self.folder / "kdump").write_bytes(head + b"".join(blocks.values()))
+        return self.folder / "kdump"
+
     def stack(self, dump, *options):
         """Each task by its name, and the warnings."""
         document = harness.backstair_json("stack", dump, "--vmlinux", self.vmlinux, *options)
@@ -198,6 +218,12 @@ def test_an_elf_dump(tmp_path, page_size, levels, loaded_at):
     tasks, warnings = guest.stack(guest.elf())
     guest.check(tasks)
     assert not warnings and tasks["reader"]["frames"][1]["module"] == "driver"
+
+
+def test_a_compressed_dump(guest):
+    tasks, warnings = guest.stack(guest.kdump())
+    guest.check(tasks)
+    assert not warnings
 
 
 @pytest.mark.parametrize("levels", [3, 4])

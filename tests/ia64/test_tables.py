@@ -119,6 +119,10 @@ def with_records(folder, records, version=1, length=None):
     return program
 
 
+def test_empty_masks(tmp_path):
+    assert "P6:gr_mem(grmask=[])" in compare_with_readelf(with_records(tmp_path, b"\3\xc0\xd0"))
+
+
 DAMAGE = [({"records": b"\0\0\0\0\0\0\3\xe0"}, "record is cut short"),
           ({"records": b"\0\0\0\0\0\0\x1f\xb8"}, "record is cut short"),
           ({"records": b"\3", "version": 2}, "unknown version"),

@@ -154,6 +154,22 @@ def test_a_frame_that_is_its_own_caller(tmp_path, locals_count):
         assert stop == "bad_stack" and len(frames) < 10000
 
 
+@pytest.mark.parametrize("spill, saved_at, is_known", [
+    (-8, 0, True), (64, -72, True), (0, 0, False), (56, -56, False)])
+def test_a_spill_area_below_variable_arguments(tmp_path, spill, saved_at, is_known):
+    """The conventions want `.spill` to give the area's end, and gcc gives its start."""
+    text = ('.include "macros.s"\nlink _start, variadic\nfunction variadic\n.prologue\n'
+            f".fframe 128\n.spill {spill}\nadds sp = -128, sp\nadds r16 = {128 + saved_at}, sp\n"
+            ".save.g 1\nst8 [r16] = r4\n.body\nmov r4 = 1\nbreak EXIT\nnop 0\n.endp\n")
+    program = Program(link(tmp_path / "variadic", text))
+    machine = program.start()
+    machine.registers.update(b0=0, r4=0x1234)
+    machine.memory.update({machine["r12"] + offset: 0xbad for offset in range(-128, 16, 8)})
+    [(frames, stop)] = probe(program.core([machine.run()]))
+    assert [frame.get("r4") for frame in frames] == [1, 0x1234 if is_known else None]
+    assert stop == "end_of_stack"
+
+
 def test_a_backing_store_outside_the_dump(program):
     machine = run_to(program, "recursive", 3)
 

@@ -70,7 +70,8 @@ static bool read_group(bks_reader *in, unsigned code, record *out) {
         return is(out, "P5", BKS_IA64_GROUP);
     }
     if ((code & 0xe0) == 0xc0) {
-        if (code & 0x10)
+        out->reg = code & 0x10 ? BKS_AB_R : BKS_AB_F;
+        if (out->reg == BKS_AB_R)
             masks[BKS_IA64_R_MASK] = (code & 0xf) << FIRST_R;
         else
             masks[BKS_IA64_F_MASK] = (code & 0xf) << FIRST_F;

@@ -33,7 +33,7 @@ typedef enum bks_ia64_kind {
     BKS_IA64_WHEN,        /* reg, time; place tells priunat's two apart */
     BKS_IA64_WHERE,       /* reg, place, where */
     BKS_IA64_FIXED_FRAME, /* time; count: its bytes */
-    BKS_IA64_GROUP,       /* masks; place, where: the spill area, or consecutive registers */
+    BKS_IA64_GROUP,       /* masks; place, where: spill area or first register; reg: P6's class */
     BKS_IA64_SPILL_MASK,  /* times */
     BKS_IA64_SPILL_BASE,  /* where: the end of the spill area, as for BKS_IA64_AT_PSP */
     BKS_IA64_LINK,        /* where: the branch register that has the return address */

@@ -12,6 +12,7 @@
 typedef bks_ia64_record record;
 
 enum { MAX_STATES = 64, LABEL_COUNT = 256, B_COUNT = 8 };
+enum { WORD = 8, FLOAT_SIZE = 16 };
 /* priunat has one time and place for a register, and another for memory. */
 enum { PRIUNAT_IN_MEMORY = BKS_IA64_NAMED_COUNT, SAVE_COUNT };
 enum { ABI_SVR4 = 0, ABI_LINUX = 3 };
@@ -148,18 +149,36 @@ static void add_group(machine *m, const record *each) {
     }
 }
 
+static uint64_t spilled_size(const region *r, unsigned index) {
+    uint64_t size = 0;
+    for (uint32_t left = r->spilled[index]; left; left &= left - 1)
+        size += index == BKS_IA64_F_MASK ? FLOAT_SIZE : WORD;
+    return size;
+}
+
+/* Where a function stores its variable arguments above the area, gcc gives the area's start in
+ * place of its end. No record tells which of the two is meant. */
+static bool may_be_start_of_area(const region *r) {
+    enum { MOST_ARGUMENTS = 8 * WORD };
+    uint64_t size = 0;
+    for (unsigned i = 0; i < BKS_IA64_MASK_COUNT; i++)
+        size += spilled_size(r, i);
+    return r->spill_end > size && r->spill_end - size <= MOST_ARGUMENTS;
+}
+
 /* From its end down: floating-point, branch and general registers, each class the highest first. */
 static void lay_out_spill_area(machine *m) {
-    enum { FLOAT_SIZE = 16, WORD = 8, HIGHEST = 7 };
-    uint64_t below = m->region.spill_end;
-    for (uint32_t left = m->region.spilled[BKS_IA64_F_MASK]; left; left &= left - 1)
-        below += FLOAT_SIZE;
+    enum { HIGHEST = 7 };
+    bool is_lost = may_be_start_of_area(&m->region);
+    uint64_t below = m->region.spill_end + spilled_size(&m->region, BKS_IA64_F_MASK);
     for (unsigned i = BKS_IA64_B_MASK; i >= BKS_IA64_R_MASK; i--) {
         for (unsigned number = HIGHEST; number > 0; number--) {
             if (!(m->region.spilled[i] & BKS_BIT(number)))
                 continue;
             below += WORD;
-            place(m, grouped_slot(i, number), rule_for(m, BKS_IA64_AT_PSP, below));
+            place(m, grouped_slot(i, number),
+                  is_lost ? bks_rule_of(BKS_RULE_UNDEFINED, 0, 0)
+                          : rule_for(m, BKS_IA64_AT_PSP, below));
         }
     }
 }

@@ -85,7 +85,7 @@ static void put_mask(bks_writer *text, const record *each, unsigned index) {
 }
 
 static void put_group(bks_writer *text, const record *each) {
-    bool is_general = each->masks[BKS_IA64_R_MASK];
+    bool is_general = each->reg == BKS_AB_R;
     switch (each->format[1]) {
     case '1':
         put(text, "br_mem(");
