@@ -88,24 +88,28 @@ UNW_PUBLIC int _UPT_find_proc_info(unw_space *space, uint64_t ip, unw_proc_info 
     return result;
 }
 
+typedef int name_finder(bks_target *target, uint64_t ip, char *name, size_t capacity,
+                        uint64_t *offset);
+
+static int find_name(name_finder *find, uint64_t ip, char *name, size_t capacity, uint64_t *offset,
+                     void *arg) {
+    seat *place = take_seat(arg);
+    bks_target *target = target_for(place, arg, ip);
+    int result = target ? find(target, ip, name, capacity, offset) : -UNW_EUNSPEC;
+    pthread_mutex_unlock(&place->lock);
+    return result;
+}
+
 UNW_PUBLIC int _UPT_get_proc_name(unw_space *space, uint64_t ip, char *name, size_t capacity,
                                   uint64_t *offset, void *arg) {
     (void)space;
-    seat *place = take_seat(arg);
-    bks_target *target = target_for(place, arg, ip);
-    int result = target ? standin_name(target, ip, name, capacity, offset) : -UNW_EUNSPEC;
-    pthread_mutex_unlock(&place->lock);
-    return result;
+    return find_name(standin_name, ip, name, capacity, offset, arg);
 }
 
 UNW_PUBLIC int _UPT_get_elf_filename(unw_space *space, uint64_t ip, char *name, size_t capacity,
                                      uint64_t *offset, void *arg) {
     (void)space;
-    seat *place = take_seat(arg);
-    bks_target *target = target_for(place, arg, ip);
-    int result = target ? standin_file_name(target, ip, name, capacity, offset) : -UNW_EUNSPEC;
-    pthread_mutex_unlock(&place->lock);
-    return result;
+    return find_name(standin_file_name, ip, name, capacity, offset, arg);
 }
 
 UNW_PUBLIC uint64_t _UPT_ptrauth_insn_mask(unw_space *space, void *arg) {
