@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
 include(cmake/Version.cmake)
-project(backstair VERSION ${BKS_VERSION} LANGUAGES C ASM
+project(backstair VERSION ${BKS_VERSION} LANGUAGES C
         DESCRIPTION "Stack traces through JIT code and kernel dumps")
 
 set(BKS_BUILD_ADAPTERS ${PROJECT_IS_TOP_LEVEL} CACHE STRING

@@ -4,6 +4,9 @@
 function(bks_name_library target file export)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${export}
                           VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    if(BKS_MICROSOFT_ABI) # so that one prefix can hold both configurations
+        set_target_properties(${target} PROPERTIES DEBUG_POSTFIX d)
+    endif()
     add_library(backstair::${export} ALIAS ${target})
     set_property(GLOBAL APPEND PROPERTY BKS_LIBRARIES ${target})
 endfunction()

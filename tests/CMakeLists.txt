@@ -12,8 +12,10 @@ function(bks_test_program name)
     add_executable(${name} ${ARGN})
     target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
     target_link_libraries(${name} PRIVATE backstair_static Threads::Threads)
-    target_compile_options(${name} PRIVATE -Wall -Wextra -fno-strict-aliasing
-                           $<$<BOOL:${BKS_WERROR}>:-Werror>)
+    bks_add_gnu_options(${name} ${BKS_WARNINGS} -fno-strict-aliasing)
+    if(MSVC) # or clang-cl reads inline assembly as Intel's
+        bks_add_gnu_options(${name} -masm=att)
+    endif()
 endfunction()
 
 function(bks_unit_test name)
@@ -40,7 +42,7 @@ endif()
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 add_library(test_faults OBJECT support/faults.c)
 target_include_directories(test_faults PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_options(test_faults PRIVATE -Wall -Wextra $<$<BOOL:${BKS_WERROR}>:-Werror>)
+bks_add_gnu_options(test_faults ${BKS_WARNINGS})
 target_link_options(test_faults INTERFACE ${wrapped})
 
 bks_add_each_subdirectory(.)

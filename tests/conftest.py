@@ -4,7 +4,7 @@ import pytest
 
 from support.harness import SANITIZERS
 from support.perf import libdw_perf, perf_release  # noqa: F401
-from support.wine import wine  # noqa: F401
+from support.wine import wine, wine_server  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -128,7 +128,7 @@ static void find(bks_symbol_sink *sink, void *context, uint64_t address) {
 }
 
 const bks_symbol_provider *bks_libdw_provider(void) {
-    static const bks_symbol_provider provider = {sizeof provider, open_module, find, close_module,
-                                                 demangle_to_heap};
+    static const bks_symbol_provider provider = {sizeof provider, open_module,      find,
+                                                 close_module,    demangle_to_heap, free};
     return &provider;
 }

@@ -43,12 +43,10 @@
 #define BKS_VERSION_MINOR 0
 #define BKS_VERSION_PATCH 0
 
-#if !defined(_WIN32)
-#define BKS_API __attribute__((visibility("default")))
-#elif defined(BKS_BUILDING_DLL)
-#define BKS_API __declspec(dllexport)
+#ifdef _WIN32
+#define BKS_API /* the same declarations serve the DLL and the static library */
 #else
-#define BKS_API
+#define BKS_API __attribute__((visibility("default")))
 #endif
 
 #ifdef __cplusplus

@@ -13,6 +13,9 @@ typedef struct bks_crash_options {
     /* Optional, and must be signal-safe, as bks_libdw_demangle() is. It must return, and false
      * leaves the name as it is. */
     bool (*demangle)(const char *name, char *buffer, size_t capacity);
+    /* Optional: a Windows HANDLE to print to, in place of `descriptor`, which means nothing to a
+     * library that has another C runtime than yours. Other systems refuse it. */
+    void *handle;
 } bks_crash_options;
 
 /* On SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP or SIGSYS, prints the thread's stack, puts

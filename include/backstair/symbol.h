@@ -96,6 +96,9 @@ struct bks_symbol_provider {
     void (*close)(void *state);
     /* Optional. Returns text for free(), or NULL if the name is not mangled. */
     char *(*demangle)(const char *name);
+    /* Optional: frees that text. On Windows set it to free, since the library's may be another C
+     * runtime's. */
+    void (*free_text)(void *text);
 };
 
 BKS_END_DECLS

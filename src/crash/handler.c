@@ -34,7 +34,8 @@ static bks_crash_options installed;
 
 static void flush(printer *p) {
     int descriptor = p->options.descriptor;
-    bks_os_write_fully(descriptor ? descriptor : STDERR, p->pending, p->pending_size);
+    bks_os_write_fully(p->options.handle, descriptor ? descriptor : STDERR, p->pending,
+                       p->pending_size);
     p->pending_size = 0;
 }
 
@@ -246,11 +247,19 @@ static void print_frames(printer *p, walk *w) {
     print_stop(p, &w->cursor);
 }
 
+static bks_status import_options(bks_crash_options *ours, const bks_crash_options *theirs,
+                                 bks_error *error) {
+    BKS_TRY(BKS_IMPORT(bks_crash_options, demangle, ours, theirs, error));
+    if (ours->handle && !BKS_HOST_IS_WINDOWS)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "bks_crash_options.handle is for Windows");
+    return BKS_OK;
+}
+
 BKS_NOINLINE void bks_crash_print_stack(const void *context, const bks_crash_options *options) {
     int saved_errno = errno;
     int cancel_state = bks_os_hold_cancel();
     printer p = {.sink.add_frame = add_frame};
-    if (BKS_IMPORT(bks_crash_options, demangle, &p.options, options, NULL) != BKS_OK)
+    if (import_options(&p.options, options, NULL) != BKS_OK)
         p.options = (bks_crash_options){0};
     const uint32_t flags = BKS_WALK_GUESS | BKS_WALK_CHECK_PAGES;
     walk w = {0};
@@ -283,7 +292,7 @@ bks_status bks_crash_prepare_thread(bks_error *error) { return bks_os_prepare_cr
 
 bks_status bks_crash_install_handler(const bks_crash_options *options, bks_error *error) {
     bks_crash_options ours;
-    BKS_TRY(BKS_IMPORT(bks_crash_options, demangle, &ours, options, error));
+    BKS_TRY(import_options(&ours, options, error));
     BKS_TRY(bks_crash_prepare_thread(error));
     ours.size = sizeof ours;
     installed = ours;

@@ -20,7 +20,8 @@ bks_status bks_os_catch_crashes(void (*report)(const bks_os_crash *crash), bks_e
 /* Makes room for `report` to run when the calling thread's stack is full. Thread-safe. */
 bks_status bks_os_prepare_crash_stack(bks_error *error);
 
-/* Writes what it can, and ignores failure. Signal-safe, but may change errno. */
-void bks_os_write_fully(int descriptor, const char *bytes, size_t size);
+/* Writes what it can to `handle`, which only Windows has, or else to `descriptor`, and ignores
+ * failure. Signal-safe, but may change errno. */
+void bks_os_write_fully(void *handle, int descriptor, const char *bytes, size_t size);
 
 #endif

@@ -26,13 +26,16 @@ enum {
     BKS_WAITING_LOOP = 0xfeeb /* jmp . */
 };
 
-#ifdef __GNUC__
+#ifdef _MSC_VER
+void bks_os_capture(uint64_t *pc, uint64_t *sp, uint64_t *fp);
+#define BKS_CAPTURE(pc, sp, fp) bks_os_capture(&(pc), &(sp), &(fp))
+#else
 #define BKS_CAPTURE(pc, sp, fp)                                                                    \
     __asm__ volatile("mov %%rbp, %2\n\tmov %%rsp, %1\n1:\tlea 1b(%%rip), %0"                       \
                      : "=a"(pc), "=c"(sp), "=d"(fp))
 #endif
 
-#if defined(__GNUC__) && !defined(_WIN32)
+#ifndef _WIN32
 #define BKS_CAPTURE_CALLER(pc, sp, fp)                                                             \
     ((pc) = (uint64_t)__builtin_return_address(0), (sp) = (uint64_t)__builtin_dwarf_cfa(),         \
      (fp) = *(const uint64_t *)__builtin_frame_address(0))

@@ -16,6 +16,8 @@ enum { BKS_SMALLEST_PAGE = 4096 };
 
 /* An address within the caller's frame. That of a local will not do: ASan may move it. */
 #ifdef _MSC_VER
+void *_AddressOfReturnAddress(void); /* as in <intrin.h>, which is slow to compile */
+#pragma intrinsic(_AddressOfReturnAddress)
 #define bks_os_stack_pointer() ((uint64_t)_AddressOfReturnAddress())
 #else
 #define bks_os_stack_pointer() ((uint64_t)(uintptr_t)__builtin_frame_address(0))

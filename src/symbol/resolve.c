@@ -278,7 +278,10 @@ static const char *demangled(bks_symbolizer *symbolizer, const char *name) {
         return name;
     symbolizer->last_demangled = bks_scratch_string(&symbolizer->pool, text);
     symbolizer->last_mangled = symbolizer->last_demangled ? name : NULL;
-    free(text);
+    if (symbolizer->provider.free_text)
+        symbolizer->provider.free_text(text);
+    else
+        free(text);
     return symbolizer->last_demangled;
 }
 

@@ -74,8 +74,8 @@ __attribute__((noinline)) static void fail(void) {
     else if (is("overflow") || is("thread-overflow"))
         recurse();
     else if (is("print"))
-        bks_crash_print_stack(NULL,
-                              &(bks_crash_options){sizeof(bks_crash_options), STDOUT_FILENO, NULL});
+        bks_crash_print_stack(NULL, &(bks_crash_options){.size = sizeof(bks_crash_options),
+                                                         .descriptor = STDOUT_FILENO});
     else
         *wild = 1;
     heap_is_forbidden = 0;

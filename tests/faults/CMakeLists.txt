@@ -1,6 +1,6 @@
 # UBSan looks for a signature before a function, where generated code may have no memory.
 add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
-if(WIN32)
+if(MINGW) # Microsoft's linker wraps no calls
     bks_test_program(starved_writers windows_writers.c life.c)
     target_link_libraries(starved_writers PRIVATE test_faults)
     bks_test_program(starved_readers windows_readers.c)

@@ -1,4 +1,4 @@
-if(WIN32 AND TARGET backstair_llvm_link)
+if(MINGW AND TARGET backstair_llvm_link)
     enable_language(CXX)
     bks_test_program(llvm_host wine/host.c wine/exceptions.cpp
                      $<TARGET_OBJECTS:backstair_llvm_link>)

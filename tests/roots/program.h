@@ -47,6 +47,12 @@ static inline int run_cases(const named_case *cases, size_t count, char **argume
     return 0;
 }
 
+#ifdef _MSC_VER /* whose runtime lacks what the builtin reads */
+#define has_avx() (GetEnabledXStateFeatures() & XSTATE_MASK_GSSE)
+#else
+#define has_avx() __builtin_cpu_supports("avx")
+#endif
+
 #ifdef _WIN32
 #include <windows.h>
 

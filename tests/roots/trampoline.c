@@ -193,6 +193,6 @@ int main(int count, char **arguments) {
     static const named_case cases[] = {
         {"preserves", preserves}, {"exposes", exposes}, {"unwinds", unwinds}};
     (void)count;
-    lanes = __builtin_cpu_supports("avx") ? 4 : 2;
+    lanes = has_avx() ? 4 : 2;
     return run_cases(cases, BKS_COUNT(cases), arguments);
 }

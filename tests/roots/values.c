@@ -94,7 +94,7 @@ static void add_lanes(void *context, const bks_site *site, bks_cursor *cursor) {
 }
 
 static void wide_vectors(void) {
-    if (!__builtin_cpu_supports("avx")) {
+    if (!has_avx()) {
         puts("this CPU lacks AVX");
         return;
     }

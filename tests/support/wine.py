@@ -4,7 +4,8 @@ Tests take the `wine` fixture:
 
     wine.run("program.exe", "argument", status=0)
 
-A bare name stands for a target of the cross build, which is built on first use."""
+A bare name stands for a target of the cross build, which is built on first use. That is gcc's
+build, and in a test marked with EACH_BUILD then clang-cl's."""
 
 import contextlib
 import fcntl
@@ -71,6 +72,11 @@ class CrossBuild:
             self._fresh[name] = self.folder / paths[0]
         return self._fresh[name]
 
+    def static_library(self):
+        """Its path, once a program that links it has been built."""
+        [path] = [*self.folder.glob("lib/libbackstair.a"), *self.folder.glob("lib/*r-static.lib")]
+        return path
+
     def pack(self, folder):
         """Has CPack write its package in `folder`."""
         self.built("backstair.exe")
@@ -82,6 +88,10 @@ class CrossBuild:
 
 GCC = CrossBuild("mingw")
 CLANG = CrossBuild("mingw-clang", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1")
+CLANG_CL = CrossBuild("clang-cl")
+EACH_BUILD = pytest.mark.parametrize(
+    "wine", [GCC, CLANG_CL, pytest.param(CLANG, marks=pytest.mark.long)],
+    ids=["gcc", "clang_cl", "clang"], indirect=True, scope="module")
 
 
 def windows_path(path):
@@ -92,8 +102,10 @@ def windows_path(path):
 class Wine:
     prefix = PREFIX
     system32 = PREFIX / "drive_c/windows/system32"
-    built = staticmethod(GCC.built)
     path = staticmethod(windows_path)
+
+    def __init__(self, build):
+        self.build, self.built = build, build.built
 
     def _command(self, program):
         if isinstance(program, str) and program.endswith(".exe") and "/" not in program:
@@ -101,7 +113,8 @@ class Wine:
         return harness.tool("wine"), program
 
     def environment(self, extra=None):
-        return {**ENVIRONMENT, "WINEPATH": windows_path(GCC.folder / "bin"), **(extra or {})}
+        return {**ENVIRONMENT, "WINEPATH": windows_path(self.build.folder / "bin"),
+                **(extra or {})}
 
     def run(self, program, *arguments, env=None, **options):
         """Like harness.run(). `program` is a target's file name, a path, or a program of Wine's
@@ -137,13 +150,13 @@ def _start(loader, server):
 
 
 @pytest.fixture(scope="session")
-def wine():
+def wine_server():
     """A private prefix. The last session to leave it stops its server."""
     loader, server = harness.tool("wine"), harness.tool("wineserver")
     with _locked("users", fcntl.LOCK_SH) as users:
         with _locked("server"):
             _start(loader, server)
-        yield Wine()
+        yield
         with _locked("server"):
             fcntl.flock(users, fcntl.LOCK_UN)
             with contextlib.suppress(BlockingIOError):
@@ -151,3 +164,8 @@ def wine():
                 _quietly(server, "-k")
                 _quietly(server, "-w")
                 fcntl.flock(users, fcntl.LOCK_UN)
+
+
+@pytest.fixture(scope="session")
+def wine(wine_server, request):
+    return Wine(getattr(request, "param", GCC))

@@ -7,10 +7,10 @@ import shutil
 import pytest
 
 from support import harness
-from support.wine import CLANG, GCC
+from support.wine import EACH_BUILD
 
 pytestmark = [pytest.mark.unsanitized(reason="the Windows build has no sanitizers"),
-              pytest.mark.slow]
+              pytest.mark.slow, EACH_BUILD]
 
 CASES = [(program, case)
          for program in ("memory", "walks", "function_tables", "foreign_tables")
@@ -23,10 +23,10 @@ def test_case(wine, program, case):
     assert wine.run(f"windows_{program}.exe", case).stdout == "passed\n"
 
 
-def verdicts(wine, case, build=GCC):
+def verdicts(wine, case):
     """For each function: the instructions stepped, those at which we were wrong, those at which
     RtlVirtualUnwind was, and those at which both were right and yet differed."""
-    *lines, _ = wine.run(build.built("windows_steps.exe"), case).stdout.splitlines()
+    *lines, _ = wine.run("windows_steps.exe", case).stdout.splitlines()
     return {name: tuple(map(int, counts)) for name, *counts in map(str.split, lines)}
 
 
@@ -54,14 +54,6 @@ def test_the_oracle_sees_a_misplaced_step(wine):
     assert ours_wrong and theirs_wrong
 
 
-@pytest.mark.long
-def test_clang_build(wine):
-    check_every_instruction(verdicts(wine, "assembled", CLANG), 17)
-    check_every_instruction(verdicts(wine, "compiled", CLANG), 3)
-    check_every_instruction(verdicts(wine, "generated", CLANG), 300)
-    assert "tables" in wine.run(CLANG.built("backstair.exe"), "--help").stdout
-
-
 OUTCOMES = {"throw": "thrown through 2 frames", "longjmp": "jumped through 2 frames"}
 
 
@@ -80,10 +72,9 @@ def test_without_function_tables_there_is_no_way_through(wine, how):
 
 def test_the_library_never_asks_windows_to_unwind(wine):
     wine.built("windows_memory.exe")
-    needed = harness.run(harness.tool("x86_64-w64-mingw32-nm"), "-u",
-                         GCC.folder / "lib/libbackstair.a").stdout
+    needed = harness.run(harness.tool("llvm-nm-19"), "-u", wine.build.static_library()).stdout
     assert "RtlAddFunctionTable" in needed
-    asked = [(part.split(":")[0], name) for part in needed.strip().split("\n\n")
+    asked = [(part.split(":")[0].rpartition("/")[2], name) for part in needed.strip().split("\n\n")
              for name in re.findall("RtlLookupFunction|RtlVirtualUnwind|RtlPcToFileHeader", part)]
     # No walk runs the publisher, which asks whether a loader has registered an object already.
     assert asked == [("function_table.c.obj", "RtlLookupFunction")]

@@ -73,9 +73,10 @@ static LONG CALLBACK compare_in_handler(EXCEPTION_POINTERS *exception) {
     return EXCEPTION_CONTINUE_EXECUTION;
 }
 
+/* Wine 8 passes the faulting PC off as a return address, so this needs an entry, and so a frame. */
 static void fault(void *unused) {
     (void)unused;
-    __asm__ volatile("nop; ud2" ::: "memory");
+    __asm__ volatile("nop; ud2" ::: "rbx", "memory");
 }
 
 static void exception_handlers(void) {
@@ -170,14 +171,20 @@ static void trace_by(void *function) {
     CHECK(count > 4 && !memcmp(ours + 1, theirs + 1, (size_t)(count - 1) * sizeof *ours));
 }
 
+#ifdef _MSC_VER
+#define DLL_NAME "backstair.dll"
+#else
+#define DLL_NAME "libbackstair.dll"
+#endif
+
 /* This program has the static library. Once the DLL has gone, nothing may call into it. */
 static void second_copy_of_the_library(void) {
     caller_function caller = generate_caller(BKS_PUBLISH_UNWINDER);
     for (int round = 0; round < 2; round++) {
-        HMODULE copy = LoadLibraryW(L"libbackstair.dll");
+        HMODULE copy = LoadLibraryA(DLL_NAME);
         CHECK(copy);
         caller(trace_by, (void *)GetProcAddress(copy, "bks_backtrace"));
-        CHECK(FreeLibrary(copy) && !GetModuleHandleW(L"libbackstair.dll"));
+        CHECK(FreeLibrary(copy) && !GetModuleHandleA(DLL_NAME));
     }
 }
 

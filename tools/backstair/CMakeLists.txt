@@ -2,7 +2,9 @@
 bks_host_sources(sources)
 
 add_executable(backstair_command ${sources})
-set_target_properties(backstair_command PROPERTIES OUTPUT_NAME backstair)
+# With Microsoft's tools, backstair.pdb and backstair.lib are the DLL's.
+set_target_properties(backstair_command PROPERTIES OUTPUT_NAME backstair PDB_NAME backstair-command
+                      ARCHIVE_OUTPUT_NAME backstair-command)
 target_include_directories(backstair_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
                            ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(backstair_command PRIVATE backstair::backstair backstair_private)

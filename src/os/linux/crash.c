@@ -45,7 +45,8 @@ static bool wait_for_room(int descriptor) {
     return !is_reader_stuck;
 }
 
-void bks_os_write_fully(int descriptor, const char *bytes, size_t size) {
+void bks_os_write_fully(void *handle, int descriptor, const char *bytes, size_t size) {
+    (void)handle;
     while (size) {
         ssize_t written = write(descriptor, bytes, size);
         if (written < 0 && (errno == EINTR || (errno == EAGAIN && wait_for_room(descriptor))))

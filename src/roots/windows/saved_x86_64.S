@@ -65,6 +65,3 @@ enter_frame bks_cursor_capture
     sub $HOME_SPACE, %rsp
     call bks_capture_dispatch
 leave_frame
-
-    .section .drectve
-    .ascii " -export:bks_cursor_capture"

@@ -35,6 +35,3 @@ bks_cursor_init_here:
     add $FRAME_SIZE, %rsp
     ret
     .seh_endproc
-
-    .section .drectve
-    .ascii " -export:bks_cursor_init_here"

@@ -1,0 +1,16 @@
+# The DLL's exports are listed in a file. Were they marked in the objects, which the static library
+# shares, each program that links that would export them too.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/backstair/*.h)
+list(FILTER headers EXCLUDE REGEX "/(kernel|libdw|llvm)\\.h$")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+set(exports "")
+foreach(header ${headers})
+    file(READ ${header} text)
+    string(REGEX MATCHALL "\nBKS_API [^(;]*\\(" declarations "${text}")
+    foreach(declaration ${declarations})
+        string(REGEX MATCH "(bks_[a-z0-9_]+)\\($" name "${declaration}")
+        string(APPEND exports "    ${CMAKE_MATCH_1}\n")
+    endforeach()
+endforeach()
+file(CONFIGURE OUTPUT exports.def CONTENT "EXPORTS\n@exports@" @ONLY)
+target_sources(backstair_shared PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/exports.def)
