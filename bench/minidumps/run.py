@@ -37,7 +37,12 @@ class Subject(NamedTuple):
     name: str
     title: str
     command: str  # {} stands for the folder of workloads
+    compiler: str = ""  # of callbacks.cpp
 
+
+MINGW = "x86_64-w64-mingw32"
+MICROSOFT_ABI = ("clang++-19 --target=x86_64-pc-windows-msvc -fuse-ld=lld -nostdlib "
+                 "-fno-threadsafe-statics -mno-stack-arg-probe -Wl,/entry:main,/debug:symtab,/subsystem:console")
 
 SUBJECTS = [
     Subject("windows-python", "Python 3.11 with SQLite and OpenSSL, by MSVC",
@@ -46,7 +51,17 @@ SUBJECTS = [
     Subject("windows-tcl", "Tcl 8.6, by MSVC", "tclsh.exe {}/files.tcl"),
     Subject("windows-cmd", "Wine's `cmd`, by gcc", "cmd.exe /c {}/files.cmd"),
     Subject("linux-python", "Linux: Python 3.11, by gcc", "/usr/bin/python3 {}/mixed.py"),
-    Subject("linux-node", "Linux: Node.js, by gcc", "node --jitless --no-expose-wasm {}/files.js")]
+    Subject("linux-node", "Linux: Node.js, by gcc", "node --jitless --no-expose-wasm {}/files.js"),
+    Subject("windows-openssl", "OpenSSL's `speed`, by MSVC", "openssl.exe speed rsa512 ecdsap256"),
+    Subject("linux-perl", "Linux: Perl, by gcc", "perl {}/files.pl"),
+    Subject("linux-cmake", "Linux: CMake, by g++", "cmake -P {}/files.cmake"),
+    *(Subject(f"{system}-callbacks-{name}{level}", f"{prefix}callbacks, by {title} `{level}`", "",
+              f"{compiler} {level}")
+      for system, prefix, name, title, compiler, levels in [
+          ("windows", "", "gcc", "g++", f"{MINGW}-g++ -static", ["-O2", "-O0"]),
+          ("windows", "", "clang", "clang for Microsoft's ABI", MICROSOFT_ABI, ["-O2", "-Os"]),
+          ("linux", "Linux: ", "gcc", "g++", "g++", ["-O2"]),
+          ("linux", "Linux: ", "clang", "clang", "clang++-19", ["-O1"])] for level in levels)]
 
 
 def install() -> None:
@@ -62,6 +77,21 @@ def install() -> None:
             (own / file.name).symlink_to(file)
 
 
+def build(subject: Subject) -> Path:
+    """Beside Microsoft's C runtime, so that it loads that."""
+    program = PROGRAMS / f"{subject.name}.exe"
+    libraries = []
+    if subject.compiler.startswith(MICROSOFT_ABI):
+        subprocess.run(["llvm-dlltool-19", "-m", "i386:x86-64", "-l", CACHE / "vcruntime.lib", "-d",
+                        HERE / "workloads/vcruntime140.def"], check=True)
+        libraries = [f"-Wl,{CACHE}/vcruntime.lib",
+                     *(f"-Wl,/usr/{MINGW}/lib/lib{name}.a" for name in ("kernel32", "ucrt"))]
+    subprocess.run([*subject.compiler.split(), HERE / "workloads/callbacks.cpp", *libraries, "-o",
+                    program], check=True)
+    install()
+    return program
+
+
 def sample(subject: Subject, sampler: Path, count: int) -> Path:
     folder = CACHE / subject.name
     if folder.exists():
@@ -69,11 +99,11 @@ def sample(subject: Subject, sampler: Path, count: int) -> Path:
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         work = Path(name)
         (work / "dumps").mkdir()
+        command = str(build(subject)) if subject.compiler else subject.command
         if subject.name.startswith("linux"):
-            linux.sample(subject.command.format(HERE / "workloads").split(), work, work / "dumps",
-                         count)
+            linux.sample(command.format(HERE / "workloads").split(), work, work / "dumps", count)
         else:
-            command = subject.command.format(f"Z:{HERE}/workloads").replace("/", "\\")
+            command = command.format(f"Z:{HERE}/workloads").replace("/", "\\")
             subprocess.run(["wine", sampler.resolve(), "dumps", str(count), "20",
                             command.replace(" \\c ", " /c ")],
                            cwd=work, env={**os.environ, **WINE}, stdin=subprocess.DEVNULL,
@@ -101,7 +131,7 @@ def judge(backstair: Path, folder: Path, is_verbose: bool) -> "collections.Count
     seen = set()
     for dump in sorted(folder.glob("*.dmp")):
         truths = []
-        for truth in walk(backstair, dump, [*FOLDERS, SYSTEM32], "--no-guess"):
+        for truth in walk(backstair, dump, [CACHE / "own", *FOLDERS, SYSTEM32], "--no-guess"):
             outer = tuple(frame["pc"] for frame in itertools.dropwhile(is_own, truth["frames"]))
             if truth["stop"] == "end_of_stack" and outer not in seen:
                 seen.add(outer)

@@ -22,7 +22,7 @@ typedef struct bks_walker {
     bks_target *target;
     uint64_t thread;
     uint64_t fix_states[BKS_MAX_LAYERS];
-    uint64_t callee;   /* AArch64: an address in the code that the last step left, or 0 */
+    uint64_t callee;   /* an address in the code that the last step left, or 0 */
     bks_window window; /* empty in another process */
     uint64_t outer_pc, outer_sp;
     bks_stamps stamps;

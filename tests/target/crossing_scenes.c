@@ -9,12 +9,15 @@
 #include <dbghelp.h>
 #define WAIT() Sleep(INFINITE)
 #define NAP() Sleep(1)
+#define THREADS 4
+#define CPP_EXCEPTION 0xe06d7363
 #else
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 #define WAIT() pause()
 #define NAP() usleep(1000)
+#define THREADS 2
 #endif
 
 #ifdef __clang__
@@ -52,17 +55,28 @@ static KEPT int compare(const void *left, const void *right) {
     return park_below_array(4000 + (left < right)) + 1;
 }
 
+static KEPT int nap(const void *left, const void *right) {
+    NAP();
+    return left != right;
+}
+
+/* Leaves dead frames that return into a system library, as the live ones of a callback do. */
+static KEPT int litter_with_callback(size_t distance) {
+    volatile char *array = __builtin_alloca(distance);
+    array[0] = 0;
+    return !bsearch(&distance, &distance, 1, sizeof distance, nap) + array[0];
+}
+
 static KEPT int sort(void) {
     int numbers[] = {2, 1};
     litter(100);
+    litter_with_callback(400);
     qsort(numbers, 2, sizeof *numbers, compare);
     return numbers[0];
 }
 
-static KEPT int fault(const volatile int *pointer) {
-    sink++;
-    return *pointer + 1;
-}
+/* When it is optimized, its first instruction faults. */
+static KEPT int fault(const volatile int *pointer) { return *pointer + 1; }
 
 static KEPT int go_wrong(void) {
     litter(100);
@@ -73,7 +87,19 @@ static KEPT void *sorter(void *unused) { return (char *)unused + sort(); }
 static KEPT void *faulter(void *unused) { return (char *)unused + go_wrong(); }
 
 #ifdef _WIN32
-static LONG WINAPI on_fault(EXCEPTION_POINTERS *exception) { return park() + !exception; }
+static LONG WINAPI on_fault(EXCEPTION_POINTERS *exception) {
+    return exception->ExceptionRecord->ExceptionCode == CPP_EXCEPTION ? 0 : park() + 1;
+}
+
+int catch_and(int (*action)(void));
+
+static KEPT void *catcher(void *unused) { return (char *)unused + catch_and(park); }
+
+static KEPT void *raiser(void *unused) {
+    litter_with_callback(200);
+    RaiseException(1, 0, 0, NULL);
+    return (char *)unused + sink;
+}
 
 static void start(void *(*function)(void *)) {
     CreateThread(NULL, 0, (LPTHREAD_START_ROUTINE)(void (*)(void))function, NULL, 0, NULL);
@@ -102,12 +128,14 @@ static int finish(char **argv) {
 int main(int argc, char **argv) {
 #ifdef _WIN32
     AddVectoredExceptionHandler(1, on_fault);
+    start(raiser);
+    start(catcher);
 #else
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, NULL);
 #endif
     start(sorter);
     start(faulter);
-    while (waiting < 2)
+    while (waiting < THREADS)
         NAP();
     return finish(argv) + argc;
 }

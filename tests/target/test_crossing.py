@@ -46,12 +46,22 @@ def without_libc(path):
 @pytest.mark.parametrize("level", ["-O0", pytest.param("-O2", marks=pytest.mark.unsanitized)])
 def test_windows_without_the_system_s_dlls(wine, tmp_path, level):
     program, dump = tmp_path / "crossing.exe", tmp_path / "scene.dmp"
-    harness.run(harness.tool("x86_64-w64-mingw32-gcc"), level, SOURCE, "-o", program, "-ldbghelp")
+    catcher = tmp_path / "catcher.obj"
+    harness.run(harness.tool("clang-19"), "--target=x86_64-pc-windows-msvc", level, "-c",
+                SOURCE.with_name("crossing_catcher.cpp"), "-o", catcher)
+    harness.run(harness.tool("x86_64-w64-mingw32-gcc"), level, SOURCE, catcher, "-o", program,
+                "-ldbghelp",  # mingw imports the handler only by its older name
+                "-Wl,--defsym=__CxxFrameHandler3=__CxxFrameHandler,-u,__CxxFrameHandler")
     wine.run(program, wine.path(dump))
     truths, _ = stack(dump, "--no-lines", "--no-guess", "--search", wine.system32)
     del truths[min(truths)]  # the main thread is writing the dump
     guesses, warnings = stack(dump, "--no-lines")
-    assert assert_crossed(truths, guesses, program.name) == [SORTER, FAULTER]
+    raiser, catcher, *others = assert_crossed(truths, guesses, program.name)
+    assert (raiser, others) == (["park", "on_fault", "raiser"], [SORTER, FAULTER])
+    assert catcher[2:] == ["catch_and", "catcher"]
+    for threads in (truths, guesses):
+        assert [frame["function"] for frame in own_frames(threads[max(truths)], program.name)
+                if frame.get("interrupted")] == ["fault"]
     assert {guesses[number]["stop"] for number in truths} == {"missing_image"}
     assert "ntdll.dll/" in warnings
     unguessed, _ = stack(dump, "--raw", "--no-guess")

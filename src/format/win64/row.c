@@ -233,6 +233,20 @@ static bks_status leaf_row(const bks_module *module, const bks_win64_tables *tab
     return epilog_row(&left, pc, row, fault);
 }
 
+/* Windows describes its exception dispatcher with a machine frame. Wine up to 8 instead stores the
+ * interrupted PC as if it were a return address, under a frame of three pushes. */
+static bool is_wine_dispatcher(const bks_win64_tables *tables, const bks_win64_info *info,
+                               uint64_t return_address) {
+    /* lea -0x20(%rcx), %rbp; mov %rsp, %rdx; lea 0x4f0(%rsp), %rcx; call */
+    static const uint8_t call[] = {0x48, 0x8d, 0x69, 0xe0, 0x48, 0x89, 0xe2, 0x48,
+                                   0x8d, 0x8c, 0x24, 0xf0, 0x04, 0x00, 0x00, 0xe8};
+    enum { SLOTS = 4 };
+    uint8_t code[sizeof call + sizeof(int32_t)];
+    return info->frame_slot == BKS_X86_RBP && info->slot_count == SLOTS &&
+           bks_win64_fetch(tables, return_address - sizeof code, code, sizeof code) == BKS_OK &&
+           !memcmp(code, call, sizeof call);
+}
+
 bks_status bks_win64_find_row(const bks_module *module, const bks_memory *memory, uint64_t pc,
                               bool is_return_address, bks_row *row, bks_fault *fault) {
     const bks_win64_tables tables = bks_win64_tables_of(module, memory);
@@ -252,7 +266,10 @@ bks_status bks_win64_find_row(const bks_module *module, const bks_memory *memory
         if (status != BKS_END)
             return status == BKS_OK ? epilog_row(&epilog, pc, row, fault) : status;
     }
+    bool is_dispatcher = is_return_address && is_wine_dispatcher(&tables, &info, pc);
     BKS_TRY(row_from_info(&tables, entry, &info, lookup, row, fault));
+    if (is_dispatcher)
+        row->flags |= BKS_ROW_SIGNAL;
     if (hides_epilogs) {
         row->start = lookup;
         row->end = bks_min(row->end, pc + 1);

@@ -63,6 +63,7 @@ typedef struct search {
     uint64_t places[MAX_PLACES];
     size_t count;
     uint32_t instructions;
+    unsigned sum; /* the slot that the last instruction added to */
     uint64_t window_start;
     size_t window_size;
     uint8_t window[WINDOW];
@@ -137,7 +138,8 @@ static bool decode(search *s, uint64_t address, bks_effect *effect) {
     return s->target->cpu->classify((bks_span){s->window + into, s->window_size - into}, effect);
 }
 
-/* Notes where an instruction leads, unless that is within `known`. */
+/* Notes where an instruction leads, unless that is within `known`. A jump to a sum is a switch's,
+ * whose table holds distances. */
 static void follow(search *s, uint64_t address, const bks_effect *effect, const bks_piece *known) {
     uint64_t target = bks_effect_target(effect, address);
     if (effect->kind == BKS_EFFECT_JUMP || effect->kind == BKS_EFFECT_BRANCH) {
@@ -146,9 +148,11 @@ static void follow(search *s, uint64_t address, const bks_effect *effect, const 
     } else if (effect->kind == BKS_EFFECT_INDIRECT_JUMP) {
         if (effect->base == s->target->cpu->pc)
             go_through_word(s, target);
-        else if (!is_switch(s->target, address))
+        else if (!(known->start && effect->reg != BKS_NO_SLOT && effect->reg == s->sum) &&
+                 !is_switch(s->target, address))
             conclude(s, BKS_MAY_REACH);
     }
+    s->sum = effect->kind == BKS_EFFECT_ADD ? effect->reg : BKS_NO_SLOT;
 }
 
 /* Reads a whole function in order, which also finds the cases of its switches. */
@@ -232,7 +236,7 @@ static void begin(search *s, uint64_t return_address) {
 bks_reach bks_call_reaches(bks_target *target, uint64_t return_address, uint64_t callee) {
     if (!bks_follows_call(target, return_address))
         return BKS_CANNOT_REACH;
-    search s = {.target = target, .goal = bks_piece_at(target, callee)};
+    search s = {.target = target, .goal = bks_piece_at(target, callee), .sum = BKS_NO_SLOT};
     if (s.goal.kind != BKS_IN_FUNCTION && s.goal.kind != BKS_IN_MISSING_IMAGE)
         return BKS_MAY_REACH;
     begin(&s, return_address);
@@ -241,6 +245,41 @@ bks_reach bks_call_reaches(bks_target *target, uint64_t return_address, uint64_t
     if (s.instructions >= MAX_INSTRUCTIONS || is_cold_part(target, &s.goal))
         conclude(&s, BKS_MAY_REACH);
     return s.reach;
+}
+
+static void cross_out(void *wanted, uint64_t address) {
+    if (*(uint64_t *)wanted == address)
+        *(uint64_t *)wanted = 0;
+}
+
+bool bks_call_is_given(bks_target *target, uint64_t return_address, uint64_t function) {
+    enum { SIZE = 64, CALL = 8, SHORTEST_CALL = 2 };
+    const bks_known_code *known = target->cpu->known_code;
+    uint8_t code[SIZE];
+    if (!known->each_reference ||
+        bks_target_read(target, return_address - SIZE, code, SIZE) != BKS_OK)
+        return false;
+    size_t start = SIZE - SHORTEST_CALL;
+    while (start > CALL && !known->ends_in_call(code + start - CALL))
+        start--;
+    known->each_reference((bks_span){code + start, SIZE - start}, return_address - SIZE + start,
+                          cross_out, &function);
+    return !function;
+}
+
+bool bks_may_lower_sp(bks_target *target, uint64_t start, uint64_t end) {
+    search s = {.target = target};
+    unsigned sp = target->cpu->sp;
+    bks_effect e;
+    for (uint64_t at = start; at != end; at += e.length) {
+        if (at > end || s.instructions == MAX_INSTRUCTIONS || !decode(&s, at, &e))
+            return true;
+        bool is_move = e.kind == BKS_EFFECT_SET && (e.base != sp || e.offset < 0);
+        if ((e.written & BKS_BIT(sp)) ||
+            (e.reg == sp && (is_move || e.kind == BKS_EFFECT_SUBTRACT)))
+            return true;
+    }
+    return false;
 }
 
 bool bks_may_be_called_back(bks_target *target, uint64_t callee) {

@@ -1,4 +1,5 @@
-/* Whether a call can have led to a frame, by the code of the images that are at hand. */
+/* What the code of the images that are at hand tells of a call: above all, whether it can have led
+ * to a frame. */
 #ifndef BKS_UNWIND_ROWS_CROSSING_CALLS_H
 #define BKS_UNWIND_ROWS_CROSSING_CALLS_H
 
@@ -28,6 +29,13 @@ typedef enum bks_reach {
 /* Whether a call ends at `return_address` and leads to the code at `callee`, be it through stubs,
  * imports and tail calls. All missing images count as one. Its work adds to the target's debt. */
 bks_reach bks_call_reaches(bks_target *target, uint64_t return_address, uint64_t callee);
+
+/* Whether the address of `function` is taken just before the call that ends at `return_address`, as
+ * for one of its arguments. */
+bool bks_call_is_given(bks_target *target, uint64_t return_address, uint64_t function);
+
+/* Whether the code between the two addresses can lower the SP, as alloca does. */
+bool bks_may_lower_sp(bks_target *target, uint64_t start, uint64_t end);
 
 /* Whether a missing image or a JIT can have called the code at `callee`. */
 bool bks_may_be_called_back(bks_target *target, uint64_t callee);

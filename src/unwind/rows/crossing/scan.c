@@ -14,12 +14,13 @@
 #include "unwind/effort.h"
 #include "unwind/resolve.h"
 #include "unwind/rows/crossing/calls.h"
-#include "unwind/rows/crossing/contexts_win64.h"
+#include "unwind/rows/crossing/clues_win64.h"
 #include "unwind/rows/crossing/trial.h"
 #include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 
-enum { WORD = 8, STACK_ALIGNMENT = 16, LONGEST_SCAN = 1 << 18, LARGEST_FRAME = 1 << 24 };
+enum { WORD = 8, STACK_ALIGNMENT = 16, LARGEST_FRAME = 1 << 24 };
+enum { LONGEST_SCAN = 1 << 18, FARTHEST_GIVER = 1 << 12 };
 
 /* Where a frame record may lie anywhere in its frame, it is the caller's own record that says where
  * the caller's SP is. */
@@ -70,12 +71,9 @@ static bool try_link_register(const bks_query *query, bks_row *row) {
     return bks_row_passes_trial(query, row);
 }
 
-static bool try_return_address(const bks_query *query, uint64_t slot, uint64_t word, bks_row *row) {
+static bool try_frame(const bks_query *query, uint64_t slot, uint64_t pc, bks_row *row) {
     const bks_cpu *cpu = query->target->cpu;
-    uint64_t pc = bks_strip_signature(query->target, word);
     uint64_t fp, sp = slot + WORD;
-    if (!can_return_to(query, pc))
-        return false;
     if (!cpu->record_ends_frame && (bks_walker_load(query->walker, slot - WORD, &fp) != BKS_OK ||
                                     !find_callers_sp(query, pc, fp, &sp)))
         return false;
@@ -84,6 +82,42 @@ static bool try_return_address(const bks_query *query, uint64_t slot, uint64_t w
     if (!cpu->record_ends_frame)
         bks_row_save_at_cfa(row, cpu->fp, (int32_t)(slot - WORD - sp));
     return bks_row_passes_trial(query, row);
+}
+
+static bool try_return_address(const bks_query *query, uint64_t slot, uint64_t word, bks_row *row) {
+    uint64_t pc = bks_strip_signature(query->target, word);
+    return can_return_to(query, pc) && try_frame(query, slot, pc, row);
+}
+
+/* The frames of the throw still lie below a catch block's, but its function is its caller. */
+static bool try_catching_frame(const bks_query *query, bks_row *row) {
+    const bks_walker *walker = query->walker;
+    uint64_t pc, slot = bks_catching_sp(walker) - WORD;
+    return slot - walker->frame.sp < LONGEST_SCAN && bks_walker_load(walker, slot, &pc) == BKS_OK &&
+           bks_piece_at(query->target, pc - 1).kind == BKS_IN_FUNCTION &&
+           bks_follows_call(query->target, pc) && try_frame(query, slot, pc, row);
+}
+
+/* Past a callback, the call that was given its address is the one that led to it. That holds only
+ * up to another frame of the callback, which the call may have led to instead. */
+static bool try_giver(const bks_query *query, bks_row *row) {
+    const bks_walker *walker = query->walker;
+    const bks_piece callback = bks_piece_at(query->target, walker->callee);
+    uint64_t word, sp = bks_align_up(walker->frame.sp, STACK_ALIGNMENT);
+    for (uint64_t at = sp + WORD; callback.kind == BKS_IN_FUNCTION && at - sp < FARTHEST_GIVER &&
+                                  bks_walker_load(walker, at, &word) == BKS_OK;
+         at += STACK_ALIGNMENT) {
+        query->target->debt += BKS_EFFORT_OF_SCANNED_WORD;
+        const bks_piece piece = bks_piece_at(query->target, word - 1);
+        if (piece.kind != BKS_IN_FUNCTION)
+            continue;
+        if (piece.function == callback.function && word < piece.end)
+            return false;
+        if (bks_call_is_given(query->target, word, callback.function) &&
+            try_return_address(query, at, word, row))
+            return true;
+    }
+    return false;
 }
 
 /* Linux's ucontext_t begins with a few flags and a null link. */
@@ -126,10 +160,12 @@ static bool is_wanted(const bks_target *target) {
 bks_status bks_crossing_row(const bks_query *query, bks_row *row) {
     if (!is_wanted(query->target))
         return BKS_ERROR_NOT_FOUND;
-    if (try_link_register(query, row))
+    bool is_windows = query->target->accessors.windows;
+    if (try_link_register(query, row) || (is_windows && try_catching_frame(query, row)) ||
+        try_giver(query, row))
         return BKS_OK;
     const bks_walker *walker = query->walker;
-    uint64_t sp = walker->frame.sp, low, high, word;
+    uint64_t sp = walker->frame.sp, low, high, word, dead_end = 0;
     if (bks_target_stack_bounds(query->target, walker->thread, sp, &low, &high) != BKS_OK)
         high = UINT64_MAX;
     for (uint64_t at = bks_align_up(sp, WORD);
@@ -140,7 +176,10 @@ bks_status bks_crossing_row(const bks_query *query, bks_row *row) {
         /* The SP is aligned at every call but that of a stack probe. */
         if (at % STACK_ALIGNMENT == 0 && try_context(query, at, row))
             return BKS_OK;
-        if ((at % STACK_ALIGNMENT || (at == sp && !query->is_return_address)) &&
+        /* Most of a CONTEXT is never written, so dead frames survive in it. */
+        if (at % STACK_ALIGNMENT == 0 && is_windows)
+            dead_end = bks_max(dead_end, at + bks_captured_context_size(walker, at));
+        if (at >= dead_end && (at % STACK_ALIGNMENT || (at == sp && !query->is_return_address)) &&
             try_return_address(query, at, word, row))
             return BKS_OK;
     }

@@ -7,6 +7,7 @@
 #include "unwind/effort.h"
 #include "unwind/resolve.h"
 #include "unwind/rows/crossing/calls.h"
+#include "unwind/rows/crossing/clues_win64.h"
 #include "unwind/rows/known_code.h"
 
 enum {
@@ -59,49 +60,64 @@ static bks_reach judge_step(const trial *t, const bks_walker *caller, uint64_t c
 }
 
 typedef struct choice {
+    unsigned slot;
+    uint64_t least; /* what its value is unless the frame has grown, or 0 */
     bks_reach reach;
     bks_rule rule;
     uint64_t value;
 } choice;
 
 /* A higher value that is as good is the frame pointer of a frame further out. */
-static void try_value(const trial *t, unsigned slot, bks_rule rule, uint64_t value, choice *best) {
-    if (value % WORD || value - t->walker.frame.sp > LARGEST_FRAME)
+static void try_value(const trial *t, bks_rule rule, uint64_t value, choice *best) {
+    if (value % WORD || value < best->least || value - t->walker.frame.sp > LARGEST_FRAME)
         return;
     bks_walker caller = t->walker;
-    bks_frame_set_value(&caller.frame, slot, value);
+    bks_frame_set_value(&caller.frame, best->slot, value);
     bks_reach reach =
         step(&caller) == BKS_OK ? judge_step(t, &caller, address_of(&t->walker)) : BKS_CANNOT_REACH;
     if (reach > best->reach || (reach == BKS_DOES_REACH && value < best->value))
-        *best = (choice){reach, rule, value};
+        *best = (choice){best->slot, best->least, reach, rule, value};
 }
 
-/* A frame needs a register that was lost in the missing image. That either saved it in one of its
- * frames, most likely an outer one, or left it alone. */
-static bool recover_register(trial *t) {
+/* The missing image either saved the register in one of its frames, most likely an outer one, or
+ * left it alone. */
+static void try_skipped_values(const trial *t, choice *best) {
     const bks_walker *origin = t->query->walker;
     bks_target *target = origin->target;
-    uint64_t slot = t->walker.fault.where;
-    if (slot >= target->cpu->general_count || !(target->cpu->preserved & BKS_BIT(slot)) ||
-        t->row->rules[slot].kind != BKS_RULE_UNDEFINED)
-        return false;
-    choice best = {.reach = BKS_CANNOT_REACH};
     uint64_t value;
     bks_fault ignored;
     int32_t size = t->row->cfa.offset;
-    for (int32_t at = (target->accessors.windows ? HOME_SPACE : 0) - WORD; at >= -size;
-         at -= WORD) {
-        if (bks_effort_spend(target, BKS_EFFORT_OF_SCANNED_WORD, 0, &ignored) != BKS_OK)
-            return false;
+    for (int32_t at = (target->accessors.windows ? HOME_SPACE : 0) - WORD;
+         at >= -size && bks_effort_spend(target, BKS_EFFORT_OF_SCANNED_WORD, 0, &ignored) == BKS_OK;
+         at -= WORD)
         if (bks_walker_load(origin, origin->frame.sp + (uint64_t)(size + at), &value) == BKS_OK)
-            try_value(t, (unsigned)slot, bks_rule_of(BKS_RULE_AT_CFA, 0, at), value, &best);
-    }
-    if (bks_walker_get(origin, &origin->frame, (unsigned)slot, &value, &ignored) == BKS_OK)
-        try_value(t, (unsigned)slot, bks_rule_of(BKS_RULE_SAME, 0, 0), value, &best);
+            try_value(t, bks_rule_of(BKS_RULE_AT_CFA, 0, at), value, best);
+    if (bks_walker_get(origin, &origin->frame, best->slot, &value, &ignored) == BKS_OK)
+        try_value(t, bks_rule_of(BKS_RULE_SAME, 0, 0), value, best);
+}
+
+/* A frame needs a register that was lost in the missing image. */
+static bool recover_register(trial *t) {
+    const bks_walker *origin = t->query->walker;
+    const bks_cpu *cpu = origin->target->cpu;
+    uint64_t slot = t->walker.fault.where;
+    if (slot >= cpu->general_count || !(cpu->preserved & BKS_BIT(slot)) ||
+        t->row->rules[slot].kind != BKS_RULE_UNDEFINED)
+        return false;
+    choice best = {.slot = (unsigned)slot, .reach = BKS_CANNOT_REACH};
+    bool may_have_grown = true;
+    if (origin->target->accessors.windows)
+        best.least = bks_least_frame_register(&t->walker, best.slot, &may_have_grown);
+    if (may_have_grown)
+        try_skipped_values(t, &best);
+    try_value(t, bks_rule_of(BKS_RULE_REGISTER, cpu->sp, (int32_t)(best.least - origin->frame.sp)),
+              best.least, &best);
+    if (!may_have_grown && best.reach == BKS_CANNOT_REACH) /* it may have, in a loop */
+        try_skipped_values(t, &best);
     if (best.reach == BKS_CANNOT_REACH)
         return false;
     t->row->rules[slot] = best.rule;
-    bks_frame_set_value(&t->walker.frame, (unsigned)slot, best.value);
+    bks_frame_set_value(&t->walker.frame, best.slot, best.value);
     return true;
 }
 

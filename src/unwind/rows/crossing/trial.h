@@ -6,7 +6,7 @@
 
 /* Whether the frames from there on are those of live calls. `row` counts from the SP. It gains a
  * rule for each lost register that one of them needs, and that is found among the words which it
- * skips. */
+ * skips or follows from a table. */
 bool bks_row_passes_trial(const bks_query *query, bks_row *row);
 
 #endif
