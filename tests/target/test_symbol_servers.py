@@ -8,6 +8,7 @@ import os
 import pty
 import re
 import socket
+import ssl
 import subprocess
 import threading
 import types
@@ -54,7 +55,7 @@ def game(tmp_path_factory):
 
 
 @contextlib.contextmanager
-def serving(answers):
+def serving(answers, certificate=None):
     """An answer is the bytes of a file, or a function that takes the handler."""
     class Handler(http.server.BaseHTTPRequestHandler):
         def reply(self, status, body=b"", **headers):
@@ -77,6 +78,11 @@ def serving(answers):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
@@ -84,10 +90,11 @@ def serving(answers):
             server.shutdown()
 
 
-def read(dump, cache, *urls):
+def read(dump, cache, *urls, **env):
     """The function of the first frame, and the warnings."""
     report = harness.backstair_json("stack", dump, "--symbol-cache", cache,
-                                    *(f"--symbol-server={url}" for url in urls), env=DIRECT)
+                                    *(f"--symbol-server={url}" for url in urls),
+                                    env={**DIRECT, **env})
     return report["threads"][0]["frames"][0].get("function"), "\n".join(report["warnings"])
 
 
@@ -139,6 +146,47 @@ def test_redirects_and_compression(game, tmp_path):
     }) as server:
         assert read(game.dump, tmp_path, server.url) == ("outer", "")
     assert set(kept(tmp_path).values()) == {game.image, game.pdb}
+
+
+def test_a_refusal_leads_to_lower_case_too(game, tmp_path):
+    with serving({game.pdb_path: lambda h: h.reply(403), game.image_path: game.image,
+                  game.pdb_path.replace("Game", "game"): game.pdb}) as server:
+        assert read(game.dump, tmp_path, server.url) == ("outer", "")
+
+
+def certify(path, name="IP:127.0.0.1"):
+    harness.run(harness.tool("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=test", "-addext",
+                f"subjectAltName={name}", "-keyout", path.with_suffix(".key"), "-out", path)
+    return path
+
+
+def test_https_needs_a_certificate_that_is_trusted_and_for_that_host(game, tmp_path):
+    files = {game.image_path: game.image, game.pdb_path: game.pdb}
+    own, other = certify(tmp_path / "own.pem"), certify(tmp_path / "other.pem", "IP:127.0.0.2")
+    for certificate, trusted in ((own, ""), (own, other), (other, other)):
+        with serving(files, certificate) as server:
+            _, warnings = read(game.dump, tmp_path / "cache", server.url, SSL_CERT_FILE=trusted)
+        assert not server.asked and re.search("certificate.*not asked again", warnings)
+    with serving(files, own) as server:
+        assert read(game.dump, tmp_path / "cache", server.url, SSL_CERT_FILE=own) == ("outer", "")
+
+
+def test_a_redirect_may_lead_to_https_and_never_from_it(game, tmp_path):
+    own = certify(tmp_path / "own.pem")
+    files = {"/pdb": game.pdb}
+    with serving(files) as plain, serving(files, own) as secure:
+        files[game.pdb_path] = lambda h: h.reply(302, Location=f"{plain.url}/pdb")
+        assert read(game.dump, tmp_path, secure.url, SSL_CERT_FILE=own)[0] is None
+        assert not plain.asked
+        files[game.pdb_path] = lambda h: h.reply(302, Location=f"{secure.url}/pdb")
+        assert read(game.dump, tmp_path, plain.url, SSL_CERT_FILE=own)[0] == "outer"
+
+
+def test_a_password_is_not_shown_after_a_name_with_an_at_sign(game, tmp_path):
+    with serving({game.pdb_path: b"other"}) as server:
+        _, warnings = read(game.dump, tmp_path, server.url.replace("//", "//me@127.0.0.1:secret@"))
+    assert "cannot download" in warnings and "secret" not in warnings
 
 
 BAD = {
@@ -236,7 +284,7 @@ def test_a_cache_that_cannot_be_written(game, tmp_path):
         assert "cannot make a file in" in read(game.dump, tmp_path / "file/cache", server.url)[1]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.unsanitized  # the command is cross-built
 def test_the_command_on_windows(wine, game, tmp_path):
     libraries = conda.windows_programs("libcurl") / "Library/bin"

@@ -16,17 +16,20 @@ enum {
     MAXREDIRS = 68,
     CONNECTTIMEOUT = 78,
     REDIR_PROTOCOLS = 182,
+    SSL_OPTIONS = 216,
     WRITEDATA = 10001,
     URL = 10002,
     ERRORBUFFER = 10010,
     USERAGENT = 10018,
     XFERINFODATA = 10057,
+    CAINFO = 10065,
     ACCEPT_ENCODING = 10102,
     WRITEFUNCTION = 20011,
     XFERINFOFUNCTION = 20219
 };
 enum { RESPONSE_CODE = 0x200002 };
 enum { TIMED_OUT = 28, ERROR_SIZE = 256, PROTOCOL_HTTP = 1, PROTOCOL_HTTPS = 2 };
+enum { SSLOPT_NATIVE_CA = 16 };
 
 enum { MOST_REDIRECTS = 10, SECONDS_TO_CONNECT = 30, SECONDS_OF_SILENCE = 60, MOST_GIBIBYTES = 16 };
 
@@ -84,11 +87,17 @@ bks_status download_init(bks_error *error) {
     curl.set(curl.handle, WRITEFUNCTION, write_part);
     curl.set(curl.handle, XFERINFOFUNCTION, report);
     curl.set(curl.handle, NOPROGRESS, 0L);
+    /* Most builds for Windows know no authorities of their own. */
+    const char *authorities = getenv("SSL_CERT_FILE");
+    if (authorities && *authorities)
+        curl.set(curl.handle, CAINFO, authorities);
+    else
+        curl.set(curl.handle, SSL_OPTIONS, (long)SSLOPT_NATIVE_CA);
     return BKS_OK;
 }
 
 bks_status download(const char *url, const char *name, FILE *stream, bks_error *error) {
-    enum { NOT_FOUND = 404 };
+    enum { FORBIDDEN = 403, NOT_FOUND = 404 };
     transfer self = {.stream = stream};
     snprintf(self.what, sizeof self.what, "downloading %s", name);
     bool is_secure = !strncmp(url, "https:", strlen("https:"));
@@ -110,6 +119,8 @@ bks_status download(const char *url, const char *name, FILE *stream, bks_error *
     bks_status status = BKS_ERROR_SYSTEM;
     if (response == NOT_FOUND)
         status = BKS_ERROR_NOT_FOUND;
+    else if (response == FORBIDDEN)
+        status = BKS_ERROR_PERMISSION;
     else if (!response || result == TIMED_OUT)
         status = BKS_ERROR_UNAVAILABLE;
     return bks_fail(error, status, "%s", *curl.message ? curl.message : "the transfer failed");

@@ -85,7 +85,7 @@ static bks_status ask(request *self, const char *server, const char *name, bks_e
     make_parents(cache);
     store_host_make_folder(cache);
     if (store_draft_create(&draft, cache, error) != BKS_OK)
-        return BKS_ERROR_PERMISSION;
+        return BKS_ERROR_SYSTEM;
     bks_status status = receive(self, url, &draft, error);
     store_draft_close(&draft);
     return status;
@@ -94,10 +94,10 @@ static bks_status ask(request *self, const char *server, const char *name, bks_e
 /* The address may hold a password. */
 static void warn(bks_target *target, const char *server, const char *name, const bks_error *error) {
     char text[3 * sizeof error->message];
-    const char *host = strstr(server, "//") + strlen("//");
-    size_t user = strcspn(host, "@/");
-    snprintf(text, sizeof text, "cannot download %.255s from %.200s: %s%s", name,
-             host[user] == '@' ? host + user + 1 : host, error->message,
+    const char *user_end = strrchr(server, '@');
+    const char *host = user_end ? user_end + 1 : strstr(server, "//") + strlen("//");
+    snprintf(text, sizeof text, "cannot download %.255s from %.200s: %s%s", name, host,
+             error->message,
              error->status == BKS_ERROR_UNAVAILABLE ? "; it is not asked again" : "");
     if (target)
         bks_target_warn(target, text);
@@ -120,7 +120,9 @@ const char *servers_fetch(void *context, const bks_wanted_file *wanted) {
         if (!*server)
             continue;
         bks_status status = ask(&self, *server, wanted->name, &error);
-        if (status == BKS_ERROR_NOT_FOUND && strcmp(wanted->name, self.lower_name) != 0)
+        /* A bucket that may not be listed refuses a name that it lacks. */
+        bool may_lack = status == BKS_ERROR_NOT_FOUND || status == BKS_ERROR_PERMISSION;
+        if (may_lack && strcmp(wanted->name, self.lower_name) != 0)
             status = ask(&self, *server, self.lower_name, &error);
         if (status == BKS_OK)
             return self.path;
