@@ -50,7 +50,9 @@ def write(path: Path, threads: list[tuple[bytes, int, bytes]], maps: str) -> Non
 
 
 def sample(command: list[str], work: Path, folder: Path, count: int) -> None:
-    """Each dump has a twin, NAME.withheld, in which the system's libraries have other paths."""
+    """Each dump has a twin, NAME.withheld, in which the system's libraries have other paths. So has
+    a program with a copy, PROGRAM.bare, which then takes its place."""
+    twin = command[0] + ".bare" * Path(f"{command[0]}.bare").exists()
     with subprocess.Popen(command, cwd=work, stdout=subprocess.DEVNULL) as process:
         try:
             for number in range(count):
@@ -63,6 +65,6 @@ def sample(command: list[str], work: Path, folder: Path, count: int) -> None:
                 maps = (proc / "maps").read_text()
                 write(folder / f"{number:04}.dmp", threads, maps)
                 write(folder / f"{number:04}.withheld", threads,
-                      SYSTEM_LIBRARY.sub(r"/withheld/\1", maps))
+                      SYSTEM_LIBRARY.sub(r"/withheld/\1", maps).replace(command[0], twin))
         finally:
             process.kill()

@@ -61,7 +61,10 @@ SUBJECTS = [
           ("windows", "", "gcc", "g++", f"{MINGW}-g++ -static", ["-O2", "-O0"]),
           ("windows", "", "clang", "clang for Microsoft's ABI", MICROSOFT_ABI, ["-O2", "-Os"]),
           ("linux", "Linux: ", "gcc", "g++", "g++", ["-O2"]),
-          ("linux", "Linux: ", "clang", "clang", "clang++-19", ["-O1"])] for level in levels)]
+          ("linux", "Linux: ", "clang", "clang", "clang++-19", ["-O1"]),
+          ("linux", "Linux, no tables: ", "bare", "clang with frame pointers",
+           "clang++-19 -fno-omit-frame-pointer", ["-O2"]),
+          ("linux", "Linux, no tables: ", "bare-gcc", "g++", "g++", ["-O2"])] for level in levels)]
 
 
 def install() -> None:
@@ -88,6 +91,9 @@ def build(subject: Subject) -> Path:
                      *(f"-Wl,/usr/{MINGW}/lib/lib{name}.a" for name in ("kernel32", "ucrt"))]
     subprocess.run([*subject.compiler.split(), HERE / "workloads/callbacks.cpp", *libraries, "-o",
                     program], check=True)
+    if "bare" in subject.name:
+        subprocess.run(["objcopy", "-R.eh_frame", "-R.eh_frame_hdr", program, f"{program}.bare"],
+                       check=True)
     install()
     return program
 

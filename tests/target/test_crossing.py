@@ -79,6 +79,19 @@ def test_linux_without_libc(tmp_path, flags):
     assert SORTER in found and FAULTER in found
 
 
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2", "-fno-omit-frame-pointer"], ["-O2"]], ids=str)
+def test_linux_without_libc_or_the_program_s_tables(tmp_path, flags):
+    """Chromium and Electron are built so."""
+    program, dump = scenes.build(tmp_path / "crossing", SOURCE, *flags), tmp_path / "scene.dmp"
+    with scene(program) as process:
+        scenes.wait_until(lambda: set(scenes.status(process.pid, "State")) == {"S"})
+        lldb(f"process attach -p {process.pid}", save_core(dump), "detach")
+    truths, _ = stack(dump, "--no-lines", "--no-guess")
+    harness.run(harness.tool("objcopy"), "-R.eh_frame", "-R.eh_frame_hdr", "-R.debug_frame", program)
+    found = assert_crossed(truths, stack(without_libc(dump), "--no-lines")[0], program.name)
+    assert SORTER in found and FAULTER in found
+
+
 def test_aarch64_without_libc(tmp_path):
     program = scenes.build(tmp_path / "crossing", SOURCE, "-fno-omit-frame-pointer",
                            "-mbranch-protection=standard", compiler="aarch64-linux-gnu-gcc")

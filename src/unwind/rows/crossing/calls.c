@@ -193,18 +193,24 @@ static bool was_swept(const search *s, size_t index, const bks_piece *piece) {
     return false;
 }
 
+static bool is_stub_at(bks_target *target, uint64_t address) {
+    const bks_known_code *known = target->cpu->known_code;
+    return bks_match_code(target, address, false, known->stubs, known->stub_count, NULL) != NULL;
+}
+
 /* One table entry covers all of a PLT, so its stubs must not be swept together. */
 static void visit(search *s, size_t index) {
-    const bks_known_code *known = s->target->cpu->known_code;
     uint64_t address = s->places[index];
     const bks_piece piece = bks_piece_at(s->target, address);
     bool is_function = piece.kind == BKS_IN_FUNCTION;
+    bool is_stub = is_stub_at(s->target, address);
     if (piece.kind == BKS_IN_MISSING_IMAGE)
         conclude(s, piece.kind == s->goal.kind ? BKS_DOES_REACH : BKS_CANNOT_REACH);
     else if (is_function && piece.kind == s->goal.kind && piece.function == s->goal.function)
         conclude(s, BKS_DOES_REACH);
-    else if (!is_function ||
-             bks_match_code(s->target, address, false, known->stubs, known->stub_count, NULL))
+    else if (!is_function && !is_stub && s->goal.kind == BKS_IN_NO_FUNCTION)
+        conclude(s, BKS_MAY_REACH);
+    else if (!is_function || is_stub)
         run_straight(s, address);
     else if (address == piece.start)
         sweep(s, &piece);
@@ -233,11 +239,20 @@ static void begin(search *s, uint64_t return_address) {
         conclude(s, BKS_MAY_REACH);
 }
 
+/* What an image's file does not give is its writable data. */
+static bool is_data(bks_target *target, uint64_t address) {
+    const bks_mapping *mapping = bks_space_mapping_at(target, address);
+    uint8_t byte;
+    return mapping && ((mapping->flags & BKS_MAPPING_NOT_CODE) ||
+                       (bks_target_read(target, address, &byte, 1) != BKS_OK &&
+                        bks_piece_at(target, address).kind == BKS_IN_NO_FUNCTION));
+}
+
 bks_reach bks_call_reaches(bks_target *target, uint64_t return_address, uint64_t callee) {
-    if (!bks_follows_call(target, return_address))
+    if (!bks_follows_call(target, return_address) || is_data(target, return_address - 1))
         return BKS_CANNOT_REACH;
     search s = {.target = target, .goal = bks_piece_at(target, callee), .sum = BKS_NO_SLOT};
-    if (s.goal.kind != BKS_IN_FUNCTION && s.goal.kind != BKS_IN_MISSING_IMAGE)
+    if (s.goal.kind == BKS_IN_NO_MODULE)
         return BKS_MAY_REACH;
     begin(&s, return_address);
     for (size_t i = 0; i < s.count && s.reach != BKS_DOES_REACH; i++)
@@ -256,7 +271,8 @@ bool bks_call_is_given(bks_target *target, uint64_t return_address, uint64_t fun
     enum { SIZE = 64, CALL = 8, SHORTEST_CALL = 2 };
     const bks_known_code *known = target->cpu->known_code;
     uint8_t code[SIZE];
-    if (!known->each_reference ||
+    uint64_t entry = bks_direct_callee(target, return_address);
+    if (!known->each_reference || (entry && !is_stub_at(target, entry)) ||
         bks_target_read(target, return_address - SIZE, code, SIZE) != BKS_OK)
         return false;
     size_t start = SIZE - SHORTEST_CALL;

@@ -30,8 +30,8 @@ typedef enum bks_reach {
  * imports and tail calls. All missing images count as one. Its work adds to the target's debt. */
 bks_reach bks_call_reaches(bks_target *target, uint64_t return_address, uint64_t callee);
 
-/* Whether the address of `function` is taken just before the call that ends at `return_address`, as
- * for one of its arguments. */
+/* Whether the call that ends at `return_address` goes through a stub or a pointer, and the address
+ * of `function` is taken just before it, as for one of its arguments. */
 bool bks_call_is_given(bks_target *target, uint64_t return_address, uint64_t function);
 
 /* Whether the code between the two addresses can lower the SP, as alloca does. */

@@ -41,8 +41,11 @@ static bool find_callers_sp(const bks_query *query, uint64_t pc, uint64_t fp, ui
     return is_near;
 }
 
+/* Chromium and its kin leave out their tables, which on Windows no caller may do. */
 static bool can_return_to(const bks_query *query, uint64_t pc) {
-    return bks_piece_at(query->target, pc - 1).kind == BKS_IN_FUNCTION &&
+    const bks_piece piece = bks_piece_at(query->target, pc - 1);
+    return (piece.kind == BKS_IN_FUNCTION ||
+            (piece.kind == BKS_IN_NO_FUNCTION && !query->target->accessors.windows)) &&
            bks_call_reaches(query->target, pc, bks_query_address(query)) != BKS_CANNOT_REACH;
 }
 
@@ -114,7 +117,8 @@ static bool try_giver(const bks_query *query, bks_row *row) {
         if (piece.function == callback.function && word < piece.end)
             return false;
         if (bks_call_is_given(query->target, word, callback.function) &&
-            try_return_address(query, at, word, row))
+            bks_call_reaches(query->target, word, bks_query_address(query)) == BKS_DOES_REACH &&
+            try_frame(query, at, word, row))
             return true;
     }
     return false;

@@ -8,6 +8,7 @@
 #include "unwind/resolve.h"
 #include "unwind/rows/crossing/calls.h"
 #include "unwind/rows/crossing/clues_win64.h"
+#include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 
 enum {
@@ -31,16 +32,55 @@ static uint64_t address_of(const bks_walker *walker) {
     return walker->frame.pc - walker->at_return_address;
 }
 
-/* A step pays off some debt, and these must not. */
+static bool lacks_table(const bks_walker *walker) {
+    return !walker->target->accessors.windows &&
+           bks_piece_at(walker->target, address_of(walker)).kind == BKS_IN_NO_FUNCTION;
+}
+
+/* A step pays off some debt, and these must not. Code without a table is crossed as it will be in
+ * the walk, but a search of the stack finds a caller for any frame, and so proves nothing. */
 static bks_status step(bks_walker *walker) {
     BKS_TRY(bks_effort_spend(walker->target, BKS_EFFORT_ALLOWANCE + BKS_EFFORT_OF_GUESS,
                              walker->frame.pc, &walker->fault));
-    return bks_walker_step_uncached(walker);
+    walker->flags &= (uint8_t)~BKS_WALK_GUESS;
+    if (!lacks_table(walker))
+        return bks_walker_step_uncached(walker);
+    bks_walker caller = *walker;
+    caller.flags |= BKS_WALK_GUESS;
+    bks_status status = bks_walker_step_uncached(&caller);
+    if (status == BKS_END || (status == BKS_OK && caller.method != BKS_METHOD_SCAN)) {
+        *walker = caller;
+        return status;
+    }
+    bool has_fp = walker->frame.known & BKS_BIT(walker->target->cpu->fp);
+    walker->stop = has_fp ? BKS_STOP_NO_TABLE : BKS_STOP_UNKNOWN_REGISTER;
+    walker->fault.where = walker->target->cpu->fp;
+    return BKS_ERROR_NOT_FOUND;
+}
+
+/* Where no table says which function the callee is, the code that leads to it does. */
+static bks_reach judge_by_code(const bks_walker *callee, const bks_walker *caller) {
+    bks_fault ignored;
+    const bks_query query = {callee->target, callee->frame.pc, callee->at_return_address,
+                             NULL,           callee,           &ignored};
+    const bks_caller found = {caller->frame.pc, caller->frame.sp,
+                              caller->frame.words[callee->target->cpu->pc]};
+    bks_path path;
+    bks_row row;
+    switch (bks_examine(&query, found, &path, &row)) {
+    case BKS_CONFIRMED:
+        return BKS_DOES_REACH;
+    case BKS_FOLLOWS_CALL:
+        return BKS_MAY_REACH;
+    default:
+        return BKS_CANNOT_REACH;
+    }
 }
 
 /* Code that is not at hand gets the benefit of the doubt. */
-static bks_reach judge_step(const trial *t, const bks_walker *caller, uint64_t callee) {
+static bks_reach judge_step(const trial *t, const bks_walker *caller) {
     bks_target *target = caller->target;
+    uint64_t callee = address_of(&t->walker);
     uint64_t address = address_of(caller);
     const bks_mapping *mapping = bks_space_mapping_at(target, address);
     if (mapping && (mapping->flags & BKS_MAPPING_NOT_CODE))
@@ -48,8 +88,11 @@ static bks_reach judge_step(const trial *t, const bks_walker *caller, uint64_t c
     if (!caller->at_return_address)
         return BKS_MAY_REACH;
     const bks_piece piece = bks_piece_at(target, address);
-    if (piece.kind == BKS_IN_FUNCTION || piece.kind == BKS_IN_NO_FUNCTION)
-        return bks_call_reaches(target, caller->frame.pc, callee);
+    if (piece.kind == BKS_IN_FUNCTION || piece.kind == BKS_IN_NO_FUNCTION) {
+        bks_reach reach = bks_call_reaches(target, caller->frame.pc, callee);
+        return reach == BKS_MAY_REACH && lacks_table(&t->walker) ? judge_by_code(&t->walker, caller)
+                                                                 : reach;
+    }
     if (piece.kind == BKS_IN_NO_MODULE && !mapping && t->proofs < PROOFS_FOR_JIT)
         return BKS_CANNOT_REACH;
     bool is_in_headers = target->accessors.windows && address - piece.module < BKS_SMALLEST_PAGE;
@@ -73,8 +116,7 @@ static void try_value(const trial *t, bks_rule rule, uint64_t value, choice *bes
         return;
     bks_walker caller = t->walker;
     bks_frame_set_value(&caller.frame, best->slot, value);
-    bks_reach reach =
-        step(&caller) == BKS_OK ? judge_step(t, &caller, address_of(&t->walker)) : BKS_CANNOT_REACH;
+    bks_reach reach = step(&caller) == BKS_OK ? judge_step(t, &caller) : BKS_CANNOT_REACH;
     if (reach > best->reach || (reach == BKS_DOES_REACH && value < best->value))
         *best = (choice){best->slot, best->least, reach, rule, value};
 }
@@ -150,21 +192,20 @@ bool bks_row_passes_trial(const bks_query *query, bks_row *row) {
         return false;
     walker->frame.pc = bks_strip_signature(query->target, walker->frame.pc);
     walker->at_return_address = !(row->flags & BKS_ROW_SIGNAL);
-    walker->flags &= (uint8_t)~BKS_WALK_GUESS;
     /* It goes on to the end even when it is sure, for the registers that outer frames need. */
     for (;;) {
-        uint64_t callee = address_of(walker);
-        walker->stop = BKS_STOP_NONE;
-        if (step(walker) != BKS_OK) {
-            if (walker->stop == BKS_STOP_UNKNOWN_REGISTER && recover_register(&t))
-                continue;
-            return t.proofs == ENOUGH_PROOFS || ends_well(&t);
+        bks_walker caller = *walker;
+        caller.stop = BKS_STOP_NONE;
+        bks_status status = step(&caller);
+        if (status == BKS_OK && t.proofs < ENOUGH_PROOFS) {
+            bks_reach reach = judge_step(&t, &caller);
+            if (reach == BKS_CANNOT_REACH)
+                return false;
+            t.proofs += reach == BKS_DOES_REACH;
         }
-        if (t.proofs == ENOUGH_PROOFS)
-            continue;
-        bks_reach reach = judge_step(&t, walker, callee);
-        if (reach == BKS_CANNOT_REACH)
-            return false;
-        t.proofs += reach == BKS_DOES_REACH;
+        *walker = caller;
+        if (status != BKS_OK &&
+            !(walker->stop == BKS_STOP_UNKNOWN_REGISTER && recover_register(&t)))
+            return t.proofs == ENOUGH_PROOFS || ends_well(&t);
     }
 }
