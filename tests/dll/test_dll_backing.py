@@ -1,5 +1,6 @@
 """The DLL backing under Wine, judged by its loader, unwinder, dbghelp and winedbg."""
 
+import os
 import re
 
 import pytest
@@ -102,6 +103,11 @@ def test_only_the_files_of_a_process_that_has_ended_are_cleared(wine, tmp_path):
         for name in live:
             (tmp_path / re.sub(r"_\d+_", "_999996_", name)).hardlink_to(tmp_path / name)
         (tmp_path / "jit_999996_0123456789abcdef.pdb").touch()
+        # An earlier process had the live one's number.
+        for name in live:
+            earlier = tmp_path / re.sub(r"[0-9a-f]{16}", "f" * 16, name)
+            earlier.touch()
+            os.utime(earlier, (1e9, 1e9))
         wine.run(*case_in(wine, tmp_path, "retire_one"))
         assert len(live) == 2 and live | kept <= files() and len(files() - kept) == 4
         process.stdin.close()

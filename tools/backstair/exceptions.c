@@ -59,6 +59,7 @@ const char *exception_name(uint32_t code) {
         {0x406d1388, "thread name for a debugger"},
         {0xc06d007e, "delay-loaded module not found"},
         {0xc06d007f, "delay-loaded function not found"},
+        {0xe0000008, "out of memory (Chromium)"},
         {0xe0434352, ".NET exception"},
         {0xe06d7363, "C++ exception"},
     };

@@ -34,12 +34,19 @@ static DWORD owner_of(const char *name) {
     return is_ours && id <= MAXDWORD ? (DWORD)id : 0;
 }
 
-/* One that we may not open is alive, and so is a later one with the same number. */
-static bool has_ended(DWORD id) {
-    HANDLE process = OpenProcess(SYNCHRONIZE, FALSE, id);
+static uint64_t ticks_of(FILETIME time) { return (uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime; }
+
+/* Whether the process that wrote a file has. One that we may not open is alive. One that began
+ * after that has only the same number, as each run does in a container or under Wine. */
+static bool has_ended(DWORD id, FILETIME written) {
+    enum { COARSEST_FILE_TIME = 2 * 10 * 1000 * 1000 };
+    HANDLE process = OpenProcess(SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION, FALSE, id);
     if (!process)
         return GetLastError() == ERROR_INVALID_PARAMETER;
-    bool is_over = WaitForSingleObject(process, 0) == WAIT_OBJECT_0;
+    FILETIME began, unused[3];
+    bool is_over = WaitForSingleObject(process, 0) == WAIT_OBJECT_0 ||
+                   (GetProcessTimes(process, &began, &unused[0], &unused[1], &unused[2]) &&
+                    ticks_of(began) > ticks_of(written) + COARSEST_FILE_TIME);
     CloseHandle(process);
     return is_over;
 }
@@ -70,7 +77,7 @@ void bks_dll_clear_orphans(const char *folder) {
         bool fits =
             WideCharToMultiByte(CP_UTF8, 0, entry.cFileName, -1, name, NAME_SIZE, NULL, NULL);
         DWORD owner = fits ? owner_of(name) : 0;
-        if (owner && owner != GetCurrentProcessId() && has_ended(owner))
+        if (owner && has_ended(owner, entry.ftLastWriteTime))
             delete_pair(path);
     }
     if (listing != INVALID_HANDLE_VALUE)
