@@ -4,6 +4,9 @@
 Each program is dumped at many moments. With all files at hand, the tables give each thread's true
 frames. The system's libraries are then withheld, and only the frames past the first of theirs
 count. Stacks that are alike count once. All that it makes is kept in build-cache/minidump-bench.
+
+The subjects in the docs' first table show how the search does on dumps that it has not seen, so do
+not tune it on those.
 """
 
 import argparse
@@ -37,12 +40,21 @@ class Subject(NamedTuple):
     name: str
     title: str
     command: str  # {} stands for the folder of workloads
-    compiler: str = ""  # of callbacks.cpp
+    compiler: str = ""  # in place of a command: what builds callbacks.cpp
 
 
 MINGW = "x86_64-w64-mingw32"
 MICROSOFT_ABI = ("clang++-19 --target=x86_64-pc-windows-msvc -fuse-ld=lld -nostdlib "
-                 "-fno-threadsafe-statics -mno-stack-arg-probe -Wl,/entry:main,/debug:symtab,/subsystem:console")
+                 "-fno-threadsafe-statics -mno-stack-arg-probe "
+                 "-Wl,/entry:main,/debug:symtab,/subsystem:console")
+
+
+def callbacks(system: str, name: str, title: str, compiler: str, level: str) -> Subject:
+    """One whose name has "bare" in it loses its tables along with the system's libraries."""
+    prefix = "Linux, no tables: " if "bare" in name else "Linux: " * (system == "linux")
+    return Subject(f"{system}-callbacks-{name}{level}", f"{prefix}callbacks, by {title} `{level}`",
+                   "", f"{compiler} {level}")
+
 
 SUBJECTS = [
     Subject("windows-python", "Python 3.11 with SQLite and OpenSSL, by MSVC",
@@ -55,16 +67,15 @@ SUBJECTS = [
     Subject("windows-openssl", "OpenSSL's `speed`, by MSVC", "openssl.exe speed rsa512 ecdsap256"),
     Subject("linux-perl", "Linux: Perl, by gcc", "perl {}/files.pl"),
     Subject("linux-cmake", "Linux: CMake, by g++", "cmake -P {}/files.cmake"),
-    *(Subject(f"{system}-callbacks-{name}{level}", f"{prefix}callbacks, by {title} `{level}`", "",
-              f"{compiler} {level}")
-      for system, prefix, name, title, compiler, levels in [
-          ("windows", "", "gcc", "g++", f"{MINGW}-g++ -static", ["-O2", "-O0"]),
-          ("windows", "", "clang", "clang for Microsoft's ABI", MICROSOFT_ABI, ["-O2", "-Os"]),
-          ("linux", "Linux: ", "gcc", "g++", "g++", ["-O2"]),
-          ("linux", "Linux: ", "clang", "clang", "clang++-19", ["-O1"]),
-          ("linux", "Linux, no tables: ", "bare", "clang with frame pointers",
-           "clang++-19 -fno-omit-frame-pointer", ["-O2"]),
-          ("linux", "Linux, no tables: ", "bare-gcc", "g++", "g++", ["-O2"])] for level in levels)]
+    callbacks("windows", "gcc", "g++", f"{MINGW}-g++ -static", "-O2"),
+    callbacks("windows", "gcc", "g++", f"{MINGW}-g++ -static", "-O0"),
+    callbacks("windows", "clang", "clang for Microsoft's ABI", MICROSOFT_ABI, "-O2"),
+    callbacks("windows", "clang", "clang for Microsoft's ABI", MICROSOFT_ABI, "-Os"),
+    callbacks("linux", "gcc", "g++", "g++", "-O2"),
+    callbacks("linux", "clang", "clang", "clang++-19", "-O1"),
+    callbacks("linux", "bare", "clang with frame pointers", "clang++-19 -fno-omit-frame-pointer",
+              "-O2"),
+    callbacks("linux", "bare-gcc", "g++", "g++", "-O2")]
 
 
 def install() -> None:

@@ -91,6 +91,13 @@ void inner(void);
 __attribute__((noinline)) static void waits(void) { inner(); inner(); }
 __attribute__((noinline)) void jumps(int n) { if (n) waits(); }
 void top(void (*next)(void), int n) { jumps(n); next(); waits(); next(); }
+void take(void (*)(int)) __asm__("inner");
+void gives(void) { take(jumps); take(0); }
+#ifdef _WIN32
+__asm__(".seh_proc block; block: .seh_handler top, @except; mov %rdx, 16(%rsp); push %rbp;"
+        ".seh_pushreg %rbp; sub $32, %rsp; .seh_stackalloc 32; lea 32(%rsp), %rbp;"
+        ".seh_setframe %rbp, 32; .seh_endprologue; call inner; int3; .seh_endproc");
+#endif
 """
 CALLER_BASE, BUILD_ID = 0x400000, bytes(range(20))
 
@@ -102,9 +109,11 @@ def waiting(system: bytes, image: bytes, names: list[str], calls: bytes, maps: s
     returns = [CALLER_BASE + 0x1000 + call.end()
                for call in re.finditer(calls, image[0x1000:0x1100], re.S)]
     words = 6 if names[0].endswith("dll") else 2
+    pcs = [*returns[1:], BODY, *returns, returns[0], BODY, STACK]
     records = b"".join(struct.pack(f"<{8 * words - 16}x2Q", STACK + 8 * words * (n + 2) - 16, pc)
-                       for n, pc in enumerate([*returns[1:], BODY, *returns]))
-    stack = struct.pack("<Q", STACK) + out.place(records + bytes(0x500))
+                       for n, pc in enumerate(pcs))
+    captured = struct.pack("<56xH94xQ88xQ", 0x33, STACK + len(records) + 0x500, 0)
+    stack = struct.pack("<Q", STACK) + out.place(records + captured.ljust(0x500, b"\0"))
     arm = out.place(struct.pack("<Q232x4Q", 0x80000006, STACK, returns[0], STACK, BODY))
     out.items(THREADS, bytes(24) + stack + (out.context(BODY) if system[0] == 9 else arm))
     record = b"" if words == 6 else b"LEpB" + BUILD_ID
@@ -133,10 +142,13 @@ MAPS = """400000-401000 r--p 00000000 08:01 7 /caller.so
 10000-20000 r-xp 00000000 08:01 8 /lib\\012.so
 500000-501000 rw-p 00000000 00:00 0 [stack]
 """
-for cpu, number, calls in [("x86_64", 9, X86_CALL), ("aarch64", 0x8003, rb"...[\x94\x97]")]:
-    link_elf("caller.so", compile_c("caller.o", LINUX[cpu], "-fPIC", source=source), "-shared",
-             f"--build-id=0x{BUILD_ID.hex()}")
+BARE = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-g0"]
+for cpu, number, calls, flags in [("x86_64", 9, X86_CALL, []), ("x86_64", 9, X86_CALL, BARE),
+                                  ("aarch64", 0x8003, rb"...[\x94\x97]", [])]:
+    link_elf("caller.so", compile_c("caller.o", LINUX[cpu], "-fPIC", *flags, source=source),
+             "-shared", f"--build-id=0x{BUILD_ID.hex()}")
     for writer, maps in [("crashpad", ""), ("breakpad", MAPS)]:
-        add(f"{writer}-{cpu}", waiting(struct.pack("<H18xI", number, 0x8201), read("caller.so"),
-                                       ["caller.so", "linux-gate.so"], calls, maps),
+        add(f"{writer}-{cpu}{'-bare' * bool(flags)}",
+            waiting(struct.pack("<H18xI", number, 0x8201), read("caller.so"),
+                    ["caller.so", "linux-gate.so"], calls, maps),
             named("caller.so"))

@@ -87,7 +87,8 @@ def test_linux_without_libc_or_the_program_s_tables(tmp_path, flags):
         scenes.wait_until(lambda: set(scenes.status(process.pid, "State")) == {"S"})
         lldb(f"process attach -p {process.pid}", save_core(dump), "detach")
     truths, _ = stack(dump, "--no-lines", "--no-guess")
-    harness.run(harness.tool("objcopy"), "-R.eh_frame", "-R.eh_frame_hdr", "-R.debug_frame", program)
+    harness.run(harness.tool("objcopy"), "-R.eh_frame", "-R.eh_frame_hdr", "-R.debug_frame",
+                program)
     found = assert_crossed(truths, stack(without_libc(dump), "--no-lines")[0], program.name)
     assert SORTER in found and FAULTER in found
 

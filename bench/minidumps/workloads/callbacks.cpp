@@ -85,6 +85,7 @@ void nap() { usleep(100); }
 
 KEPT int through_once() {
     pthread_once_t once = PTHREAD_ONCE_INIT;
+    // NOLINTNEXTLINE(clang-analyzer-unix.API): it is to run each time
     return pthread_once(&once, [] { sink = descend(); }) + 1;
 }
 

@@ -34,7 +34,9 @@ static DWORD owner_of(const char *name) {
     return is_ours && id <= MAXDWORD ? (DWORD)id : 0;
 }
 
-static uint64_t ticks_of(FILETIME time) { return (uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime; }
+static uint64_t ticks_of(FILETIME time) {
+    return (uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime;
+}
 
 /* Whether the process that wrote a file has. One that we may not open is alive. One that began
  * after that has only the same number, as each run does in a container or under Wine. */

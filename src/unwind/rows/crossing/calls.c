@@ -138,8 +138,12 @@ static bool decode(search *s, uint64_t address, bks_effect *effect) {
     return s->target->cpu->classify((bks_span){s->window + into, s->window_size - into}, effect);
 }
 
-/* Notes where an instruction leads, unless that is within `known`. A jump to a sum is a switch's,
- * whose table holds distances. */
+/* A switch's table holds distances, so it jumps to a sum. Only a sweep finds its cases. */
+static bool jumps_to_case(const search *s, const bks_effect *jump, const bks_piece *known) {
+    return known->start && jump->reg != BKS_NO_SLOT && jump->reg == s->sum;
+}
+
+/* Notes where an instruction leads, unless that is within `known`. */
 static void follow(search *s, uint64_t address, const bks_effect *effect, const bks_piece *known) {
     uint64_t target = bks_effect_target(effect, address);
     if (effect->kind == BKS_EFFECT_JUMP || effect->kind == BKS_EFFECT_BRANCH) {
@@ -148,8 +152,7 @@ static void follow(search *s, uint64_t address, const bks_effect *effect, const 
     } else if (effect->kind == BKS_EFFECT_INDIRECT_JUMP) {
         if (effect->base == s->target->cpu->pc)
             go_through_word(s, target);
-        else if (!(known->start && effect->reg != BKS_NO_SLOT && effect->reg == s->sum) &&
-                 !is_switch(s->target, address))
+        else if (!jumps_to_case(s, effect, known) && !is_switch(s->target, address))
             conclude(s, BKS_MAY_REACH);
     }
     s->sum = effect->kind == BKS_EFFECT_ADD ? effect->reg : BKS_NO_SLOT;

@@ -10,7 +10,8 @@
  *
  * A word is live if the call before it can leave for a missing image (calls.h), and the frames from
  * there on hold together (trial.h). Code that a signal or an exception interrupted made no call,
- * and is found by the registers that the system saved. */
+ * and is found by the registers that the system saved. Where the walk comes from a callback or a
+ * catch block, that may tell which word it is, and then the words before it are not tried. */
 #include "unwind/effort.h"
 #include "unwind/resolve.h"
 #include "unwind/rows/crossing/calls.h"
