@@ -2,8 +2,9 @@
  * stack once, with whatever the program has left in the CPU's caches. The unwinders take turns.
  *
  *   BENCH_SAMPLES        the file that gets a line for each sample: unwinder, cycles, frames
- *   BENCH_UNWINDER       "fp" to walk frame pointers instead, or "compare" to walk with both at
- *                        each signal and give 1 for cycles where they differ
+ *   BENCH_UNWINDER       "guess" for bks_backtrace_guess() as ours; "fp" to walk frame pointers
+ *                        instead; or "compare" to walk with both at each signal, and give 1 for
+ *                        cycles where an address differs, and 2 where libunwind's trace is shorter
  *   BENCH_SIGNAL_STACK   if set, the handler runs on a stack of its own */
 #include <backstair/backtrace.h>
 #include <signal.h>
@@ -17,6 +18,8 @@
 #include "peers.h"
 
 enum { CAPACITY = 256, MOST_SAMPLES = 1 << 18, PERIOD_NS = 500000, SIGNAL_STACK_SIZE = 1 << 17 };
+
+enum { DIFFERENT = 1, SHORTER = 2 };
 
 typedef struct sample {
     uint32_t cycles;
@@ -37,10 +40,15 @@ static sample compare(void) {
     void *ours[CAPACITY];
     void *theirs[CAPACITY];
     int count = bks_backtrace(ours, CAPACITY);
-    bool differ =
-        walk_unw_backtrace(theirs, CAPACITY) < count ||
-        memcmp((void *)(ours + 1), (void *)(theirs + 1), (size_t)(count - 1) * sizeof *ours) != 0;
-    return (sample){differ, (uint16_t)count, 0};
+    int their_count = walk_unw_backtrace(theirs, CAPACITY);
+    int shared = count < their_count ? count : their_count;
+    if (memcmp((void *)(ours + 1), (void *)(theirs + 1), (size_t)(shared - 1) * sizeof *ours) != 0)
+        return (sample){DIFFERENT, (uint16_t)count, 0};
+    return (sample){their_count < count ? SHORTER : 0, (uint16_t)count, 0};
+}
+
+static int walk_guessing(void **frames, int capacity) {
+    return bks_backtrace_guess(NULL, frames, NULL, capacity, NULL);
 }
 
 static uint64_t cycles(void) {
@@ -73,6 +81,8 @@ __attribute__((constructor)) static void start(void) {
     bool by_chain = name && !strcmp(name, "fp");
     taken.is_comparing = name && !strcmp(name, "compare");
     taken.walks[0] = by_chain ? walk_frame_pointers : bks_backtrace;
+    if (name && !strcmp(name, "guess"))
+        taken.walks[0] = walk_guessing;
     taken.walks[1] = by_chain ? walk_nothing : walk_unw_backtrace;
     memset(taken.samples, 0, sizeof taken.samples); /* so that no handler waits for a page */
     struct sigaction action = {.sa_handler = take_sample, .sa_flags = SA_RESTART};

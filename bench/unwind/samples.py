@@ -40,6 +40,7 @@ for (let round = 0; round < 60; round++)
 """
 STACKS: dict[str, dict[str, str]] = {"thread's": {}, "signal": {"BENCH_SIGNAL_STACK": "1"}}
 RUNS = 3
+DIFFERENT, SHORTER = 1, 2
 
 
 class Sample(NamedTuple):
@@ -88,14 +89,16 @@ def medians(runs: list[list[Sample]], unwinder: int) -> list[float]:
 
 
 def report(build: pathlib.Path, name: str, command: list[str]) -> None:
-    for stack, settings in STACKS.items():
+    guessing = {"guessing": {"BENCH_UNWINDER": "guess"}} if name == "node" else {}
+    for stack, settings in {**STACKS, **guessing}.items():
         runs = [sample(build, command, **settings) for _ in range(RUNS)]
         ours, theirs = medians(runs, 0), medians(runs, 1)
         print(f"{name:8} {stack:8}", *(f"{a:8.0f} {b:8.0f} {b / a:4.1f}x "
                                        for a, b in zip(ours[:3], theirs[:3])),
               f"{ours[3]:4.0f} {theirs[3]:4.0f}", flush=True)
-    compared = sample(build, command, BENCH_UNWINDER="compare")
-    print(f"{name:8} {sum(each.cycles for each in compared)} of {len(compared)} traces differ")
+    verdicts = [each.cycles for each in sample(build, command, BENCH_UNWINDER="compare")]
+    print(f"{name:8} of {len(verdicts)} traces, {verdicts.count(DIFFERENT)} differ and",
+          f"libunwind cut {verdicts.count(SHORTER)} short")
 
 
 def main() -> None:

@@ -40,4 +40,12 @@ static inline bks_registry_changes bks_registry_count_changes(void) {
     return sums;
 }
 
+/* It rises when code may have gained a table. */
+static inline uint64_t bks_registry_count_commits(void) {
+    uint64_t sum = 0;
+    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
+        sum += bks_atomic_load(&r->commits);
+    return sum;
+}
+
 #endif

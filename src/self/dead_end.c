@@ -9,9 +9,7 @@ enum { IN_MODULE = 8 << BKS_CACHED_FP_SHIFT, DIGEST_SHIFT = BKS_CACHED_DETAIL_SH
 /* In its place in a rule. Gives 0 if there is none. */
 static uint64_t take_digest(void) {
     uint64_t sites = bks_digest_own_sites();
-    uint64_t commits = 0;
-    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
-        commits += bks_atomic_load(&r->commits);
+    uint64_t commits = bks_registry_count_commits();
     return sites ? bks_key_word(bks_key_word(sites) + commits) << DIGEST_SHIFT : 0;
 }
 

@@ -9,6 +9,34 @@ static BKS_ALWAYS_INLINE uint64_t move_slot(bks_frame_state *frame, unsigned slo
     return saved & BKS_BIT(slot);
 }
 
+static BKS_ALWAYS_INLINE void move(bks_walker *walker, bks_cached_rule rule, uint64_t cfa,
+                                   uint64_t pc) {
+    const bks_cpu *cpu = &BKS_HOST_CPU;
+    bks_frame_state *frame = &walker->frame;
+    uint64_t return_slot = cfa - bks_cached_return_depth(rule);
+    uint64_t saved = move_slot(frame, BKS_HOST_FP, return_slot, bks_cached_fp_depth(rule));
+    BKS_UNROLL
+    for (int i = 0; i < BKS_CACHED_SLOT_COUNT; i++)
+        saved |= move_slot(frame, bks_cached_slots[i], return_slot,
+                           8 * (bks_cached_detail(rule) >> (4 * i) & 15));
+    saved |= BKS_BIT(BKS_HOST_PC);
+    frame->known = (frame->known & cpu->preserved) | saved | BKS_BIT(BKS_HOST_SP);
+    frame->saved = (frame->saved & cpu->preserved) | saved;
+    frame->words[BKS_HOST_PC] = return_slot;
+    frame->words[BKS_HOST_SP] = frame->sp = cfa;
+    if (BKS_HOST_SIGNS_RETURNS)
+        walker->callee = frame->pc - walker->at_return_address;
+    frame->pc = pc;
+    walker->at_return_address = true;
+    walker->method = BKS_HOST_METHOD;
+    walker->left_jit = rule & BKS_CACHED_JIT;
+    walker->stop = BKS_STOP_NONE;
+}
+
+void bks_walker_move_by_rule(bks_walker *walker, bks_cached_rule rule, uint64_t cfa, uint64_t pc) {
+    move(walker, rule, cfa, pc);
+}
+
 static bool reach(bks_walker *walker, uint64_t address) {
     bks_window *window = &walker->window;
     if (walker->flags & BKS_WALK_CHECK_PAGES)
@@ -40,23 +68,7 @@ static BKS_ALWAYS_INLINE bool step_by(bks_walker *walker, bks_cached_rule rule) 
     if (!pc)
         return false;
 
-    uint64_t saved = move_slot(frame, BKS_HOST_FP, return_slot, bks_cached_fp_depth(rule));
-    BKS_UNROLL
-    for (int i = 0; i < BKS_CACHED_SLOT_COUNT; i++)
-        saved |= move_slot(frame, bks_cached_slots[i], return_slot,
-                           8 * (bks_cached_detail(rule) >> (4 * i) & 15));
-    saved |= BKS_BIT(BKS_HOST_PC);
-    frame->known = (frame->known & cpu->preserved) | saved | BKS_BIT(BKS_HOST_SP);
-    frame->saved = (frame->saved & cpu->preserved) | saved;
-    frame->words[BKS_HOST_PC] = return_slot;
-    frame->words[BKS_HOST_SP] = frame->sp = cfa;
-    if (BKS_HOST_SIGNS_RETURNS)
-        walker->callee = frame->pc - walker->at_return_address;
-    frame->pc = pc;
-    walker->at_return_address = true;
-    walker->method = BKS_HOST_METHOD;
-    walker->left_jit = rule & BKS_CACHED_JIT;
-    walker->stop = BKS_STOP_NONE;
+    move(walker, rule, cfa, pc);
     return true;
 }
 

@@ -1,7 +1,7 @@
 #include "unwind/guess_cache.h"
 
 /* In the entry of a pair. Its lowest bits are the cache's own. */
-enum { METHOD_SHIFT = 8, IS_JIT = 1 << 7 };
+enum { IS_JIT = 1 << 7, METHOD_SHIFT = 8, LOST_SHIFT = 16 };
 
 /* No PC has such a key. */
 static uint64_t mix(uint64_t key, uint64_t more) {
@@ -21,14 +21,15 @@ BKS_NOINLINE static uint64_t mix_code(uint64_t key, uint64_t pc) {
     return key;
 }
 
+static bool needs_only_caller(const bks_walker *walker) {
+    return walker->wants_only_pcs && walker->at_return_address;
+}
+
 static uint64_t key_of(const bks_walker *walker) {
-    uint64_t commits = 0;
-    for (bks_registry_header *r = bks_registry_first(); r; r = bks_registry_next(r))
-        commits += bks_atomic_load(&r->commits);
+    uint64_t commits = bks_registry_count_commits();
     uint64_t key =
         mix(bks_cache_key(walker->frame.pc, walker->at_return_address), commits * BKS_CACHE_MIXER);
-    return walker->wants_only_pcs && walker->at_return_address ? key
-                                                               : mix_code(key, walker->frame.pc);
+    return needs_only_caller(walker) ? key : mix_code(key, walker->frame.pc);
 }
 
 static uint64_t pair_key(uint64_t key, bks_cached_rule rule, uint64_t frame_size, uint64_t caller) {
@@ -37,16 +38,31 @@ static uint64_t pair_key(uint64_t key, bks_cached_rule rule, uint64_t frame_size
 
 static uint64_t other_preserved(void) { return BKS_HOST_CPU.preserved & ~BKS_BIT(BKS_HOST_FP); }
 
-void bks_remember_guess(const bks_walker *walker, const bks_resolved *chosen,
-                        const bks_frame_state *caller) {
-    bks_cached_rule rule = bks_compress_row(&chosen->row, BKS_HOST_METHOD);
+/* A rule cannot say that a register is lost, so *lost gets those. */
+static bks_cached_rule compress(bks_row row, uint64_t *lost) {
+    *lost = 0;
+    for (unsigned slot = 0; slot < BKS_SLOT_COUNT; slot++)
+        if (bks_row_has(&row, slot) && row.rules[slot].kind == BKS_RULE_UNDEFINED)
+            *lost |= BKS_BIT(slot) & other_preserved();
+    row.ruled &= ~*lost;
+    bks_cached_rule rule = bks_compress_row(&row, BKS_HOST_METHOD);
+    if (!(rule & BKS_CACHED_COMPLETE))
+        *lost = other_preserved();
+    return rule;
+}
+
+BKS_NOINLINE void bks_remember_guess(const bks_walker *walker, const bks_resolved *chosen,
+                                     const bks_frame_state *caller) {
+    uint64_t lost;
+    bks_cached_rule rule = compress(chosen->row, &lost);
     if (!rule || (rule & BKS_CACHED_SPECIAL) || chosen->method == BKS_METHOD_SCAN ||
-        (!(rule & BKS_CACHED_COMPLETE) && (caller->known & other_preserved())) ||
+        ((caller->known & lost) && !needs_only_caller(walker)) ||
         caller->sp != caller->words[BKS_HOST_PC] + bks_cached_return_depth(rule))
         return;
     uint64_t key = key_of(walker);
     uint64_t stamp = walker->stamps.of[BKS_OWNER_JIT];
-    uint64_t facts = (uint64_t)chosen->method << METHOD_SHIFT | (walker->left_jit ? IS_JIT : 0);
+    uint64_t facts = lost << LOST_SHIFT | (uint64_t)chosen->method << METHOD_SHIFT |
+                     (walker->left_jit ? IS_JIT : 0);
     (void)bks_cache_store(&walker->stamps, key, (bks_cache_entry){stamp, rule});
     (void)bks_cache_store(&walker->stamps,
                           pair_key(key, rule, caller->sp - walker->frame.sp, caller->pc),
@@ -77,10 +93,8 @@ bool bks_walker_step_by_guess(bks_walker *walker) {
         bks_cache_find(&walker->stamps, pair_key(key, rule, cfa - walker->frame.sp, caller)).rule;
     if (!facts || !bks_walker_step_by_rule(walker, rule))
         return false;
-    if (!(rule & BKS_CACHED_COMPLETE)) {
-        walker->frame.known &= ~other_preserved();
-        walker->frame.saved &= ~other_preserved();
-    }
+    walker->frame.known &= ~(facts >> LOST_SHIFT);
+    walker->frame.saved &= walker->frame.known;
     walker->method = (uint8_t)(facts >> METHOD_SHIFT);
     walker->left_jit = facts & IS_JIT;
     walker->guessed = true;

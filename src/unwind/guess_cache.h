@@ -4,7 +4,8 @@
  * for a PC, and the pair of that PC and the caller that the rule led to. The rule serves only when
  * it leads to such a caller again, by a frame of the same size. That is enough for a list of return
  * addresses. For an interrupted PC, and in a walk that gives registers too, a system call puts the
- * code around the PC into the key.
+ * code around the PC into the key. A list's rules may also lose registers that a word has no room
+ * for.
  *
  * Any commit or retire drops all guesses, since their code may have gained a table. */
 #ifndef BKS_UNWIND_GUESS_CACHE_H

@@ -72,7 +72,6 @@ BKS_NOINLINE static bks_cached_rule find_rule(const bks_walker *walker, uint64_t
     bks_cached_rule rule = NO_RULE;
     bks_code code;
     bks_code_init(&code);
-    code.has_stamp = false;
     if (bks_space_find(walker->target, address, &code.module, &code.origin) == BKS_OK &&
         !(code.module.flags & BKS_MODULE_JIT)) {
         uint64_t file = file_of(&code, address);
@@ -116,25 +115,4 @@ bool bks_plan_kept_step(const bks_walker *walker, bks_kept_step *step) {
     if (step->rule & BKS_CACHED_SIGNED)
         step->pc = bks_strip_signature(target, step->pc);
     return step->pc != 0;
-}
-
-void bks_take_kept_step(bks_walker *walker, const bks_kept_step *step) {
-    bks_frame_state *frame = &walker->frame;
-    frame->known &= BKS_HOST_CPU.preserved;
-    frame->saved &= frame->known;
-    if (bks_cached_fp_depth(step->rule))
-        bks_frame_set_address(frame, BKS_HOST_FP, step->slot - bks_cached_fp_depth(step->rule));
-    uint64_t depths = bks_cached_detail(step->rule);
-    for (int i = 0; i < BKS_CACHED_SLOT_COUNT; i++, depths >>= 4)
-        if (depths & 15)
-            bks_frame_set_address(frame, bks_cached_slots[i], step->slot - 8 * (depths & 15));
-    bks_frame_set_address(frame, BKS_HOST_PC, step->slot);
-    bks_frame_set_value(frame, BKS_HOST_SP, step->sp);
-    walker->callee = frame->pc - walker->at_return_address;
-    frame->pc = step->pc;
-    frame->sp = step->sp;
-    walker->at_return_address = true;
-    walker->method = BKS_HOST_METHOD;
-    walker->stop = BKS_STOP_NONE;
-    bks_effort_allow_step(walker->target);
 }

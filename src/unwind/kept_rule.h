@@ -15,7 +15,4 @@ typedef struct bks_kept_step {
  * The walker stays as it is. */
 bool bks_plan_kept_step(const bks_walker *walker, bks_kept_step *step);
 
-/* Gives what the evaluator would give for the rule's row. */
-void bks_take_kept_step(bks_walker *walker, const bks_kept_step *step);
-
 #endif

@@ -125,8 +125,8 @@ static bks_status ask_sources(const bks_query *query, bks_row *row, const row_so
 }
 
 static bool find_stamp(const bks_query *query, bks_stamps *stamps, bks_code *code) {
-    if (code->has_stamp || !code->origin.source)
-        return code->has_stamp;
+    if (!query->module)
+        return false;
     switch (code->origin.source->calls->lifetime) {
     case BKS_UNTIL_RETIRED:
         code->stamp = stamps->of[BKS_OWNER_JIT];
@@ -164,13 +164,8 @@ static void remember(const bks_query *query, bool is_sigreturn, bks_stamps *stam
 }
 
 static bks_status find_code(bks_query *query, bks_code *code) {
-    const bks_open_source *earlier_source = code->origin.source;
-    uint64_t earlier_start = earlier_source ? code->module.start : 0;
     bks_status status =
         bks_space_find(query->target, bks_query_address(query), &code->module, &code->origin);
-    if (status != BKS_OK || code->origin.source != earlier_source ||
-        code->module.start != earlier_start)
-        code->has_stamp = false;
     query->module = status == BKS_OK ? &code->module : NULL;
     if (status == BKS_OK || status == BKS_ERROR_NOT_FOUND)
         return BKS_OK;

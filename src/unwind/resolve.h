@@ -6,7 +6,7 @@
 
 #include "unwind/walker.h"
 
-/* The code at a PC. Neighbouring frames mostly share it, so one may serve a run of them. */
+/* The code at a PC. */
 typedef struct bks_code {
     bks_module module;
     bks_origin origin; /* its pin keeps the module, and a row's expressions, alive */
@@ -14,7 +14,10 @@ typedef struct bks_code {
     uint64_t stamp;
 } bks_code;
 
-static inline void bks_code_init(bks_code *code) { code->origin = (bks_origin){0}; }
+static inline void bks_code_init(bks_code *code) {
+    code->origin = (bks_origin){0};
+    code->has_stamp = false;
+}
 
 typedef struct bks_resolved {
     bks_row row;
@@ -30,7 +33,7 @@ bks_status bks_resolve_frame(bks_walker *walker, bks_resolved *resolved, bool *i
                              bks_pin *pin);
 
 /* For a bare PC. It fails where the row would depend on a frame's registers. `stamps` is NULL but
- * in a walk of this process. Let go of code->origin.pin after the last call. */
+ * in a walk of this process. Let go of code->origin.pin afterwards. */
 bks_status bks_resolve_pc(bks_target *target, uint64_t pc, bool is_return_address,
                           bks_stamps *stamps, bks_code *code, bks_resolved *resolved);
 

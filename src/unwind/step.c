@@ -153,7 +153,8 @@ BKS_NOINLINE static bks_status step_in_other(bks_walker *walker) {
     if (!step.pc)
         return bks_walker_step_uncached(walker);
     memcpy(walker->fix_states, fix_states, sizeof fix_states);
-    bks_take_kept_step(walker, &step);
+    bks_walker_move_by_rule(walker, step.rule, step.sp, step.pc);
+    bks_effort_allow_step(walker->target);
     return BKS_OK;
 }
 

@@ -73,6 +73,9 @@ bool bks_walker_step_cached(bks_walker *walker);
 /* The same by any rule but a special one. Only one that is complete moves all registers. */
 bool bks_walker_step_by_rule(bks_walker *walker, bks_cached_rule rule);
 
+/* The last part of such a step, in any target: to the caller whose SP is `cfa`. */
+void bks_walker_move_by_rule(bks_walker *walker, bks_cached_rule rule, uint64_t cfa, uint64_t pc);
+
 /* One step from the tables. In this process it leaves its rule in the cache. */
 bks_status bks_walker_step_uncached(bks_walker *walker);
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "support/unit.h"
+#include "unwind/guess_cache.h"
 
 typedef struct shape {
     const char *name;
@@ -160,6 +161,13 @@ static uint8_t *map_code(void) {
     return page + 64;
 }
 
+static ucontext_t context_at(const void *pc, void **stack) {
+    ucontext_t context = {0};
+    context.uc_mcontext.gregs[REG_RIP] = (greg_t)pc;
+    context.uc_mcontext.gregs[REG_RSP] = (greg_t)stack;
+    return context;
+}
+
 TEST(promised_code_may_be_written_after_the_commit) {
     uint8_t *code = map_code();
     size_t size = (size_t)(shapes->end - shapes->code);
@@ -169,11 +177,9 @@ TEST(promised_code_may_be_written_after_the_commit) {
     assert_ok(bks_jit_commit(jit, &region, &about, 1, NULL));
     memcpy(code, shapes->code, size);
     void *frames[CAPACITY];
-    ucontext_t context = {0};
     /* At the entry, with nothing but a return address on the stack. */
     void *stack[8] = {stepped_return};
-    context.uc_mcontext.gregs[REG_RIP] = (greg_t)code;
-    context.uc_mcontext.gregs[REG_RSP] = (greg_t)stack;
+    const ucontext_t context = context_at(code, stack);
     assert_true(bks_backtrace_from(&context, frames, 2, NULL) == 2 && frames[1] == stepped_return);
 }
 
@@ -194,6 +200,43 @@ TEST(code_that_nobody_described_is_guessed) {
         lowest++;
     assert_in_range(run.handler_sp - lowest, 0, GUESSING_STACK_BUDGET);
 #endif
+}
+
+TEST(a_guess_that_loses_some_registers_is_cached) {
+    /* xor %ebx, %ebx; pop %r15; ret */
+    static const uint8_t code[] = {0x31, 0xdb, 0x41, 0x5f, 0xc3};
+    void *stack[8] = {(void *)0x15, stepped_return};
+    ucontext_t context = context_at(memcpy(map_code(), code, sizeof code), stack);
+    context.uc_mcontext.gregs[REG_R14] = 0x14;
+    for (int is_cached = 0; is_cached < 2; is_cached++) {
+        bks_cursor cursor;
+        uint64_t value;
+        assert_ok(bks_cursor_init_context(&cursor, &context, BKS_WALK_GUESS));
+        assert_int_equal(bks_walker_step_by_guess(bks_walker_of(&cursor)), is_cached);
+        if (!is_cached)
+            assert_ok(bks_cursor_step(&cursor));
+        assert_status(bks_cursor_get(&cursor, BKS_RBX, &value), BKS_ERROR_UNAVAILABLE);
+        assert_true(bks_cursor_get(&cursor, R15, &value) == BKS_OK && value == 0x15);
+        assert_true(bks_cursor_get(&cursor, R15 - 1, &value) == BKS_OK && value == 0x14);
+    }
+}
+
+TEST(a_cached_guess_does_not_cost_a_register_that_a_table_needs) {
+    /* call *%rdi; pop %rbx; add $0x100, %rsp; ret: too far down for a cached rule */
+    static const uint8_t inner[] = {0xff, 0xd7, 0x5b, 0x48, 0x81, 0xc4, 0, 1, 0, 0, 0xc3};
+    /* push %rbx; mov %rsp, %rbx; and $-64, %rsp; call *%rdi; mov %rbx, %rsp; pop %rbx; ret */
+    static const uint8_t outer[] = {0x53, 0x48, 0x89, 0xe3, 0x48, 0x83, 0xe4, 0xc0,
+                                    0xff, 0xd7, 0x48, 0x89, 0xdc, 0x5b, 0xc3};
+    uint8_t *bare = memcpy(map_code(), inner, sizeof inner);
+    uint8_t *tabled =
+        commit(outer, sizeof outer, (bks_description){.flags = BKS_REGION_DERIVE_FRAMES});
+    void *stack[48] = {bare + 2, &stack[40], [34] = tabled + 10, [41] = stepped_return};
+    const ucontext_t context = context_at(bare + sizeof inner - 1, stack);
+    for (int i = 0; i < 3; i++) {
+        void *frames[4];
+        assert_int_equal(bks_backtrace_guess(&context, frames, NULL, 4, NULL), 4);
+        assert_ptr_equal(frames[3], stepped_return);
+    }
 }
 
 static int crash_log;
@@ -281,6 +324,8 @@ int main(void) {
         cmocka_unit_test(promised_frame_pointers_hold_in_prologues_and_epilogues),
         cmocka_unit_test(promised_code_may_be_written_after_the_commit),
         cmocka_unit_test(code_that_nobody_described_is_guessed),
+        cmocka_unit_test(a_guess_that_loses_some_registers_is_cached),
+        cmocka_unit_test(a_cached_guess_does_not_cost_a_register_that_a_table_needs),
         cmocka_unit_test(the_crash_handler_crosses_code_without_a_frame_pointer),
         cmocka_unit_test(steps_describe_a_popped_return_address),
         cmocka_unit_test(what_cannot_be_derived_is_named),
