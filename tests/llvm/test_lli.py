@@ -76,12 +76,16 @@ def test_example(engine):
 @pytest.mark.unsanitized  # the core of a sanitized process is huge
 def test_demo(tmp_path):
     harness.tool("gdb")
+    harness.tool("luajit")
     done = harness.run(harness.ROOT / "scripts/demo",
                        env={"BKS_BUILD": harness.BUILD, "TMPDIR": tmp_path})
-    _, patchpoint, inside, record, outside, core = done.stdout.split("== ")
+    _, patchpoint, inside, record, outside, core, by_gdb, luajit = done.stdout.split("== ")
     address = re.search(r"patchpoint 42 is at 0x(\w+) \(compare", patchpoint)[1]
     assert "live value 0 is 2003\nlive value 1 is 1972\n" in patchpoint
     assert address in record
     for trace in (inside, outside, core):
         assert re.search(r"inspect.*demo\.c:.*\n.*compare.*demo\.c:(.*\n)+.*qsort(.*\n)+"
                          r".*main.*demo\.c:(.*\n)+.*_start", trace), trace
+    assert re.search(r"#0 .* in \?\? \(\)", by_gdb) and "main" not in by_gdb
+    assert re.search(r"SIGSEGV.*\n *#0 +0x\w+ +\?\?.*\n *#1 +0x\w+ +lua_pcall(.*\n)+"
+                     r".* main\+(.*\n)+.*_start", luajit), luajit
