@@ -46,7 +46,7 @@ static void visit(dump *from) {
     guest *self = guest_of(from);
     const char *registers;
     uint64_t address = 0;
-    if (from->format->seek(from, &address))
+    if (guest_read_registers(self, &registers) == BKS_OK && from->format->seek(from, &address))
         FUZZ_CHECK(address % PAGE == 0);
     read_some(from);
     if (guest_pause(self) == BKS_OK && guest_read_registers(self, &registers) == BKS_OK)

@@ -146,10 +146,11 @@ static int shared_pipe[2];
 static void fault_in_pipe(void) { must(write(shared_pipe[1], map_file(), 1), "write pipe"); }
 static void write_pipe(void) { must(write(shared_pipe[1], "x", 1), "write pipe"); }
 
-/* The word of a priority-inheriting futex names its owner. */
+/* The word of a priority-inheriting futex names its owner. That of a private one could not be
+ * another process. */
 static int futex_owner;
 static void lock_futex(void) {
-    must(syscall(SYS_futex, &futex_owner, FUTEX_LOCK_PI_PRIVATE, 0, NULL), "lock futex");
+    must(syscall(SYS_futex, &futex_owner, FUTEX_LOCK_PI, 0, NULL), "lock futex");
 }
 
 static void ignore_fuse_requests(void) {

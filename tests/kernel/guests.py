@@ -23,7 +23,8 @@ GUESTS = {
     "no-root": ["--kernel", "linux-image-cloud-amd64", "--no-root", "--formats", "elf",
                 "--smp", "3,maxcpus=8", "--append", "maxcpus=2"],
     # For the long tests.
-    "frame-pointers": ["--kernel", "frame-pointers-amd64", "--no-tracing", "--formats", "elf"],
+    "frame-pointers": ["--kernel", "frame-pointers-amd64", "--no-tracing", "--formats", "elf",
+                       "--append", "panic_print=0x40"],  # or it prints no trace
     "oops-arm64": ["--kernel", "linux-image-6.12-cloud-arm64", "--memory", "160", *OOPS],
     "arm64-5.10": ["--kernel", "linux-image-cloud-arm64", "--suite", "bullseye", "--no-tracing",
                    "--memory", "160", "--panic", "none", "--formats", "elf"],

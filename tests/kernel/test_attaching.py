@@ -21,9 +21,6 @@ from support import harness
 TOY_BASE, CODE = 0x4020_0000, 0x4010_0000
 FAR_PAGE = 0xffffffffc3000000
 WAIT_FOREVER = 0x17ffffff_d503207f  # wfi; b .-4
-MACHINE = ["-machine", "virt", "-cpu", "cortex-a57", "-m", "16M",
-           "-device", f"loader,addr={CODE},data={WAIT_FOREVER},data-len=8",
-           "-device", f"loader,addr={CODE},cpu-num=0"]
 each_protocol = pytest.mark.parametrize("protocol", ["qmp", "gdb"])
 
 
@@ -44,13 +41,19 @@ def toy(tmp_path_factory):
     return made
 
 
-def start(*more):
-    return qemu.start(harness.tool("qemu-system-aarch64"), *MACHINE, *more)
+def start(*more, memory="16M", pc=CODE):
+    return qemu.start(harness.tool("qemu-system-aarch64"), "-machine", "virt", "-cpu", "cortex-a57",
+                      "-m", memory, "-device", f"loader,addr={pc},data={WAIT_FOREVER},data-len=8",
+                      "-device", f"loader,addr={pc},cpu-num=0", *more)
+
+
+def load(path, address):
+    return "-device", f"loader,file={path},addr={address},force-raw=on"
 
 
 @pytest.fixture
 def guest(toy):
-    with start("-device", f"loader,file={toy.build.folder}/ram,addr={TOY_BASE},force-raw=on") as it:
+    with start(*load(toy.build.folder / "ram", TOY_BASE)) as it:
         yield it
 
 
@@ -97,6 +100,22 @@ def test_each_route_to_memory_with_one_pause_or_none(toy, guest, route):
             assert not guest.take_changes()
     assert (b"xp /" in b"".join(seen)) == (route == "xp")
     assert (b"pmemsave" in b"".join(seen)) == (route in ("pmemsave", "xp")) and not files_left(seen)
+
+
+@pytest.mark.parametrize("note, pc", [(0x4000_0000 + (603 << 20), 0x4000_0000 + (600 << 20)),
+                                      (0x8000_0000 - (1 << 20), CODE)], ids=["image", "top"])
+def test_the_search_for_the_kernel_begins_where_notes_lie(toy, tmp_path, note, pc):
+    """The copy of the note in the toy's RAM is spoilt, and one that is far from it takes over."""
+    ram = (toy.build.folder / "ram").read_bytes()
+    place = ram.index(b"VMCOREINFO\0\0OSRELEASE") - 12
+    (tmp_path / "note").write_bytes(ram[place:place + 4096])
+    (tmp_path / "ram").write_bytes(ram.replace(b"VMCOREINFO\0", b"vmcoreinfo\0"))
+    seen = []
+    with start(*load(tmp_path / "ram", TOY_BASE), *load(tmp_path / "note", note),
+               memory="1G", pc=pc) as guest, \
+            relay(guest.qmp, lambda data: seen.append(data) or data) as operand:
+        assert sleepers(harness.backstair_json("stack", operand, "--user")) == toy.expected
+    assert sum(map(int, re.findall(rb'"size":(\d+)', b"".join(seen)))) < 200 << 20
 
 
 def test_the_next_debugger_finds_the_stub_as_it_was(toy, guest):

@@ -100,7 +100,7 @@ static bks_status read_memory(dump *from, uint64_t address, uint8_t *buffer, siz
 }
 
 static bool seek_note(const dump *from, uint64_t *address) {
-    return ram_find_note(from->state, address);
+    return search_next_note(from->state, address);
 }
 
 static void close_guest(void *state) {
@@ -108,7 +108,8 @@ static void close_guest(void *state) {
     (void)guest_leave(self, NULL);
     guest_drop_pages(self);
     bks_writer_deinit(&self->ram);
-    bks_writer_deinit(&self->found);
+    bks_writer_deinit(&self->search.left);
+    bks_writer_deinit(&self->search.found);
     bks_writer_deinit(&self->registers);
     free(self->place);
     free(self);

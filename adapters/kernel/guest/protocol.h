@@ -47,6 +47,12 @@ typedef struct gdb_state {
     bool is_qemu, was_running, was_paused, has_set_mode;
 } gdb_state;
 
+typedef struct note_search {
+    uint64_t round;
+    bks_writer left;  /* ram_range */
+    bks_writer found; /* pages that begin like VMCOREINFO, and have yet to be given out */
+} note_search;
+
 struct guest {
     const guest_protocol *protocol;
     char *place;
@@ -63,8 +69,7 @@ struct guest {
 
     bks_writer ram; /* ram_range, by address */
     pid_t process;  /* QEMU's if its memory can be read, and otherwise 0 */
-    uint64_t search_turn;
-    bks_writer found; /* pages that begin like VMCOREINFO, and have yet to be given out */
+    note_search search;
 
     bks_map pages;
     bool are_pages_of_this_pause;
@@ -79,8 +84,10 @@ bks_status ram_survey(guest *self);
 const ram_range *ram_at(const guest *self, uint64_t address);
 /* At most MAX_PIECES. It needs a visit, unless there is a `process`. */
 bks_status ram_read(guest *self, const piece *pieces, size_t count);
-/* The next page that begins like VMCOREINFO, the likeliest first. False if none is left. */
-bool ram_find_note(guest *self, uint64_t *address);
+
+/* The next page that begins like VMCOREINFO, the likeliest first. False if none is left. It is for
+ * the first visit, and goes by the registers if they have been read. */
+bool search_next_note(guest *self, uint64_t *address);
 
 /* ram_read() at any time: between visits, it makes one if it must. */
 bks_status guest_fetch(guest *self, const piece *pieces, size_t count);

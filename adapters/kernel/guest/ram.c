@@ -1,6 +1,5 @@
 /* Where a guest's RAM lies, and the quickest way to it. Nothing else is ever read, since a device
  * may act on a read. */
-#include <elf.h>
 #include <errno.h>
 #include <sys/uio.h>
 
@@ -102,43 +101,4 @@ bks_status ram_read(guest *self, const piece *pieces, size_t count) {
     if (done == (ssize_t)total)
         return BKS_OK;
     return bks_fail_errno(&self->failure, done < 0 ? errno : EFAULT, "cannot read QEMU's memory");
-}
-
-enum { STRIDE = MAX_PIECES * PAGE };
-
-static bks_status search_stride(guest *self, uint64_t start, uint64_t end) {
-    static const struct {
-        Elf64_Nhdr header;
-        char owner[12];
-    } model = {{.n_namesz = sizeof "VMCOREINFO"}, "VMCOREINFO"};
-    uint8_t heads[MAX_PIECES][sizeof model];
-    piece pieces[MAX_PIECES] = {0};
-    size_t count = 0;
-    for (uint64_t at = start; at < end && count < MAX_PIECES; at += PAGE, count++)
-        pieces[count] = (piece){at, sizeof model, heads[count]};
-    BKS_TRY(guest_fetch(self, pieces, count));
-    while (count--)
-        if (!memcmp(heads[count] + sizeof model.header, model.owner, sizeof model.owner) &&
-            !BKS_APPEND(self->found, pieces[count].address))
-            return bks_fail_no_memory(&self->failure);
-    return BKS_OK;
-}
-
-/* The kernel allocates the note early, near the start of a zone. So the ranges take turns, and
- * little of a large guest is touched. */
-bool ram_find_note(guest *self, uint64_t *address) {
-    const ram_range *ranges = BKS_ITEMS(self->ram, ram_range);
-    size_t count = BKS_ITEM_COUNT(self->ram, ram_range);
-    for (size_t exhausted = 0; !self->found.size;) {
-        if (exhausted == count || self->failure.status != BKS_OK)
-            return false;
-        const ram_range *range = &ranges[self->search_turn % count];
-        uint64_t offset = self->search_turn++ / count * STRIDE;
-        exhausted = offset < range->end - range->start ? 0 : exhausted + 1;
-        if (!exhausted)
-            (void)search_stride(self, range->start + offset, range->end);
-    }
-    self->found.size -= sizeof *address;
-    *address = load(self->found.data + self->found.size, sizeof *address);
-    return true;
 }
