@@ -12,6 +12,7 @@ import struct
 
 import pytest
 
+from kernel.guests import is_whole
 from kernel.toy import (KERNEL_ID, LINKED_AT, MODULE_ID, MODULE_TEXT, SOURCE, STACK_SIZE,
                         TRAMPOLINE, USER_PC, USER_SP, Build, Toy, build_id_note, flatten, stack,
                         words, x86_64_cpu_note)
@@ -379,6 +380,36 @@ def test_an_ftrace_trampoline_borrows_its_originals_orc(build, run):
     task = tasks_of(run(toy.add_btf().add_kallsyms().elf()))[1]
     assert (names(task), task["stop"]) == ([*ASLEEP, "ftrace_trampoline", "entry_syscall"],
                                            "end_of_stack")
+
+
+def running_at(run, tmp_path, toy, pc, sp):
+    (tmp_path / "registers").write_text(f"RIP={pc:x} RSP={sp:x} RBP={toy.idle_record:x}")
+    return tasks_of(run(toy.add_btf().add_kallsyms().elf(), "--registers",
+                        tmp_path / "registers"))[0]
+
+
+@pytest.mark.parametrize("offset, pushed", [(0, []), (6, [0x1919])])
+def test_a_thunk_that_orc_leaves_undefined(build, run, tmp_path, offset, pushed):
+    built = build("x86_64", "-include", SOURCE / "shapes.h")
+    toy, sp = Toy(built), stack(0) + STACK_SIZE - 1024
+    toy.add_orc({"apart": bytes(6), "leaf": OLD, "ret_from_fork": bytes(6)})
+    toy.write(sp, words(*pushed, built.after_call["handler"]))
+    task = running_at(run, tmp_path, toy, built.at["__x86_indirect_thunk_rax"] + offset, sp)
+    assert is_whole(task) and names(task) == ["__x86_indirect_thunk_rax", "handler", "do_syscall",
+                                              "ret_from_fork"]
+
+
+def test_registers_that_entry_code_has_pushed_behind_orcs_back(build, run, tmp_path):
+    """As in sync_regs, whose caller's entry says that an iret frame lies one word up."""
+    built = build("x86_64")
+    toy, registers = Toy(built), stack(9) + 4096 - 168
+    toy.add_orc({"leaf": struct.pack("<2h2B", 8, 0, 5, 0),
+                 "entry_irq": struct.pack("<2h2B", 8, 0, 5, 2)})
+    toy.pt_regs(registers, USER_PC, USER_SP)
+    toy.write(registers - 8, words(built.after_call["entry_irq"], 15, 14, 16, 12, 11))
+    task = running_at(run, tmp_path, toy, built.at["leaf"], registers - 8)
+    assert is_whole(task) and names(task) == ["leaf", "entry_irq"]
+    assert (task["user_pc"], task["user_sp"]) == (hex(USER_PC), hex(USER_SP))
 
 
 def test_orcs_old_end_bit_does_not_make_a_trace_whole(build, run):

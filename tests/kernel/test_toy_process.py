@@ -4,10 +4,11 @@ import functools
 import json
 import random
 import shutil
+import struct
 
 import pytest
 
-from kernel.toy import Build
+from kernel.toy import STACK_SIZE, Build, stack, words
 from kernel.toy_process import (FRAMES, HEAP, PAGE, PROGRAM, TMPFS_MAGIC, USER_STACK,
                                 ToyWithProcess, build_options, build_program)
 from support import harness
@@ -147,14 +148,37 @@ def test_broken_mappings_give_what_can_be_read(build, trace, damage, form, left)
     assert f"{len(toy.areas) - left} of {len(toy.areas)} were read" in warning
 
 
-@pytest.mark.parametrize("change, stop, words", [
-    ({"task_size": 1 << 32}, "no_registers", "32-bit"), ({"end_code": 0}, "no_registers", "exec"),
+@pytest.mark.parametrize("change, stop, text", [
+    ({"task_size": 1 << 32}, "no_registers", "32-bit"),
     ({"pgd": 0}, "not_in_dump", "page tables")])
-def test_a_process_that_cannot_be_read_says_why(build, trace, change, stop, words):
+def test_a_process_that_cannot_be_read_says_why(build, trace, change, stop, text):
     toy = ToyWithProcess(build("x86_64"))
     toy.set("mm_struct", toy.mm, **change)
     task = trace(toy)
-    assert outcome(task) == ([], stop) and words in task["warnings"][0]
+    assert outcome(task) == ([], stop) and text in task["warnings"][0]
+
+
+def test_an_exec_is_no_cause_for_a_warning(build, trace):
+    toy = ToyWithProcess(build("x86_64"))
+    toy.set("mm_struct", toy.mm, end_code=0)
+    task = trace(toy)
+    assert outcome(task) == ([], "no_registers") and not task["warnings"]
+    assert "exec" in task["stop_detail"]
+
+
+def test_a_new_task_that_is_on_a_cpu(build, trace, tmp_path):
+    """ORC ends its stack in ret_from_fork."""
+    built = build("x86_64")
+    toy, sp = ToyWithProcess(built), stack(1) + STACK_SIZE - 184
+    toy.add_orc({"leaf": struct.pack("<2h2B", 8, 0, 5, 2),
+                 "ret_from_fork": struct.pack("<2h2B", 0, 0, 0, 1)})
+    toy.info["OSRELEASE"] = "6.4.0"
+    toy.write(built.at["init_uts_ns"] + 4 + 2 * 65, b"6.4.0\0")
+    toy.write(built.at["runqueues"], words(toy.task(1)))
+    toy.write(sp, words(built.after_call["ret_from_fork"]))
+    (tmp_path / "registers").write_text(f"RIP={built.at['leaf']:x} RSP={sp:x}")
+    task = trace(toy.add_kallsyms(), "--registers", tmp_path / "registers")
+    assert task["state"] == "running" and outcome(task) == (FRAMES, "end_of_stack")
 
 
 def test_paths_stay_text_and_end(build, trace):

@@ -66,9 +66,13 @@ static void walk_user_mode(bks_target *kernel, const trace_request *request, uin
     if (status == BKS_ERROR_NOT_FOUND)
         return;
     if (status != BKS_OK) {
-        bks_target_warn(kernel, error.message);
+        /* That passes, and many samples of a busy guest would each add a warning. */
+        bool is_in_exec = status == BKS_ERROR_UNAVAILABLE;
+        if (!is_in_exec)
+            bks_target_warn(kernel, error.message);
         t->stop = status == BKS_ERROR_NOT_IN_DUMP ? BKS_STOP_NOT_IN_DUMP : BKS_STOP_NO_REGISTERS;
-        t->stop_detail = "the task's process cannot be read";
+        t->stop_detail = is_in_exec ? "the task is in the middle of an exec"
+                                    : "the task's process cannot be read";
         t->stop_address = 0;
         return;
     }

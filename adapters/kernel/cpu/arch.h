@@ -41,6 +41,8 @@ typedef struct kernel_arch {
     uint64_t (*hook_key)(virtual_memory *space, const bks_return *frame);
     bks_status (*describe_frame)(const bare_frame *frame, bks_frame_layout *layout);
     /* The rest is optional. */
+    /* Moves an interrupted frame that the kernel's tables have misplaced. */
+    void (*correct_interrupted)(virtual_memory *space, bks_return *frame);
     handler_names handlers;
     const char *flags_name;
     uint32_t flags_distance; /* in struct pt_regs, from the PC */

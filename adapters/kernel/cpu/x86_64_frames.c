@@ -212,6 +212,14 @@ static bks_status describe_by_code(const bare_frame *frame, bks_frame_layout *la
     return follows_call_to(space, caller, start) ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }
 
+/* Some releases leave the thunks undefined, though each indirect call passes through one. */
+static bks_status describe_without_orc(const bare_frame *frame, bks_frame_layout *layout) {
+    uint64_t start = 0;
+    if (!frame->is_interrupted || !is_thunk(name_at(frame->map, frame->pc, &start)))
+        return describe_by_code(frame, layout);
+    return describe_thunk(frame, start, layout) ? BKS_OK : BKS_ERROR_NOT_FOUND;
+}
+
 bks_status x86_64_describe_frame(const bare_frame *frame, bks_frame_layout *layout) {
     if (frame->is_interrupted && frame->pc < PAGE) { /* a call through a null pointer */
         layout_frameless(0, layout);
@@ -228,7 +236,7 @@ bks_status x86_64_describe_frame(const bare_frame *frame, bks_frame_layout *layo
         return BKS_OK;
     }
     if (!has_chain)
-        return describe_by_code(frame, layout);
+        return describe_without_orc(frame, layout);
     if (frame->is_interrupted ? describe_interrupted(frame, layout)
                               : describe_frameless_caller(frame, layout))
         return BKS_OK;

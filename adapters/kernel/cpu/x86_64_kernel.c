@@ -145,6 +145,19 @@ static bool is_user_mode(virtual_memory *space, uint64_t pc_slot) {
     return (cs & 3) == 3;
 }
 
+/* On the way from user mode, error_entry pushes a struct pt_regs beneath its return address and
+ * jumps to sync_regs. Its caller's ORC knows nothing of those pushes, and takes the saved r14 for
+ * the PC. No true PC lies there, since the struct ends the entry stack's page. */
+static void correct_interrupted(virtual_memory *space, bks_return *frame) {
+    enum { R14_TO_END = 20 * WORD, R14_TO_PC = 15 * WORD, PC_TO_SP = 3 * WORD, USER_CS = 0x33 };
+    uint64_t slot = frame->slot + R14_TO_PC;
+    if ((frame->slot + R14_TO_END) % PAGE || memory_peek(space, slot + WORD, WORD) != USER_CS)
+        return;
+    frame->slot = slot;
+    frame->pc = memory_peek(space, slot, WORD);
+    frame->sp = memory_peek(space, slot + PC_TO_SP, WORD);
+}
+
 /* The address of the return address, which a `ret` that has just run has popped. */
 static uint64_t hook_key(virtual_memory *space, const bks_return *frame) {
     (void)space;
@@ -166,6 +179,7 @@ const kernel_arch x86_64_kernel = {
     .is_user_mode = is_user_mode,
     .hook_key = hook_key,
     .describe_frame = x86_64_describe_frame,
+    .correct_interrupted = correct_interrupted,
     /* The names from Linux 5.8 on, then with FRED, and then the earlier ones. */
     .handlers = {.interrupt = "asm_sysvec_* asm_*_interrupt asm_exc_xen_hypervisor_callback "
                               "fred_extint *sysvec_* "

@@ -5,8 +5,8 @@
 
 #include "guest/protocol.h"
 
-/* A request costs about as much as copying this many more bytes. */
-enum { WIDEST_GAP = 128 << 10, LARGEST_SAVE = 8 << 20 };
+/* QEMU reads a request one byte at a time, which costs about as much as copying this many more. */
+enum { WIDEST_GAP = 1 << 20, LARGEST_SAVE = 8 << 20 };
 
 typedef struct file_path {
     char text[sizeof((qmp_state){0}.folder) + sizeof "/ram"];

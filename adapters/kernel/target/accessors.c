@@ -71,6 +71,8 @@ static bool is_user_frame(kernel *self, const bks_return *frame) {
 
 static bks_status fix_return(void *context, bks_return *frame) {
     kernel *self = context;
+    if (frame->interrupted && self->arch->correct_interrupted)
+        self->arch->correct_interrupted(&self->memory, frame);
     /* A task that has never been in user mode has zeros in place of its registers there. */
     if (is_user_frame(self, frame) || (frame->interrupted && !frame->pc && !frame->sp))
         return BKS_END;

@@ -15,30 +15,42 @@ static bool read_saved(users *self, const task *which, bks_registers *registers)
     return true;
 }
 
-/* Entry code that has yet to call anything may have saved only some of them, or be restoring. */
-static bool walk_to_entry(users *self, const task *which, uint64_t *pc, uint64_t *sp,
-                          bool *are_all_saved) {
+/* Returns whether the registers are all saved. Entry code that has yet to call anything may have
+ * saved only some of them, or be restoring. */
+static bool walk_to_entry(users *self, const task *which, bks_cursor *cursor) {
     const landmarks *at = &self->symbols->at;
+    bool are_all_saved = false;
     bks_thread thread;
-    bks_cursor cursor;
     task_describe(self->tasks, which, &thread);
-    bks_status status = bks_cursor_init_thread(&cursor, self->kernel, &thread, BKS_WALK_GUESS);
+    bks_status status = bks_cursor_init_thread(cursor, self->kernel, &thread, BKS_WALK_GUESS);
     for (size_t i = 0; status == BKS_OK && i < MAX_KERNEL_FRAMES; i++) {
-        if (!within(bks_cursor_pc(&cursor), at->__entry_text_start, at->__entry_text_end))
-            *are_all_saved = true;
-        else if (!bks_cursor_at_return_address(&cursor))
-            *are_all_saved = false;
-        status = bks_cursor_step(&cursor);
+        if (!within(bks_cursor_pc(cursor), at->__entry_text_start, at->__entry_text_end))
+            are_all_saved = true;
+        else if (!bks_cursor_at_return_address(cursor))
+            are_all_saved = false;
+        status = bks_cursor_step(cursor);
     }
-    return bks_cursor_outer_frame(&cursor, pc, sp);
+    return are_all_saved;
+}
+
+/* A new task has its parent's registers, but ORC ends its stack without leading to them. */
+static bool is_new(users *self, const bks_cursor *outermost) {
+    return bks_cursor_at_return_address(outermost) &&
+           matches(story_function_at(self->story, outermost), "ret_from_fork ret_from_fork_asm");
 }
 
 static void read_running(users *self, const task *which, bks_registers *registers) {
     const bks_cpu *cpu = self->arch->tasks.cpu;
-    uint64_t pc, sp;
-    bool are_all_saved = false;
-    if (!which->registers || !walk_to_entry(self, which, &pc, &sp, &are_all_saved))
+    if (!which->registers)
         return;
+    bks_cursor cursor;
+    uint64_t pc, sp;
+    bool are_all_saved = walk_to_entry(self, which, &cursor);
+    if (!bks_cursor_outer_frame(&cursor, &pc, &sp)) {
+        if (is_new(self, &cursor))
+            (void)read_saved(self, which, registers);
+        return;
+    }
     if (pc == which->registers->value[cpu->pc] && sp == which->registers->value[cpu->sp]) {
         *registers = *which->registers;
         return;
