@@ -8,7 +8,7 @@ import pytest
 
 from kernel.guests import (check_log, check_sleeping_tasks, console_trace, dumps,
                            frame_pointer_kernel, is_whole, named, spell_all, stacks)
-from kernel.toy import SLIDE, SOURCE, STACK_SIZE, Build, Toy, stack, words
+from kernel.toy import SLIDE, SOURCE, STACK_SIZE, USER_PC, USER_SP, Build, Toy, stack, words
 from support import harness
 
 Verdicts = collections.namedtuple("Verdicts", "right guessed wrong")
@@ -87,6 +87,26 @@ def test_a_caller_that_has_no_frame_yet(tmp_path):
     task = stacks(tmp_path / "dump", "--registers", tmp_path / "registers")["threads"][0]
     assert is_whole(task) and [frame["function"] for frame in task["frames"]] == [
         "leaf", "traced", "handler", "do_syscall", "ret_from_fork"]
+
+
+@pytest.mark.parametrize("name, pushed, from_user, callers", [
+    ("asm_exc_page_fault", [0x10], False, ["leaf", "handler", "do_syscall", "ret_from_fork"]),
+    ("asm_sysvec_reboot", [], True, []), ("entry_SYSCALL_64", [0, 0], False, [])])
+def test_the_first_instruction_of_entry_code(tmp_path, name, pushed, from_user, callers):
+    harness.built("libbackstair-kernel.so")
+    built = Build(tmp_path, "x86_64")
+    toy, sp = Toy(built), stack(0) + STACK_SIZE - 1024
+    toy.symbols = [(at, kind, name if old == "entry_irq" else old) for at, kind, old in toy.symbols]
+    cpu_frame = ((USER_PC, 0x33, 0, USER_SP, 0x2b) if from_user
+                 else (built.at["leaf"], 0x10, 0, sp + 64, 0x18))
+    toy.write(sp, words(*pushed, *cpu_frame))
+    toy.write(sp + 64, words(built.after_call["handler"]))
+    (tmp_path / "dump").write_bytes(toy.add_btf().add_kallsyms().elf())
+    (tmp_path / "registers").write_text(f"RIP={built.at['entry_irq']:x} RSP={sp:x} "
+                                        f"RBP={toy.idle_record if callers else USER_SP:x}")
+    task = stacks(tmp_path / "dump", "--registers", tmp_path / "registers")["threads"][0]
+    assert is_whole(task) and [frame["function"] for frame in task["frames"]] == [name, *callers]
+    assert task.get("user_pc") == (hex(USER_PC) if from_user else None)
 
 
 @pytest.mark.long

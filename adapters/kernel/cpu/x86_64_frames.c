@@ -145,12 +145,55 @@ static bool is_in_entry_code(const bare_frame *frame) {
     return within(frame->pc, at->__entry_text_start, at->__entry_text_end);
 }
 
+/* What the CPU pushes for an interrupt: the PC, CS, the flags, the SP and SS. */
+enum { IRET_CS = WORD, IRET_SP = 3 * WORD, IRET_SS = 4 * WORD };
+
+static bool is_iret_frame(virtual_memory *space, uint64_t place) {
+    enum { KERNEL_CS = 0x10, KERNEL_SS = 0x18, USER_CS = 0x33, USER_SS = 0x2b };
+    uint64_t cs = memory_peek(space, place + IRET_CS, WORD);
+    uint64_t ss = memory_peek(space, place + IRET_SS, WORD);
+    return cs == USER_CS ? ss == USER_SS : cs == KERNEL_CS && (ss == KERNEL_SS || !ss);
+}
+
+/* An emulator often pauses just as it has delivered an interrupt. The CPU's frame is then on top,
+ * or under an error code or a vector, and the other registers are as they were. */
+static bool describe_delivery(const bare_frame *frame, bks_frame_layout *layout) {
+    for (int32_t offset = 0; offset <= WORD; offset += WORD) {
+        if (!is_iret_frame(frame->map->memory, frame->sp + (uint64_t)offset))
+            continue;
+        *layout = (bks_frame_layout){.base = RSP,
+                                     .saved = BKS_BIT(RIP) | BKS_BIT(RSP),
+                                     .kept = BKS_BIT(RIP) - 1 - BKS_BIT(RSP),
+                                     .offsets = {[RIP] = offset, [RSP] = offset + IRET_SP},
+                                     .interrupted = true};
+        return true;
+    }
+    return false;
+}
+
+static bool starts_with(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static bool describe_in_entry(const bare_frame *frame, const char *name, uint64_t start,
+                              bks_frame_layout *layout) {
+    /* Only user mode makes system calls, and rbp may still, or again, be its own. */
+    if (starts_with(name, "entry_SYS") || starts_with(name, "syscall_return")) {
+        layout->base = RSP;
+        layout->outermost = true;
+        return true;
+    }
+    bool is_edge = starts_with(name, "asm_") || !strcmp(name, "native_irq_return_iret");
+    return ((is_edge && frame->pc == start) || !strcmp(name, "irq_entries_start")) &&
+           describe_delivery(frame, layout);
+}
+
 /* An interrupt can come before a function has set rbp, or after it has restored it. */
 static bool describe_interrupted(const bare_frame *frame, bks_frame_layout *layout) {
-    if (is_in_entry_code(frame))
-        return false;
     uint64_t start = 0;
     const char *name = name_at(frame->map, frame->pc, &start);
+    if (is_in_entry_code(frame))
+        return describe_in_entry(frame, name, start, layout);
     if (is_thunk(name))
         return describe_thunk(frame, start, layout);
     bks_row row;
