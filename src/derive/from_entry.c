@@ -134,8 +134,11 @@ bks_path bks_derive_from_entry(const bks_code_place *place, uint64_t entry, bks_
     bks_search_init(&s, place, entry, nodes, BKS_SEARCH_NODES);
     endings ends = {{0, 0}, {0, 0}, {0, 0}};
     bool is_reached = false;
-    for (size_t node = take_nearest(&s); node < s.count && !is_reached; node = take_nearest(&s))
+    for (size_t node = take_nearest(&s); node < s.count; node = take_nearest(&s)) {
         is_reached = run(&s, node, &ends);
+        if (is_reached || (place->is_afar && ends.jump.address))
+            break;
+    }
     /* A switch is the likelier way there. */
     if (is_reached && s.nodes[ends.goal.node].doubts >= DOUBT_OF_ARGUMENTS)
         is_reached = !bks_may_share_function(ends.jump.address, place->pc);
@@ -162,16 +165,19 @@ bool bks_derive_is_start(const bks_code_place *place, uint64_t entry) {
     bks_search s;
     bks_node only;
     bks_search_init(&s, place, entry, &only, 1);
-    bool is_cleared = false;
+    bool is_cleared = false, is_reached = false, has_called = false;
     bks_effect e;
-    for (uint64_t at = entry; at <= place->pc && bks_search_decode(&s, at, false, &e);
+    for (uint64_t at = entry; at - entry <= LONGEST_START && bks_search_decode(&s, at, false, &e);
          at += e.length) {
         is_cleared |= e.kind == BKS_EFFECT_SET && e.reg == place->cpu->fp &&
                       e.base == BKS_NO_SLOT && !e.offset;
-        if (is_goal(place, at, &e))
-            return is_cleared;
-        if (e.kind >= BKS_EFFECT_CALL)
-            return false;
+        bool is_there = is_goal(place, at, &e);
+        if (is_there && is_cleared && !has_called)
+            return true;
+        is_reached |= is_there;
+        has_called |= bks_effect_is_call(&e);
+        if (e.kind >= BKS_EFFECT_CALL && !bks_effect_is_call(&e))
+            return e.kind == BKS_EFFECT_INDIRECT_JUMP && is_reached && is_cleared;
     }
     return false;
 }

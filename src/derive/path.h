@@ -20,6 +20,7 @@ typedef struct bks_code_place {
      * pointer. */
     bool has_fp_distance;
     uint8_t fp_slot;
+    bool is_afar; /* no direct jump leads there, so a search from an entry ends at any other */
     int32_t fp_distance;
     uint64_t *effort; /* optional: gains BKS_EFFORT_OF_INSTRUCTION for each that is decoded */
 } bks_code_place;
@@ -54,7 +55,8 @@ bool bks_derive_frame_edge(const bks_code_place *place, bks_row *row);
 bks_path bks_derive_from_entry(const bks_code_place *place, uint64_t entry, bks_row *row);
 
 /* Whether code runs from `entry` to the PC with no branch or call between, and clears the frame
- * pointer on the way, as the first function of a process does. */
+ * pointer on the way, as the first function of a process does. That of a dynamic loader may make
+ * calls and clear it later, if it runs straight on to its jump to the program. */
 bool bks_derive_is_start(const bks_code_place *place, uint64_t entry);
 
 #endif

@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from support import cores, scenes
+from support.harness import run, running, tool
 from support.scenes import names, pcs, scene, stack
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="follows x86-64 code only")
@@ -39,6 +40,18 @@ def test_threads_that_wait_inside_musl(tmp_path, mode):
         if mode == "-static" and "main" in names(thread):
             assert names(thread)[1:5] == ["clock_nanosleep", "nanosleep", "sleep",
                                           "sleep_in_library"]
+
+
+def test_a_constructor_of_a_library_ends_in_the_loader(tmp_path):
+    """glibc's loader starts without a table, and calls before it clears the frame pointer."""
+    run(tool("gcc"), "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "slow.so", input=(
+        '#include <unistd.h>\n__attribute__((constructor)) static void early(void) '
+        '{ write(1, "ready\\n", 6); pause(); }'))
+    with running(tool("true"), env={"LD_PRELOAD": tmp_path / "slow.so"}) as process:
+        [thread] = stack(process.pid)[0].values()
+    assert "early" in names(thread) and thread["stop"] == "end_of_stack"
+    assert not any(frame.get("guessed") for frame in thread["frames"])
+    assert "/ld-" in thread["frames"][-1]["module"]
 
 
 def test_a_stripped_program_on_musl(tmp_path):

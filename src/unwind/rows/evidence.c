@@ -69,13 +69,17 @@ static bool fits_nearby(const bks_query *query, bks_caller caller, const bks_row
 bks_evidence bks_examine(const bks_query *query, bks_caller caller, bks_path *path, bks_row *row) {
     bks_evidence evidence = bks_glance_at(query, caller.pc);
     uint64_t entry = evidence == BKS_FOLLOWS_CALL ? bks_direct_callee(query->target, caller.pc) : 0;
-    const bks_code_place place = bks_place_of(query);
-    *path = entry ? bks_derive_from_entry(&place, entry, row) : BKS_PATH_NONE;
-    if (*path == BKS_PATH_CLOSED)
+    bks_code_place place = bks_place_of(query);
+    bool is_in_jit = !query->module || (query->module->flags & BKS_MODULE_JIT);
+    place.is_afar = !path && entry && is_in_jit && locate(query->target, entry) == IN_IMAGE;
+    bks_path found = entry ? bks_derive_from_entry(&place, entry, row) : BKS_PATH_NONE;
+    if (path)
+        *path = found;
+    if (found == BKS_PATH_CLOSED)
         return BKS_REFUTED;
-    if (*path == BKS_PATH_NONE)
+    if (found == BKS_PATH_NONE)
         return evidence;
-    if (*path == BKS_PATH_TO_JUMP)
+    if (found == BKS_PATH_TO_JUMP)
         return fits_nearby(query, caller, row) ? BKS_CONFIRMED : evidence;
     bks_caller expected = bks_caller_by(query->walker, row);
     if (!expected.sp)

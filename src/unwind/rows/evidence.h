@@ -34,7 +34,7 @@ bks_caller bks_caller_by(const bks_walker *walker, const bks_row *row);
 bks_evidence bks_glance_at(const bks_query *query, uint64_t caller);
 
 /* Also follows a direct call's code towards the query's PC. *path receives what that gave, and
- * `row` its row if it has one. */
+ * `row` its row if it has one. It is faster with a NULL `path`, and `row` is then scratch. */
 bks_evidence bks_examine(const bks_query *query, bks_caller caller, bks_path *path, bks_row *row);
 
 /* Where the call before a return address goes, if it is a direct one; or 0. */

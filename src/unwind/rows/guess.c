@@ -24,9 +24,8 @@ static bks_evidence glance(const guess *g, const bks_row *row) {
 }
 
 BKS_NOINLINE static bks_evidence examine(const guess *g, const bks_row *row) {
-    bks_path path;
     bks_row ignored;
-    return bks_examine(g->query, bks_caller_by(g->query->walker, row), &path, &ignored);
+    return bks_examine(g->query, bks_caller_by(g->query->walker, row), NULL, &ignored);
 }
 
 static bool get_fp(const guess *g, uint64_t *fp) {
