@@ -65,7 +65,7 @@ static bool serves(const bks_code_source *source, const bks_accessors *accessors
 static bks_status open_space(bks_target *target, bks_error *error) {
     bks_space *space = &target->space;
     space->target = target;
-    space->index_of = bks_space_index_of;
+    space->find_fde = bks_space_find_fde;
     const bks_target *base = target->accessors.base;
     space->rules.store = base ? base->space.rules.store : &bks_heap_rule_store;
     space->own_memory = (bks_memory){target, read_own_memory, NULL};

@@ -11,8 +11,9 @@ typedef struct bks_module_detail {
     /* The source has found the FDE already, and keeps copies of its programs. */
     bool has_fde;
     bks_fde fde;
-    const bks_witness *witness;    /* in this process: what a cached rule rests on, or NULL */
-    const struct bks_go_table *go; /* or NULL */
+    const bks_witness *witness;       /* in this process: what a cached rule rests on, or NULL */
+    const struct bks_go_table *go;    /* or NULL */
+    struct bks_file_indexes *indexes; /* of the file that its tables come from, or NULL */
 } bks_module_detail;
 
 /* NULL if there is none. */

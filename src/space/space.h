@@ -24,9 +24,11 @@ typedef struct bks_auxiliary {
 struct bks_space {
     bks_target *target;
     bks_open_source sources[BKS_MAX_SOURCES + 1];
-    /* Optional: a search table for a section that came without one, or NULL. It is reached through
-     * a pointer so that the objects that a signal handler runs refer to nothing that allocates. */
-    const bks_section *(*index_of)(bks_space *space, const bks_cfi *cfi);
+    /* Optional: searches a section that came without a search table, and makes one. It is reached
+     * through a pointer so that the objects that a signal handler runs refer to nothing that
+     * allocates. */
+    bks_status (*find_fde)(bks_space *space, const bks_module *module, const bks_cfi *cfi,
+                           uint64_t pc, bks_fde *fde, bks_fault *fault);
 
     /* This process has none of the rest. */
     bks_locator locator;
@@ -94,7 +96,8 @@ void bks_space_add_registry(bks_space *space, uint64_t anchor, const char *image
 /* Reads anew where the anchors lead. One that is refused now has been unloaded, and is dropped. */
 void bks_space_follow_registries(bks_space *space);
 
-const bks_section *bks_space_index_of(bks_space *space, const bks_cfi *cfi);
+bks_status bks_space_find_fde(bks_space *space, const bks_module *module, const bks_cfi *cfi,
+                              uint64_t pc, bks_fde *fde, bks_fault *fault);
 void bks_space_drop_indexes(bks_space *space);
 
 #endif

@@ -1,4 +1,5 @@
 if(BKS_HOST_OS STREQUAL "linux")
+    bks_unit_test(test_file_indexes test_file_indexes.c)
     bks_unit_test(test_layers test_layers.c)
     bks_test_program(gdb_listing gdb_listing.c)
     bks_test_program(perf_rereader perf_rereader.c)

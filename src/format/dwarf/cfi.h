@@ -98,6 +98,9 @@ bks_status bks_cfi_check(const bks_cfi *cfi, const bks_fde *fde, bks_fault *faul
  * is valid wherever it lies. */
 bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_fault *fault);
 
+/* Makes the addresses in such a header count from the one that it is searched at. */
+void bks_cfi_make_header_relative(bks_writer *header);
+
 /* Appends the .eh_frame_hdr that a linker would write, to lie at `address`. Other tools take no
  * other form. The code and the section must be within 2 GiB of it. Not signal-safe. */
 void bks_cfi_write_linker_header(const bks_cfi *cfi, uint64_t address, bks_writer *out);

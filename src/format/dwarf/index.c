@@ -39,6 +39,11 @@ bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_faul
     return BKS_OK;
 }
 
+void bks_cfi_make_header_relative(bks_writer *header) {
+    enum { TABLE_ENCODING_AT = 3 };
+    header->data[TABLE_ENCODING_AT] |= DW_EH_PE_datarel;
+}
+
 void bks_cfi_write_linker_header(const bks_cfi *cfi, uint64_t address, bks_writer *out) {
     static const uint8_t encodings[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
                                         DW_EH_PE_datarel | DW_EH_PE_sdata4};

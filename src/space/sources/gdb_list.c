@@ -34,6 +34,18 @@ static bool read_target(bks_space *space, uint64_t address, void *buffer, size_t
     return bks_target_read(space->target, address, buffer, length) == BKS_OK;
 }
 
+/* Its link-time address, or nothing. NULL if memory runs out. */
+static const bks_writer *descriptor_of(bks_image *image) {
+    const bks_writer *known = bks_file_index(image->indexes, BKS_INDEX_GDB_DESCRIPTOR, 0);
+    if (known)
+        return known;
+    bks_writer found = {0};
+    uint64_t address;
+    if (bks_symtab_find(&image->elf, "__jit_debug_descriptor", &address))
+        bks_write_u64(&found, address);
+    return bks_file_index_add(image->indexes, BKS_INDEX_GDB_DESCRIPTOR, 0, found);
+}
+
 /* A program and a library may each have a list of their own. */
 static bks_status find_descriptors(gdb_code *code, bks_space *space) {
     const bks_images *images = bks_space_state(space, &bks_elf_images_source);
@@ -42,10 +54,12 @@ static bks_status find_descriptors(gdb_code *code, bks_space *space) {
     bks_writer_deinit(&code->descriptors);
     for (size_t i = 0; i < bks_image_count(images); i++) {
         bks_image *image = bks_image_at(images, i);
-        uint64_t address;
         BKS_TRY(bks_image_load(space, image));
-        if (bks_symtab_find(&image->elf, "__jit_debug_descriptor", &address))
-            bks_write_u64(&code->descriptors, image->module.base + address);
+        const bks_writer *found = descriptor_of(image);
+        if (!found)
+            return BKS_ERROR_NO_MEMORY;
+        BKS_FOR_EACH (uint64_t, address, *found)
+            bks_write_u64(&code->descriptors, image->module.base + *address);
     }
     code->images_key = code->descriptors.failed ? 0 : images->key;
     return code->descriptors.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;

@@ -7,7 +7,7 @@ enum { STT_OBJECT = 1, WORD = 8, GDB_DESCRIPTOR_SIZE = 3 * WORD };
 /* A libgcc_s has under 1 KB of variables. An image that has far more is not just an unwinder. */
 enum { MOST_LIBGCC_VARIABLES = 4096, MOST_LLVM_VARIABLES = 1 << 16 };
 
-static void add(bks_list_sites *sites, bks_list_kind kind, uint64_t address, uint64_t size) {
+void bks_add_site(bks_list_sites *sites, bks_list_kind kind, uint64_t address, uint64_t size) {
     for (const bks_list_site *site = sites->all; site < sites->all + sites->count; site++)
         if (site->kind == kind && address - site->address < site->size)
             return;
@@ -27,7 +27,7 @@ static const bks_elf_segment *last_writable(const bks_loaded_elf *image) {
 void bks_add_exported_sites(bks_list_sites *sites, const bks_loaded_elf *image) {
     uint64_t address;
     if (bks_loaded_find_export(image, "__jit_debug_descriptor", &address))
-        add(sites, BKS_LIST_GDB, address, GDB_DESCRIPTOR_SIZE);
+        bks_add_site(sites, BKS_LIST_GDB, address, GDB_DESCRIPTOR_SIZE);
     const bks_elf_segment *data = last_writable(image);
     if (!data || !bks_loaded_find_export(image, "__register_frame", &address))
         return;
@@ -36,9 +36,9 @@ void bks_add_exported_sites(bks_list_sites *sites, const bks_loaded_elf *image) 
     uint64_t end = image->bias + data->address + data->memory_size;
     if (bks_loaded_find_export(image, "unw_iterate_dwarf_unwind_cache", &address)) {
         uint64_t size = bks_min(zeros - start, MOST_LLVM_VARIABLES);
-        add(sites, BKS_LIST_LLVM, zeros - size, size);
+        bks_add_site(sites, BKS_LIST_LLVM, zeros - size, size);
     } else if (end - zeros <= MOST_LIBGCC_VARIABLES) {
-        add(sites, BKS_LIST_LIBGCC, zeros, end - zeros);
+        bks_add_site(sites, BKS_LIST_LIBGCC, zeros, end - zeros);
     }
 }
 
@@ -73,5 +73,5 @@ void bks_add_private_sites(bks_list_sites *sites, const bks_elf *file, uint64_t 
         for (size_t i = 0; i < BKS_COUNT(variables); i++)
             if ((symbol.info & 15) == STT_OBJECT && symbol.size >= variables[i].symbol_size &&
                 is_named(&table, &symbol, variables[i].name))
-                add(sites, variables[i].kind, bias + symbol.value, variables[i].site_size);
+                bks_add_site(sites, variables[i].kind, bias + symbol.value, variables[i].site_size);
 }

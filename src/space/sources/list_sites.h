@@ -13,6 +13,8 @@ typedef struct bks_list_sites {
     bks_list_site all[BKS_MAX_LIST_SITES];
 } bks_list_sites;
 
+void bks_add_site(bks_list_sites *sites, bks_list_kind kind, uint64_t address, uint64_t size);
+
 /* By what the image exports, which survives stripping. */
 void bks_add_exported_sites(bks_list_sites *sites, const bks_loaded_elf *image);
 

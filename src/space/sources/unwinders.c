@@ -28,6 +28,18 @@ static bool may_be_unwinder(const bks_image *image) {
     return image->is_program || strstr(image->name, "libgcc_s") || strstr(image->name, "libunwind");
 }
 
+/* At link-time addresses. NULL if memory runs out. */
+static const bks_writer *private_sites_of(bks_image *image) {
+    const bks_writer *known = bks_file_index(image->indexes, BKS_INDEX_LIST_SITES, 0);
+    if (known)
+        return known;
+    bks_list_sites sites = {0};
+    bks_writer found = {0};
+    bks_add_private_sites(&sites, &image->elf, 0);
+    bks_write_bytes(&found, sites.all, sites.count * sizeof *sites.all);
+    return bks_file_index_add(image->indexes, BKS_INDEX_LIST_SITES, 0, found);
+}
+
 /* Any image may have an unwinder linked in. But a file's own code that merely lacks a table is no
  * reason to look for every file. */
 static bks_status find_sites(registered_code *code, const bks_images *images, bool tries_all) {
@@ -43,7 +55,11 @@ static bks_status find_sites(registered_code *code, const bks_images *images, bo
         bks_loaded_elf loaded = bks_image_loaded(code->space, image);
         loaded.memory = &code->space->target->memory;
         bks_add_exported_sites(&code->sites, &loaded);
-        bks_add_private_sites(&code->sites, &image->elf, image->module.base);
+        const bks_writer *found = private_sites_of(image);
+        if (!found)
+            return BKS_ERROR_NO_MEMORY;
+        BKS_FOR_EACH (bks_list_site, site, *found)
+            bks_add_site(&code->sites, site->kind, image->module.base + site->address, site->size);
     }
     code->images_key = key;
     code->has_tried_all = tries_all;

@@ -5,12 +5,12 @@
 #include "unwind/effort.h"
 #include "unwind/rows/sources.h"
 
-static bks_status search(bks_target *target, const bks_cfi *cfi, const bks_section *header,
-                         uint64_t pc, bks_fde *fde, bks_fault *fault) {
+static bks_status search(bks_target *target, const bks_module *module, const bks_cfi *cfi,
+                         const bks_section *header, uint64_t pc, bks_fde *fde, bks_fault *fault) {
     if (!cfi->section.size)
         return BKS_ERROR_NOT_FOUND;
-    if ((!header || !header->size) && target->space.index_of)
-        header = target->space.index_of(&target->space, cfi);
+    if ((!header || !header->size) && target->space.find_fde)
+        return target->space.find_fde(&target->space, module, cfi, pc, fde, fault);
     return bks_cfi_find_fde(cfi, header, pc, fde, fault);
 }
 
@@ -33,13 +33,13 @@ bks_status bks_module_find_fde(bks_target *target, const bks_module *module, uin
         cfi->section.size = UINT64_MAX - cfi->section.address;
         cfi->section.data = NULL;
     }
-    bks_status status = search(target, cfi, header, pc, fde, fault);
+    bks_status status = search(target, module, cfi, header, pc, fde, fault);
     if (status != BKS_ERROR_NOT_FOUND)
         return status;
     cfi->section = module->sections[BKS_SECTION_DEBUG_FRAME];
     cfi->is_debug_frame = true;
     cfi->bias = module->base;
-    return search(target, cfi, NULL, pc, fde, fault);
+    return search(target, module, cfi, NULL, pc, fde, fault);
 }
 
 bks_status bks_row_from_dwarf(const bks_query *query, bks_row *row) {

@@ -32,7 +32,7 @@ void bks_image_destroy(bks_image *image) {
     bks_writer_deinit(&image->segments);
     bks_writer_deinit(&image->copy);
     bks_writer_deinit(&image->exports);
-    bks_writer_deinit(&image->functions);
+    bks_file_indexes_release(image->indexes);
     bks_writer_deinit(&image->export_names);
     free(image->held_warning);
     free(image->unpacked);
@@ -143,9 +143,20 @@ bool bks_image_covers(const bks_image *image, uint64_t address) {
     return !image->segments.size && address >= image->module.start;
 }
 
+/* Within a tick of the clock a file can be rewritten unseen, so its build ID counts too. */
+static void hold_indexes(bks_image *image) {
+    bks_span id = bks_elf_build_id(&image->elf);
+    uint64_t file = image->file.key ? image->file.key ^ bks_hash_bytes(id.data, id.size) : 0;
+    image->indexes = bks_file_indexes_hold(file, &image->own_indexes);
+}
+
 bks_status bks_image_locate(bks_space *space, bks_image *image) {
-    if (image->is_located || !strcmp(image->name, BKS_VDSO_NAME))
+    if (image->indexes)
         return BKS_OK;
+    if (!strcmp(image->name, BKS_VDSO_NAME)) {
+        hold_indexes(image);
+        return BKS_OK;
+    }
     const bks_elf_evidence shown = {.name = image->name,
                                     .machine = space->target->cpu->elf_machine,
                                     .build_id = {image->build_id, image->module.build_id_size},
@@ -160,7 +171,7 @@ bks_status bks_image_locate(bks_space *space, bks_image *image) {
         (void)bks_elf_parse(image->file.bytes, &image->elf, NULL);
     image->module.path = image->file.path;
     image->module.file_status = image->file.status;
-    image->is_located = true;
+    hold_indexes(image);
     return BKS_OK;
 }
 

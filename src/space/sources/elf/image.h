@@ -5,6 +5,7 @@
 
 #include "format/go/table.h"
 #include "locate/debug_file.h"
+#include "space/file_indexes.h"
 #include "space/sources/references.h"
 #include "space/target.h"
 
@@ -24,15 +25,15 @@ typedef struct bks_image {
     uint64_t code_key;  /* if a mapping of its code alone led to it: bks_code_mapping_key() */
     char *held_warning; /* about its file, for when the image is first used; or NULL */
 
-    bool is_located, is_loaded, has_exports, has_functions;
+    bool is_loaded, has_exports;
     bks_located file;
     bks_elf elf;         /* its file, or the vDSO's copy; empty if there is none */
     bks_span debug_file; /* mapped only if it supplies .debug_frame */
     bks_writer copy;     /* of the vDSO or the stack map */
     bks_writer exports;  /* see exports.c */
     bks_writer export_names;
-    bks_writer functions; /* see entries.c */
-    void *unpacked;       /* its .debug_frame, if that is compressed */
+    bks_file_indexes *indexes, own_indexes; /* the first is set once it is located */
+    void *unpacked;                         /* its .debug_frame, if that is compressed */
     bks_references references;
     bks_go_table go;
     bks_module_detail detail;
@@ -80,7 +81,8 @@ bks_status bks_image_adopt_headers(bks_image *image, uint64_t bias);
 /* Whether one of its segments has a page at `address`. */
 bool bks_image_covers(const bks_image *image, uint64_t address);
 
-/* Sets image->file and image->elf, or else module.file_status. Fails only for lack of memory. */
+/* Sets image->indexes, and image->file and image->elf or else module.file_status. Fails only for
+ * lack of memory. */
 bks_status bks_image_locate(bks_space *space, bks_image *image);
 
 /* The same, but a warning waits until the image is used. Traces meet few of a process's libraries,

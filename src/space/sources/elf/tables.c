@@ -97,6 +97,17 @@ static bks_status set_stack_map(bks_space *space, bks_image *image) {
     return BKS_OK;
 }
 
+static uint64_t hash_text(uint64_t hash, const char *text) {
+    return hash * BKS_HASH_FACTOR + (text ? bks_hash_bytes(text, strlen(text)) : 0);
+}
+
+static uint64_t hash_places(const bks_debug_search *search) {
+    uint64_t hash = search->process_root ? bks_os_file_key(search->process_root) : 0;
+    for (size_t i = 0; i < search->folder_count; i++)
+        hash = hash_text(hash, search->folders[i]);
+    return hash_text(hash_text(hash, search->sysroot), search->name);
+}
+
 static bool find_debug_file(bks_space *space, const bks_image *image, bks_debug_file *found) {
     const bks_locator *locator = &space->locator;
     char root[sizeof locator->proc + sizeof "/root"];
@@ -111,7 +122,17 @@ static bool find_debug_file(bks_space *space, const bks_image *image, bks_debug_
                                      .process_root = bks_locator_is_live(locator) ? root : NULL,
                                      .is_useful = bks_has_debug_frame,
                                      .warnings = &space->warnings};
-    return bks_debug_file_find(&search, found);
+    if (!image->code_key)
+        return bks_debug_file_find(&search, found);
+    /* A profiler meets the file in process after process, and the search would be most of what each
+     * costs it. Others search anew, since their user may have fetched the file meanwhile. */
+    uint64_t places = hash_places(&search);
+    if (bks_file_index(image->indexes, BKS_INDEX_NO_DEBUG_FRAME, places))
+        return false;
+    if (bks_debug_file_find(&search, found))
+        return true;
+    (void)bks_file_index_add(image->indexes, BKS_INDEX_NO_DEBUG_FRAME, places, (bks_writer){0});
+    return false;
 }
 
 /* For code that was built without .eh_frame. It may have been split off. */
@@ -149,6 +170,8 @@ bks_status bks_image_load(bks_space *space, bks_image *image) {
     bks_module *module = &image->module;
     if (image->held_warning)
         bks_warn(&space->warnings, "%s", image->held_warning);
+    BKS_TRY(bks_image_locate(space, image));
+    image->detail.indexes = image->indexes;
     if (!strcmp(image->name, BKS_VDSO_NAME)) {
         bks_status status = copy_vdso(space, image);
         if (status == BKS_ERROR_NO_MEMORY)
@@ -156,7 +179,6 @@ bks_status bks_image_load(bks_space *space, bks_image *image) {
         if (status == BKS_ERROR_NOT_IN_DUMP && (space->map_flags & BKS_MAP_CROSS_MISSING))
             module->file_status = BKS_ERROR_MISSING_FILE;
     } else {
-        BKS_TRY(bks_image_locate(space, image));
         BKS_TRY(set_stack_map(space, image));
         bks_image_find_go_table(space, image);
         if (!image->detail.go) /* Go makes its .debug_frame from that table */
