@@ -2,7 +2,7 @@
 """Measures `backstair profile`: how fast it reads a recording of clang beside perf script, whether
 their frames agree, and what sampling costs a running program.
 
-Times are CPU times. It needs perf, clang-19, node, go, and 3 GB in the temporary folder."""
+Times are CPU times. It needs perf, clang-19, node, luajit, go, and 3 GB in the temporary folder."""
 
 import argparse
 import collections
@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,19 +29,40 @@ template <class Char> int count(const std::basic_string<Char> &text) {
 }
 int main(int, char **words) { return count<char>(words[0]) + count<wchar_t>(L"wide"); }
 """
-# Each prints the CPU seconds that its fixed work took.
-NATIVE = """import ast, inspect, time, typing
+# Each does as many rounds of fixed work as its argument says, and prints their CPU seconds.
+NATIVE = """import ast, inspect, sys, time, typing
 text, start = inspect.getsource(typing), time.process_time()
-for _ in range(100):
+for _ in range(int(sys.argv[1])):
     ast.parse(text)
 print(time.process_time() - start)
 """
-JIT = """function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+DEEP_JS = """function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
 const start = process.cpuUsage();
-for (let i = 0; i < 60; i++) fib(32);
+for (let i = 0; i < process.argv[1]; i++) fib(31);
 const used = process.cpuUsage(start);
 console.log((used.user + used.system) / 1e6);
 """
+MIXED_JS = """function work(i) {
+  const o = JSON.parse(JSON.stringify({a: i, b: [1, 2, 3].map(x => x * i), c: "s" + i}));
+  return /(\\w+)\\d+$/.test(o.c.repeat(3)) + o.b.sort((a, b) => b - a)[0];
+}
+const start = process.cpuUsage();
+for (let i = 0; i < process.argv[1] * 5000; i++) work(i);
+const used = process.cpuUsage(start);
+console.log((used.user + used.system) / 1e6);
+"""
+LUA = """local start = os.clock()
+for _ = 1, tonumber(arg[1]) do
+  local sum, words = 0, {}
+  for i = 1, 400000 do sum = sum + math.sin(i) end
+  for i = 1, 40000 do words[i] = tostring(i + sum) end
+end
+print(os.clock() - start)
+"""
+PROGRAMS = {"python3": [sys.executable, "-c", NATIVE],
+            "node, 30 JIT frames deep": ["node", "-e", DEEP_JS],
+            "node, JSON and regular expressions": ["node", "-e", MIXED_JS],
+            "LuaJIT": ["luajit", "work.lua"]}
 
 Stack = tuple[tuple[str, int], ...]  # each frame's file and address, innermost first
 
@@ -134,7 +154,8 @@ def measure_reading(backstair: Path, rounds: int, rate: int) -> None:
 def measure_memory(backstair: Path) -> None:
     for rate in 1000, 10000:
         output_of("perf", "record", "-e", "cpu-clock:u", "-F", rate, "--call-graph", "dwarf",
-                  "--no-buildid-cache", "-o", "steady.data", "--", sys.executable, "-c", NATIVE)
+                  "--no-buildid-cache", "-o", "steady.data", "--", sys.executable, "-c", NATIVE,
+                  100)
         size = Path("steady.data").stat().st_size >> 20
         cost = cost_of(backstair, "profile", "steady.data", "--no-lines")
         print(f"python3 at {rate} Hz: a recording of {size} MiB is read in "
@@ -145,49 +166,63 @@ def cpu_seconds(pid: int) -> float:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
-def run_profiled(backstair: Path, command: list[str]) -> tuple[float, float, float]:
-    """The program's seconds, and the profiler's while that ran and in all."""
-    with subprocess.Popen([backstair, "profile", "-o", "live.folded", "--", *command], text=True,
-                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as profiler:
+def start(*command: object) -> "subprocess.Popen[str]":
+    return subprocess.Popen([str(word) for word in command], text=True, stdout=subprocess.PIPE,
+                            stderr=subprocess.DEVNULL)
+
+
+def share_of_a_core(backstair: Path, command: list[str], length: int) -> tuple[float, float]:
+    """The profiler's CPU time for each second of the program's, and its seconds after that."""
+    with start(backstair, "profile", "-o", "live.folded", "--", *command, length) as profiler:
         assert profiler.stdout
         work, sampling = float(profiler.stdout.readline()), cpu_seconds(profiler.pid)
         os.waitid(os.P_PID, profiler.pid, os.WEXITED | os.WNOWAIT)
-        return work, sampling, cpu_seconds(profiler.pid)
+        return sampling / work, cpu_seconds(profiler.pid) - sampling
 
 
-def measure_sampling(backstair: Path, rounds: int) -> None:
-    started = time.time()
-    for name, command in (("python3", [sys.executable, "-c", NATIVE]),
-                          ("node", ["node", "--perf-basic-prof", "-e", JIT])):
-        pairs = [(float(output_of(*command)), *run_profiled(backstair, command))
-                 for _ in range(rounds)]
-        slowing = statistics.median(work / plain - 1 for plain, work, _, _ in pairs)
-        share = statistics.median(sampling / work for _, work, sampling, _ in pairs)
-        ending = statistics.median(total - sampling for _, _, sampling, total in pairs)
-        print(f"| {name} | slower by {slowing:.1%} | {share:.1%} of a core | "
-              f"{ending:.2f} s at the end |")
-    for path in Path("/tmp").glob("perf-*.map"):
-        if path.stat().st_mtime >= started and b"fib [eval]" in path.read_bytes():
-            path.unlink()
+def slowing(backstair: Path, command: list[str]) -> float:
+    """A machine's speed drifts by far more than sampling costs. So two copies of the program take
+    turns on one CPU, and one of them is profiled."""
+    pinned = ["taskset", "-c", max(os.sched_getaffinity(0)), *command, 40]
+    with start(*pinned) as plain, start(backstair, "profile", "--no-lines", "-o", "live.folded",
+                                        "--", *pinned) as profiled:
+        return float(profiled.communicate()[0]) / float(plain.communicate()[0]) - 1
+
+
+def measure_share(backstair: Path, length: int) -> None:
+    for name, command in PROGRAMS.items():
+        share, ending = share_of_a_core(backstair, command, length)
+        print(f"| {name} | {share:.1%} of a core | {ending:.2f} s at the end |")
+
+
+def measure_slowing(backstair: Path, rounds: int) -> None:
+    for name, command in PROGRAMS.items():
+        low, median, high = statistics.quantiles(slowing(backstair, command) for _ in range(rounds))
+        print(f"| {name} | slower by {median:.1%} | quartiles {low:.1%} and {high:.1%} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--only", choices=["reading", "memory", "sampling"])
+    parser.add_argument("--only", choices=["reading", "memory", "share", "slowing"])
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--rate", type=int, default=2000, help="of the recording of clang")
+    parser.add_argument("--length", type=int, default=500,
+                        help="of the runs that give the share of a core, in rounds of about 20 ms")
     options = parser.parse_args()
     backstair = options.build.resolve() / "bin/backstair"
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ.update(HOME=folder, DEBUGINFOD_URLS="")
+        Path("work.lua").write_text(LUA)
         if options.only in (None, "reading"):
             measure_reading(backstair, options.rounds, options.rate)
         if options.only in (None, "memory"):
             measure_memory(backstair)
-        if options.only in (None, "sampling"):
-            measure_sampling(backstair, options.rounds)
+        if options.only in (None, "share"):
+            measure_share(backstair, options.length)
+        if options.only in (None, "slowing"):
+            measure_slowing(backstair, options.rounds)
 
 
 if __name__ == "__main__":

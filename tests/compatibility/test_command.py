@@ -23,8 +23,8 @@ FLAGS = {
     "backstair log": "--help --json --low-ram=",
     "backstair regions": f"{OPENING} --pid=",
     "backstair stackmap": f"{OPENING} --id= --arch= --pid=",
-    "backstair profile": """--help --exe= --search= --sysroot= --rate= --duration= --waiting
-        --stack-size= --output= --by-thread --no-lines --symbol-server= --symbol-cache=""",
+    "backstair profile": """--help --search= --sysroot= --rate= --duration= --waiting
+        --stack-size= --output= --by-thread --no-lines""",
     "backstair tables": "--help --json --at= --derive",
     "backstair verify": "--help --only=",
     "backstair-lli": "--help --version --engine= --load= --llvm= --no-uwtable"}

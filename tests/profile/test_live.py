@@ -83,6 +83,39 @@ def test_threads_children_and_exec_of_a_running_process():
 
 
 @once
+def test_time_that_short_processes_hide_gets_a_warning():
+    loop = "for i in $(seq 600); do /bin/true; done"
+    found = profile("--no-lines", "--rate", 2000, "--", built("profiled"), "deep", 60)
+    assert "in no sample" not in found.errors
+    found = profile("--no-lines", "--rate", 500, "--", "sh", "-c", loop)
+    assert "in no sample" in found.errors and "--rate" in found.errors
+
+
+@pytest.mark.parametrize("flags", [["-g", "-fno-asynchronous-unwind-tables"],
+                                   ["-Wl,--no-eh-frame-hdr"]])
+def test_an_index_serves_each_process_that_maps_its_file(flags, tmp_path):
+    """Neither kind of table comes with an index, and each process has it at another address."""
+    calls = "".join(f"void f{n}(void) {{ f{n - 1}(); n++; }}\n" for n in range(1, 60))
+    run(tool("gcc"), "-xc", "-", "-pie", "-fomit-frame-pointer", *flags, "-o", tmp_path / "deep",
+        input="#include <time.h>\nvolatile long n;\n"
+        "void f0(void) { while (++n % 100000 || clock() < CLOCKS_PER_SEC / 25) {} }\n"
+        f"{calls} int main(void) {{ f59(); }}")
+    found = profile("--no-lines", "--by-thread", "--", "sh", "-c", "$0; $0; $0", tmp_path / "deep")
+    whole = rf"^deep-\d+;{START};{';'.join(f'f{n}' for n in reversed(range(60)))}$"
+    assert found.matching(";f0$") == found.matching(whole) > 60
+    assert len({stack for stack in found.stacks if re.search(whole, stack)}) == 3
+
+
+@once
+def test_luajit_traces_that_only_a_scan_can_leave():
+    found = profile("--no-lines", "--", tool("luajit"), "-e", "local s = 0 while os.clock() < 0.3 "
+                    "do for i = 1, 1e6 do s = s + math.sin(i) end end")
+    assert found.share(r"_\[j\]") > 50
+    assert found.matching(r"\[unknown\]_\[j\]") == found.matching(
+        r"__libc_start_main;.*;lua_pcall;\[unknown\]_\[j\]")
+
+
+@once
 def test_kernel_frames():
     need_events(kernel=True)
     found = scene("kernel", 100, "--no-lines")
@@ -278,6 +311,8 @@ def test_node_has_no_idle_threads(tmp_path):
     (["-o", "a.png", "--", "true"], 2, ".folded, .svg or .pb.gz"),
     (["--rate", "0", "--", "true"], 2, "from 1 to"),
     (["--duration", "nan", "--", "true"], 2, "seconds"),
+    (["--symbol-cache", ".", "--", "true"], 2, "has no option"),
+    (["--search", "/absent", "/bin/true"], 1, "no such folder"),
     (["--waiting", "perf.data"], 2, "not a recording"),
     (["/bin/true"], 1, "put -- before it")])
 def test_wrong_input(arguments, status, message):

@@ -205,6 +205,39 @@ def test_each_sample_meets_the_mappings_of_its_time(tmp_path):
     assert found.shares == {"whole": 40, "guessed": 0, "cut": 10, "lost": 50}
 
 
+@once  # ASan has a handler of its own
+def test_a_file_that_is_truncated_meanwhile_costs_only_its_samples(tmp_path):
+    (mapping, pc, root), (kept, _, _) = (tiny_library(tmp_path, name) for name in ("one", "two"))
+    at, r = 0x7000000, Recording()
+    r.map(1, 1, at, 4096, *mapping)
+    r.map(1, 2, at, 4096, *kept)
+    r.sample(2, 1, at + pc, words(at + root))
+    for time in range(3, 103):  # more than a pipe and the reader's buffer hold
+        r.sample(time, 2, at + pc, words(at + root) + bytes(20000))
+        r.end_round()
+    with subprocess.Popen([built("backstair"), "profile", "-"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as reader:
+        reader.stdin.write(r.as_pipe())
+        reader.stdin.flush()
+        os.truncate(tmp_path / "one", 0)
+        r.sample(200, 1, at + pc + 1, words(at + root))
+        found = Profile(*(text.decode() for text in reader.communicate(r.records[-1], 120)))
+    assert found.stacks["root;two"] == 100 and found.matching("incomplete") == 1
+    assert "truncated while it was being read" in found.errors
+
+
+def test_a_perf_map_whose_last_line_has_no_end(tmp_path):
+    r = Recording()
+    r.map(1, 1, 0x7000000, 4096, 0, "//anon")
+    r.sample(2, 1, 0x7000004, words(0))
+    r.sample(3, 1, 0x7000044, words(0))
+    (tmp_path / "made.data").write_bytes(r.as_file())
+    (tmp_path / "perf-1.map").write_bytes(b"7000000 20 first\r\n7000040 20 last")
+    found = profile(tmp_path / "made.data", "--search", tmp_path)
+    assert found.stacks == {"[incomplete];first_[j]": 1, "[incomplete];last_[j]": 1}
+    assert "may be cut short" in found.errors
+
+
 def test_a_recording_of_aarch64(tmp_path):
     mapping, pc, root = tiny_library(
         tmp_path, "leaf", "aarch64-linux-gnu-gcc",

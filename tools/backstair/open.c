@@ -9,16 +9,18 @@
 #include "story.h"
 #include "warnings.h"
 
-static const char *executable, *sysroot;
-static cli_list search;
+cli_list open_search;
+const char *open_sysroot;
+static const char *executable;
 static bks_target *opened;
 static bks_target *kernel; /* the owner of the target, if that is a process within it */
 
 const cli_option open_options[] = {
     {"--exe", "FILE", "the program, where the dump does not name it", cli_store_text, &executable},
     {"--search", "DIR", "a folder of binaries, debug files and PDBs; may be repeated",
-     cli_store_list, &search},
-    {"--sysroot", "DIR", "put this before the paths that the dump names", cli_store_text, &sysroot},
+     cli_store_list, &open_search},
+    {"--sysroot", "DIR", "put this before the paths that the dump names", cli_store_text,
+     &open_sysroot},
     {"--symbol-server", "URL", "download Windows images and PDBs from here; may be repeated",
      servers_store_url, &servers},
     {"--symbol-cache", "DIR", "keep those downloads here", cli_store_text, &servers_cache},
@@ -27,9 +29,9 @@ const cli_option open_options[] = {
 bks_open_options open_settings(void) {
     return (bks_open_options){.size = sizeof(bks_open_options),
                               .executable = executable,
-                              .sysroot = sysroot,
-                              .search = CLI_ITEMS(search),
-                              .search_count = CLI_COUNT(search),
+                              .sysroot = open_sysroot,
+                              .search = CLI_ITEMS(open_search),
+                              .search_count = CLI_COUNT(open_search),
                               .fetch = CLI_COUNT(servers) ? servers_fetch : NULL,
                               .fetch_context = &opened};
 }
@@ -54,6 +56,12 @@ static bks_status open_operand(const char *operand, unsigned flags, bks_target *
 static void check_folder(const char *option, const char *path) {
     if (path && *path && !host_is_folder(path))
         cli_warn("%s %s: there is no such folder", option, path);
+}
+
+void open_check_folders(void) {
+    check_folder("--sysroot", open_sysroot);
+    for (size_t i = 0; i < CLI_COUNT(open_search); i++)
+        check_folder("--search", CLI_ITEMS(open_search)[i]);
 }
 
 /* An ignored filter would pass every thread off as a match. */
@@ -81,9 +89,7 @@ static int enter_process(const char *operand, bks_target **target) {
 
 int open_target_or_fail(const char *operand, unsigned flags, const bks_error *if_no_dump,
                         bks_target **target) {
-    check_folder("--sysroot", sysroot);
-    for (size_t i = 0; i < CLI_COUNT(search); i++)
-        check_folder("--search", CLI_ITEMS(search)[i]);
+    open_check_folders();
     if (open_is_pid(operand) && check_options(operand, "process") != EXIT_DONE)
         return EXIT_USAGE;
     int result = servers_prepare();

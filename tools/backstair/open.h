@@ -8,6 +8,13 @@
 
 extern const cli_option open_options[];
 
+/* The values of --search and --sysroot, for a command that takes no more of those options. */
+extern cli_list open_search;
+extern const char *open_sysroot;
+
+/* Warns of any that is no folder. */
+void open_check_folders(void);
+
 /* What those options said. */
 bks_open_options open_settings(void);
 

@@ -7,27 +7,44 @@
 
 enum { WORD = 8, MOST_KEPT = 1 << 16 };
 
+typedef struct guess {
+    bks_frame_layout layout;
+    bool is_scanned;
+} guess;
+
+/* The cursor is at the frame that was pushed last. */
 static uint64_t key_of(const process *p, const bks_cursor *cursor) {
-    const uint64_t parts[] = {p->stepping->id, bks_cursor_pc(cursor),
-                              bks_cursor_at_return_address(cursor)};
+    const tally *t = p->m->t;
+    const uint64_t parts[] = {BKS_ITEMS(t->open, uint32_t)[tally_depth(t) - 1],
+                              bks_cursor_pc(cursor), bks_cursor_at_return_address(cursor)};
     return tally_hash(parts, sizeof parts);
 }
 
-static bool read_caller(const process *p, const bks_cursor *cursor, const bks_frame_layout *layout,
-                        uint64_t *pc) {
-    uint64_t base;
-    int32_t offset = layout->offsets[bks_cpu_for(p->m->arch, false)->return_slot];
-    return bks_cursor_get(cursor, (int)layout->base, &base) == BKS_OK &&
-           bks_span_copy(p->stack, base + (uint64_t)offset - p->sp, pc, WORD);
+/* What the guess leads to, as a hash. A scan would find the same again only if it met the same
+ * addresses of code on its way. */
+static bool read_outcome(const process *p, const bks_cursor *cursor, const guess *g,
+                         uint64_t *outcome) {
+    uint64_t slot, word;
+    if (bks_cursor_get(cursor, (int)g->layout.base, &slot) != BKS_OK)
+        return false;
+    slot += (uint64_t)g->layout.offsets[bks_cpu_for(p->m->arch, false)->return_slot];
+    if (!bks_span_copy(p->stack, slot - p->sp, outcome, WORD))
+        return false;
+    for (uint64_t at = bks_cursor_sp(cursor); g->is_scanned && at < slot; at += WORD)
+        if (bks_span_copy(p->stack, at - p->sp, &word, WORD) && process_mapping_at(p, word))
+            *outcome = (*outcome ^ *outcome >> 29 ^ word) * BKS_HASH_FACTOR + slot - at;
+    return true;
 }
 
 const bks_frame_layout *guesses_find(const process *p, const bks_cursor *cursor) {
     if (!p->guesses.count)
         return NULL;
-    uint64_t key = key_of(p, cursor), pc;
-    const bks_frame_layout *kept = bks_map_get(&p->guesses, key);
-    return kept && read_caller(p, cursor, kept, &pc) && bks_map_get(&p->callers, key + pc) ? kept
-                                                                                           : NULL;
+    uint64_t key = key_of(p, cursor), outcome;
+    const guess *kept = bks_map_get(&p->guesses, key);
+    if (!kept || !read_outcome(p, cursor, kept, &outcome) ||
+        !bks_map_get(&p->callers, key + outcome))
+        return NULL;
+    return &kept->layout;
 }
 
 bks_status guesses_describe(void *context, uint64_t handle, const bks_cursor *cursor,
@@ -43,15 +60,26 @@ bks_status guesses_describe(void *context, uint64_t handle, const bks_cursor *cu
     return BKS_ERROR_NOT_FOUND;
 }
 
-/* A scan finds a frame's size from this stack alone, and a promised chain is no guess. */
-static bool is_of_the_code(process *p, const bks_cursor *caller) {
-    bks_method method = bks_cursor_method(caller);
+static bool follows_promised_chain(process *p, const bks_cursor *caller) {
     bks_module module;
-    if (method == BKS_METHOD_FRAME_POINTER)
-        return bks_target_find_module(p->target, bks_cursor_pc(&p->guessed_from), &module) !=
-                   BKS_OK ||
-               !(module.flags & BKS_MODULE_FRAME_POINTERS);
-    return method == BKS_METHOD_EPILOGUE || method == BKS_METHOD_DERIVED;
+    return bks_cursor_method(caller) == BKS_METHOD_FRAME_POINTER &&
+           bks_target_find_module(p->target, bks_cursor_pc(&p->guessed_from), &module) == BKS_OK &&
+           (module.flags & BKS_MODULE_FRAME_POINTERS);
+}
+
+/* A cursor stays marked after its first guess, so that does not tell. */
+static bool was_guess(process *p, const bks_cursor *caller) {
+    switch (bks_cursor_method(caller)) {
+    case BKS_METHOD_FRAME_POINTER:
+        return !follows_promised_chain(p, caller);
+    case BKS_METHOD_EPILOGUE:
+    case BKS_METHOD_DERIVED:
+    case BKS_METHOD_LEAF:
+    case BKS_METHOD_SCAN:
+        return true;
+    default:
+        return false;
+    }
 }
 
 static bool find_layout(const process *p, const bks_cursor *caller, bks_frame_layout *layout) {
@@ -80,18 +108,17 @@ static bool find_layout(const process *p, const bks_cursor *caller, bks_frame_la
 }
 
 void guesses_keep(process *p, const bks_cursor *caller) {
-    bks_frame_layout layout = {.guessed = true};
-    uint64_t pc;
+    guess made = {{.guessed = true}, bks_cursor_method(caller) == BKS_METHOD_SCAN};
+    uint64_t outcome;
     if (!bks_cursor_guessed(caller) || !bks_cursor_at_return_address(caller) ||
-        !is_of_the_code(p, caller) || !find_layout(p, caller, &layout) ||
-        !read_caller(p, &p->guessed_from, &layout, &pc))
+        !was_guess(p, caller) || !find_layout(p, caller, &made.layout) ||
+        !read_outcome(p, &p->guessed_from, &made, &outcome))
         return;
     if (p->callers.count == MOST_KEPT)
         guesses_forget(p);
     uint64_t key = key_of(p, &p->guessed_from);
-    *(bks_frame_layout *)cli_allocated(bks_map_get_or_add(&p->guesses, key, sizeof layout)) =
-        layout;
-    tally_put(&p->callers, key + pc, p);
+    *(guess *)cli_allocated(bks_map_get_or_add(&p->guesses, key, sizeof made)) = made;
+    tally_put(&p->callers, key + outcome, p);
 }
 
 void guesses_forget(process *p) {

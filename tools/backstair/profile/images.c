@@ -10,12 +10,48 @@
 #include "os/file.h"
 #include "progress.h"
 
+enum { MOST_KEEPERS = 1024 };
+
 struct image {
     const char *name, *held_path;
     uint64_t file_key, base;
     bks_mapping code; /* with the path on this machine */
     bks_map frames;   /* by offset */
+    /* While any target has the file open, the library keeps its indexes for the next. */
+    bks_target *keeper;
 };
+
+static bks_status read_file(void *target, uint64_t address, void *buffer, size_t size) {
+    return bks_target_read_file(*(bks_target **)target, address, buffer, size);
+}
+
+static const bks_cpu *cpu_of(const char *path) {
+    bks_span bytes = {0};
+    bks_elf elf;
+    bool is_elf = bks_os_map_file(path, &bytes, NULL) == BKS_OK && bks_elf_peek(bytes, &elf);
+    bks_os_unmap_file(bytes);
+    return is_elf ? bks_cpu_for_elf(elf.header.machine) : NULL;
+}
+
+/* A process that maps nothing else. Leaves *target NULL if the file has changed. */
+static void open_image(image *in, bks_target **target) {
+    if (bks_os_file_key(in->code.path) != in->file_key && in->held_path)
+        in->code.path = in->held_path;
+    const bks_cpu *cpu =
+        bks_os_file_key(in->code.path) == in->file_key ? cpu_of(in->code.path) : NULL;
+    if (!cpu)
+        return;
+    const bks_accessors accessors = {.size = sizeof accessors,
+                                     .arch = cpu->arch,
+                                     .read = read_file,
+                                     .files =
+                                         &(bks_open_options){.size = sizeof(bks_open_options)}};
+    const bks_process_map map = {.size = sizeof map, .mappings = &in->code, .mapping_count = 1};
+    bks_error error;
+    if (bks_target_create(&accessors, target, target, &error) != BKS_OK ||
+        bks_target_set_mappings(*target, &map, &error) != BKS_OK)
+        exit(cli_fail("%s", error.message));
+}
 
 image *images_find(images *all, const bks_module *module, const bks_mapping *code) {
     bks_scratch *pool = &all->t->pool;
@@ -34,6 +70,8 @@ image *images_find(images *all, const bks_module *module, const bks_mapping *cod
     found->code.build_id_size = module->build_id_size;
     found->code.build_id = (const uint8_t *)bks_scratch_text(pool, (const char *)module->build_id,
                                                              module->build_id_size);
+    if (all->by_file.count < MOST_KEEPERS)
+        open_image(found, &found->keeper);
     tally_put(&all->by_file, key, found);
     return found;
 }
@@ -97,40 +135,9 @@ void images_close(tally *t, bks_target *target, bks_symbolizer *symbolizer) {
     bks_target_destroy(target);
 }
 
-static bks_status read_file(void *target, uint64_t address, void *buffer, size_t size) {
-    return bks_target_read_file(*(bks_target **)target, address, buffer, size);
-}
-
-static const bks_cpu *cpu_of(const char *path) {
-    bks_span bytes = {0};
-    bks_elf elf;
-    bool is_elf = bks_os_map_file(path, &bytes, NULL) == BKS_OK && bks_elf_peek(bytes, &elf);
-    bks_os_unmap_file(bytes);
-    return is_elf ? bks_cpu_for_elf(elf.header.machine) : NULL;
-}
-
-/* A process that maps nothing else. Leaves *target NULL if the file has changed. */
-static void open_image(image *in, bks_target **target) {
-    if (bks_os_file_key(in->code.path) != in->file_key && in->held_path)
-        in->code.path = in->held_path;
-    const bks_cpu *cpu =
-        bks_os_file_key(in->code.path) == in->file_key ? cpu_of(in->code.path) : NULL;
-    if (!cpu)
-        return;
-    const bks_accessors accessors = {.size = sizeof accessors,
-                                     .arch = cpu->arch,
-                                     .read = read_file,
-                                     .files =
-                                         &(bks_open_options){.size = sizeof(bks_open_options)}};
-    const bks_process_map map = {.size = sizeof map, .mappings = &in->code, .mapping_count = 1};
-    bks_error error;
-    if (bks_target_create(&accessors, target, target, &error) != BKS_OK ||
-        bks_target_set_mappings(*target, &map, &error) != BKS_OK)
-        exit(cli_fail("%s", error.message));
-}
-
 static void name_frames(tally *t, image *in) {
     bks_target *target = NULL;
+    bks_target_destroy(in->keeper);
     open_image(in, &target);
     if (!target)
         bks_warn(&t->warnings, "%s has changed meanwhile, so its frames have no names", in->name);

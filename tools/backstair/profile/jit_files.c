@@ -22,6 +22,7 @@ typedef struct jit_file {
     uint64_t offset;         /* how much has been used */
     uint8_t tail[TAIL_SIZE]; /* the bytes before `offset`, which change if it is written anew */
     uint64_t looked_at, now, entry_count;
+    uint64_t absences; /* looks in which it was not there */
     bks_jitdump_reader dump;
     bks_map blocks[LEVELS]; /* a bks_writer of jit_entry *, in the file's order */
 } jit_file;
@@ -207,7 +208,8 @@ static size_t parse(jit_file *file, bks_span part) {
     bks_error error;
     bks_status status;
     if (file->is_map) {
-        while (part.size && part.data[part.size - 1] != '\n')
+        /* A JIT that runs will finish its line. */
+        while (file->of->owner.now && part.size && part.data[part.size - 1] != '\n')
             part.size--;
         status = bks_perf_map_read(part, add_entry, file, &error);
     } else {
@@ -244,8 +246,10 @@ static void read_news(jit_file *file) {
     jit_files *files = file->of;
     uint8_t tail[TAIL_SIZE];
     read_tail(file, tail);
-    if (memcmp(tail, file->tail, sizeof tail) != 0)
+    bool is_rewritten = memcmp(tail, file->tail, sizeof tail) != 0;
+    if (is_rewritten)
         file->offset = file->dump.offset = 0;
+    uint64_t before = file->offset;
     uint64_t size = host_describe(file->stream).size;
     file->now = files->owner.now ? files->owner.now() : UINT64_MAX;
     if (has_news(file, size)) {
@@ -258,16 +262,27 @@ static void read_news(jit_file *file) {
         }
         file->offset += parse(file, keep_rest(file, size));
     }
-    read_tail(file, file->tail);
+    if (file->offset != before || is_rewritten)
+        read_tail(file, file->tail);
 }
 
-void jit_files_look(jit_files *files) {
+/* Most processes never write the file. What samples miss meanwhile, they get as late names. */
+static bool is_worth_a_look(const jit_file *file, uint64_t now) {
+    enum { PAUSE_FOR_EACH_ABSENCE = 2000000, LONGEST_PAUSE = 100000000 };
+    return file->stream || file->is_vouched_for ||
+           now - file->looked_at >= bks_min(file->absences * PAUSE_FOR_EACH_ABSENCE, LONGEST_PAUSE);
+}
+
+void jit_files_look(jit_files *files, bool is_last) {
     for (; files; files = files->parent) {
         for (size_t i = 0; i < files->count; i++) {
             jit_file *file = files->list[i];
             uint64_t before = files->owner.now ? files->owner.now() : 0;
+            if (!is_last && !is_worth_a_look(file, before))
+                continue;
             if (!file->stream && !file->is_finished)
                 open_file(file);
+            file->absences += !file->stream && files->owner.now;
             if (file->stream && !file->is_finished)
                 read_news(file);
             file->looked_at = before;
@@ -353,6 +368,9 @@ const location *jit_files_frame(jit_files *files, const jit_entry *entry, uint64
     location *f = bks_map_get(&files->frames, key);
     if (f)
         return f;
+    if (entry->code.is_unfinished)
+        bks_warn(&files->t->warnings,
+                 "a perf map's last line has no end, so its name may be cut short");
     bks_symbol symbol = {.function = entry->name};
     bks_jitdump_line_reader lines = bks_jitdump_lines(&entry->code);
     for (bks_jitdump_line line; files->t->has_lines && bks_jitdump_next_line(&lines, &line) &&

@@ -34,8 +34,9 @@ void jit_files_release(jit_files *files);
 
 void jit_files_add_dump(jit_files *files, const char *path);
 
-/* Reads what is new. A recording's files are read once. */
-void jit_files_look(jit_files *files);
+/* Reads what is new. A recording's files are read once, and one that has long been absent is
+ * looked for only now and then, or if `is_last`. */
+void jit_files_look(jit_files *files, bool is_last);
 
 /* NULL if there is no entry, or if *is_ambiguous: different ones may have held the address then. */
 const jit_entry *jit_files_find(const jit_files *files, uint64_t address, uint64_t time,

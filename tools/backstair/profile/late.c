@@ -52,6 +52,12 @@ const location *late_frame(process *p, uint64_t address) {
     return u->frame;
 }
 
+void late_repeat(process *p, uint64_t address) {
+    unnamed *u = bks_map_get(&p->unnamed, address);
+    if (u)
+        u->last = p->time;
+}
+
 static uint64_t pause_of(const process *p) {
     return bks_max(SHORTEST_PAUSE, p->unnamed.count * PAUSE_FOR_EACH);
 }
@@ -81,7 +87,7 @@ void late_review(process *p, bool is_last) {
         return;
     p->reviewed_at = now;
     if (is_last)
-        jit_files_look(p->files);
+        jit_files_look(p->files, true);
     bks_map kept = {0};
     for (size_t i = 0; i < p->unnamed.capacity; i++) {
         const bks_map_entry *item = &p->unnamed.entries[i];

@@ -26,7 +26,7 @@ static const uint8_t *page_at(process *p, uint64_t address) {
     return NULL;
 }
 
-static bool read_live(process *p, uint64_t address, uint8_t *buffer, size_t size) {
+bool memory_read_recent(process *p, uint64_t address, void *buffer, size_t size) {
     if (size > PAGE || p->memory < 0)
         return memory_read_now(p, address, buffer, size);
     for (size_t done = 0, part; done < size; done += part) {
@@ -34,7 +34,7 @@ static bool read_live(process *p, uint64_t address, uint8_t *buffer, size_t size
         if (!page)
             return false;
         part = bks_min(size - done, PAGE - (address + done) % PAGE);
-        memcpy(buffer + done, page + (address + done) % PAGE, part);
+        memcpy((uint8_t *)buffer + done, page + (address + done) % PAGE, part);
     }
     return true;
 }
@@ -92,7 +92,7 @@ BKS_NOINLINE static bks_status read_elsewhere(process *p, uint64_t address, void
         return read_below_sp(p, p->sp - address, buffer, size);
     const bks_mapping *mapping = process_mapping_at(p, address);
     if ((mapping && read_code(p, mapping, address, buffer, size)) ||
-        read_live(p, address, buffer, size))
+        memory_read_recent(p, address, buffer, size))
         return BKS_OK;
     if (mapping)
         return BKS_ERROR_NOT_IN_DUMP;

@@ -17,6 +17,8 @@ typedef struct region_mark {
 /* What its JIT code has been seen to be; see watch.c. */
 typedef struct watch {
     bks_writer sightings;
+    bks_map verdicts;
+    uint64_t look;        /* counts the times that it was brought up to date */
     uint64_t looked_in;   /* the last batch in which it was brought up to date */
     bool has_foreign;     /* code that is in no file and no registry */
     uint64_t replaced_at; /* when some of that was last seen to go, or 0 */
@@ -39,7 +41,7 @@ typedef struct process {
     /* From its first sample on. */
     bks_target *target;
     bks_symbolizer *symbolizer; /* NULL until needed */
-    bks_map natives;            /* frames, by address */
+    bks_map natives;            /* one more than a frame's ID, by address */
     bks_map images;             /* by the start of a mapping */
     bks_map links;              /* see walk.c */
     int memory;
@@ -54,8 +56,7 @@ typedef struct process {
     bks_span stack;
     uint64_t red_zone[RED_ZONE_WORDS]; /* the words below the SP, from the top */
     uint32_t red_zone_known;
-    const location *stepping;           /* the frame that a step starts from */
-    const bks_frame_layout *kept_guess; /* for that step, or NULL */
+    const bks_frame_layout *kept_guess; /* for the next step, or NULL */
     bool has_guessed;                   /* that step found no table, and no guess that was kept */
     bks_cursor guessed_from;
     uint32_t slot_count;
@@ -91,6 +92,9 @@ void memory_use_copy(process *p, uint64_t sp, bks_span copy);
 /* Reads a live process as it is now. */
 bool memory_read_now(const process *p, uint64_t address, void *buffer, size_t size);
 
+/* The same, as it was at some time in this batch. */
+bool memory_read_recent(process *p, uint64_t address, void *buffer, size_t size);
+
 /* The kernel's copy of a stack ends at a page that was never touched, as in a large buffer. To read
  * such a page makes it present, for the samples to come. */
 void memory_fill_stack(process *p);
@@ -111,6 +115,9 @@ void watch_look(process *p);
  * it now, or NULL. */
 trust watch_find(process *p, const bks_module *module, uint64_t address, const location **found);
 
+/* What that has found for sure, if it holds for this sample too; or NULL. */
+const location *watch_recall(process *p, uint64_t address);
+
 void watch_deinit(process *p);
 
 /* guesses.c */
@@ -129,6 +136,9 @@ void guesses_forget(process *p);
 
 /* For JIT code that nothing describes yet. NULL if it may have changed since the sample. */
 const location *late_frame(process *p, uint64_t address);
+
+/* For another sample of the same batch. */
+void late_repeat(process *p, uint64_t address);
 
 /* Names those frames that the JIT's files have told of since, if it is time to look. */
 void late_review(process *p, bool is_last);

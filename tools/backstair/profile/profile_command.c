@@ -67,6 +67,11 @@ static const cli_option options[] = {
      &by_thread},
     {"--no-lines", NULL, "names alone; no files, lines or inlined calls", cli_store_flag,
      &names_only},
+    {"--search", "DIR",
+     "a folder of binaries, debug files, perf maps and jitdumps; may be repeated", cli_store_list,
+     &open_search},
+    {"--sysroot", "DIR", "put this before the paths that a recording names", cli_store_text,
+     (void *)&open_sysroot},
     {0}};
 
 static int read_recording(tally *t, const char *path) {
@@ -145,6 +150,9 @@ static void print_warnings(const tally *t) {
 static int finish(tally *t, char **operands) {
     char summary[128];
     summarize(t, summary, sizeof summary);
+    if (host_met_truncation())
+        bks_warn(&t->warnings, "a file was truncated while it was being read, so samples may be "
+                               "cut or lack names");
     progress_clear();
     int status = write_profile(t, &(caption){subject_of(t, operands), summary});
     print_warnings(t);
@@ -175,6 +183,8 @@ static int run(char **operands) {
         return EXIT_BAD_INPUT;
     tally t = {.has_lines = !names_only, .splits_threads = by_thread, .has_waits = with_waiting};
     tally_init(&t);
+    open_check_folders();
+    host_survive_truncation();
     int status = collect(&t, operands);
     if (status == EXIT_DONE)
         status = finish(&t, operands);
@@ -189,6 +199,6 @@ const cli_command profile_command = {
     .examples = "  backstair profile -o graph.svg -- ./my-runtime script.txt\n"
                 "  backstair profile 4242 -o cpu.pb.gz\n"
                 "  backstair profile perf.data --by-thread\n",
-    .flags = CLI_OPENS | CLI_MAY_RUN_PROGRAM,
+    .flags = CLI_MAY_RUN_PROGRAM,
     .options = options,
     .run = run};

@@ -15,13 +15,12 @@ static const void *append(uint8_t **end, const void *data, size_t size) {
     return start;
 }
 
-static event *copy_of(const queue *q, const event *e) {
-    bool is_lasting = bks_address(e->stack.data) - bks_address(q->lasting.data) < q->lasting.size;
-    event *copy = cli_allocated(malloc(size_of(e) - (is_lasting ? e->stack.size : 0)));
+static event *copy_of(const event *e, bool is_borrowed) {
+    event *copy = cli_allocated(malloc(size_of(e) - (is_borrowed ? e->stack.size : 0)));
     uint8_t *end = (uint8_t *)(copy + 1);
     *copy = *e;
     copy->chain.data = append(&end, e->chain.data, e->chain.size);
-    if (!is_lasting)
+    if (!is_borrowed)
         copy->stack.data = append(&end, e->stack.data, e->stack.size);
     copy->mapping.build_id = append(&end, e->mapping.build_id, e->mapping.build_id_size);
     copy->mapping.path = append(&end, e->mapping.path, strlen(e->mapping.path) + 1);
@@ -29,7 +28,8 @@ static event *copy_of(const queue *q, const event *e) {
 }
 
 void queue_add(queue *q, const event *e) {
-    const queued added = {e->time, q->serial++, copy_of(q, e)};
+    bool is_borrowed = bks_address(e->stack.data) - bks_address(q->lender.data) < q->lender.size;
+    const queued added = {e->time, q->serial++, copy_of(e, is_borrowed), is_borrowed};
     size_t at = BKS_ITEM_COUNT(q->heap, queued);
     (void)cli_append(&q->heap, sizeof added);
     queued *heap = BKS_ITEMS(q->heap, queued);
@@ -37,6 +37,17 @@ void queue_add(queue *q, const event *e) {
         heap[at] = heap[(at - 1) / 2];
     heap[at] = added;
     q->bytes += size_of(e);
+}
+
+void queue_stop_borrowing(queue *q) {
+    BKS_FOR_EACH (queued, item, q->heap) {
+        if (!item->is_borrowed)
+            continue;
+        event *borrower = item->copy;
+        item->copy = copy_of(borrower, false);
+        item->is_borrowed = false;
+        free(borrower);
+    }
 }
 
 event *queue_take(queue *q, uint64_t latest) {

@@ -296,7 +296,7 @@ static void report(const recording *r) {
 const char *recording_read(tally *t, FILE *stream) {
     recording r = {0};
     input_init(&r.in, stream);
-    r.waiting.lasting = r.in.mapped;
+    r.waiting.lender = r.in.mapped;
     machine_init(&r.m, t);
     r.problem = header_read(&r.head, &r.in);
     if (!r.problem)

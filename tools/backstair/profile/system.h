@@ -43,6 +43,11 @@ bks_span host_map(FILE *file, uint64_t size);
 void host_release(bks_span part);
 void host_unmap(bks_span bytes);
 
+/* From now on, what is cut off a mapped file reads as zeros instead of ending the command. The
+ * second says whether that has happened. */
+void host_survive_truncation(void);
+bool host_met_truncation(void);
+
 /* This kernel's, or nothing. */
 bks_span host_vdso(void);
 

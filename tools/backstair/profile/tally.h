@@ -96,14 +96,16 @@ static inline const location *tally_frame(const tally *t, uint32_t id) {
 }
 
 /* Build a stack by pushing its frames, innermost first, and closing it. */
-static inline void tally_push(tally *t, const location *f) {
-    if (t->open.capacity - t->open.size < sizeof f->id) {
-        (void)cli_append(&t->open, sizeof f->id);
-        t->open.size -= sizeof f->id;
+static inline void tally_push_id(tally *t, uint32_t id) {
+    if (t->open.capacity - t->open.size < sizeof id) {
+        (void)cli_append(&t->open, sizeof id);
+        t->open.size -= sizeof id;
     }
-    memcpy(t->open.data + t->open.size, &f->id, sizeof f->id);
-    t->open.size += sizeof f->id;
+    memcpy(t->open.data + t->open.size, &id, sizeof id);
+    t->open.size += sizeof id;
 }
+
+static inline void tally_push(tally *t, const location *f) { tally_push_id(t, f->id); }
 
 static inline uint32_t tally_depth(const tally *t) {
     return (uint32_t)BKS_ITEM_COUNT(t->open, uint32_t);

@@ -3,7 +3,6 @@
 #include <backstair/unwind.h>
 
 #include "arch/cpu.h"
-#include "image/elf/layout.h"
 #include "profile/process.h"
 
 enum { WORD = 8, MOST_FRAMES = 1 << 14 };
@@ -25,6 +24,9 @@ BKS_NOINLINE static trust find_new_frame(process *p, uint64_t address, const loc
     bks_module module;
     if (!mapping)
         return TRUST_NONE;
+    *found = watch_recall(p, address);
+    if (*found)
+        return TRUST_SURE;
     bool has_module = bks_target_find_module(p->target, address, &module) == BKS_OK;
     if (!has_module && *mapping->path == '[') {
         *found = tally_note(p->m->t, FRAME_NATIVE, mapping->path);
@@ -33,14 +35,19 @@ BKS_NOINLINE static trust find_new_frame(process *p, uint64_t address, const loc
     if (!has_module || (module.flags & BKS_MODULE_JIT))
         return watch_find(p, has_module ? &module : NULL, address, found);
     *found = frame_in_image(p, &module, mapping, address);
-    tally_put(&p->natives, address, (void *)*found);
+    tally_put(&p->natives, address, bks_pointer((uint64_t)(*found)->id + 1));
     return TRUST_SURE;
 }
 
 /* It pushes nothing for an address in no code. */
 static trust push_frame(process *p, uint64_t address) {
-    const location *f = bks_map_get(&p->natives, address);
-    trust result = f ? TRUST_SURE : find_new_frame(p, address, &f);
+    uint64_t known = bks_address(bks_map_get(&p->natives, address));
+    if (known) {
+        tally_push_id(p->m->t, (uint32_t)(known - 1));
+        return TRUST_SURE;
+    }
+    const location *f = NULL;
+    trust result = find_new_frame(p, address, &f);
     if (result == TRUST_DOUBTED)
         tally_doubt(p->m->t);
     if (f)
@@ -65,21 +72,8 @@ static void fill_red_zone(process *p, const bks_cursor *caller, const bks_regist
     }
 }
 
-/* The dynamic loader's first instructions have no table, nor any mark of being the outermost. */
-static bool is_loader_start(process *p, uint64_t pc) {
-    enum { LONGEST_START = 128 };
-    bks_module module;
-    bks_elf_header header;
-    return bks_target_find_module(p->target, pc, &module) == BKS_OK && module.name &&
-           strstr(module.name, "/ld-") &&
-           bks_target_read_file(p->target, module.start, &header, sizeof header) == BKS_OK &&
-           pc - module.base - header.entry <= LONGEST_START;
-}
-
 /* From the frame that was pushed last. */
 static bks_status step(process *p, bks_cursor *cursor) {
-    const tally *t = p->m->t;
-    p->stepping = tally_frame(t, BKS_ITEMS(t->open, uint32_t)[tally_depth(t) - 1]);
     p->has_guessed = false;
     p->kept_guess = guesses_find(p, cursor);
     bks_status status = bks_cursor_step(cursor);
@@ -96,24 +90,20 @@ static trust walk_copy(process *p, const event *e) {
     if (bks_cursor_init(&cursor, p->target, &e->registers, BKS_WALK_GUESS) != BKS_OK)
         return TRUST_NONE;
     memory_use_copy(p, bks_cursor_sp(&cursor), e->stack);
-    bool is_guessed = false;
     for (size_t count = 0; count < MOST_FRAMES; count++) {
         uint64_t address = bks_cursor_pc(&cursor) - bks_cursor_at_return_address(&cursor);
         trust found = push_frame(p, address);
         if (found == TRUST_NONE || found == TRUST_RETRY)
             return found;
         bks_status status = step(p, &cursor);
-        bool lacks_table = status != BKS_OK || (!is_guessed && bks_cursor_guessed(&cursor));
-        if (status == BKS_END || (lacks_table && !is_guessed && p->stepping->kind == FRAME_NATIVE &&
-                                  is_loader_start(p, address)))
+        if (status == BKS_END)
             return TRUST_SURE;
         if (status != BKS_OK) {
             memory_fill_stack(p);
             return TRUST_NONE;
         }
-        if (lacks_table)
+        if (bks_cursor_guessed(&cursor))
             tally_doubt(t);
-        is_guessed |= lacks_table;
         if (!count)
             fill_red_zone(p, &cursor, &e->registers);
     }

@@ -28,6 +28,14 @@ typedef struct sighting {
     bks_map frames;
 } sighting;
 
+/* A frame that was sure at `time`. Whatever was read for it was read after all of that batch's
+ * samples, so it serves the later ones too, unless a JIT's file says otherwise. */
+typedef struct verdict {
+    const location *frame;
+    const jit_entry *entry; /* or NULL */
+    uint64_t time, look, last_change;
+} verdict;
+
 typedef struct counts {
     uint64_t retirements, overlays;
     size_t registries;
@@ -66,8 +74,9 @@ void watch_look(process *p) {
     watch *w = &p->jit;
     bool is_new_batch = w->looked_in != p->m->batch;
     w->looked_in = p->m->batch;
+    w->look++;
     if (w->has_foreign)
-        jit_files_look(process_files(p));
+        jit_files_look(process_files(p), false);
     if (p->memory < 0)
         return;
     const counts now = count_changes(p);
@@ -201,7 +210,11 @@ static bool may_have_been_described(process *p, uint64_t address) {
     const watch *w = &p->jit;
     bool ignored = false;
     uint8_t byte;
-    if (!memory_read_now(p, address, &byte, 1))
+    /* What described it may be out of sight only because the process has just ended. */
+    bool was_described =
+        w->registries || bks_item_holding(&w->sightings, sizeof(sighting), address);
+    if (was_described ? !memory_read_now(p, address, &byte, 1)
+                      : !memory_read_recent(p, address, &byte, 1))
         return true;
     (void)clear_range(p, address, address + 1, &ignored);
     if (w->registries)
@@ -221,6 +234,13 @@ static trust find_in_bare_code(process *p, uint64_t address, const location **fo
     return *found ? TRUST_SURE : TRUST_NONE;
 }
 
+/* Returns false if the JIT's files do not tell which entry it was. */
+static bool find_entry(const process *p, uint64_t address, const jit_entry **entry) {
+    bool is_ambiguous = false;
+    *entry = p->files ? jit_files_find(p->files, address, p->time, &is_ambiguous) : NULL;
+    return !is_ambiguous;
+}
+
 static trust find(process *p, const bks_module *module, uint64_t address, const location **found) {
     if (module && module->sections[BKS_SECTION_REGION].data && p->m->live)
         return find_in_module(p, module, address, found);
@@ -230,11 +250,11 @@ static trust find(process *p, const bks_module *module, uint64_t address, const 
         process_refresh(p);
         return TRUST_RETRY;
     }
-    bool is_ambiguous;
-    const jit_entry *entry = jit_files_find(p->files, address, p->time, &is_ambiguous);
-    p->m->ambiguous += is_ambiguous && !p->m->live;
-    if (is_ambiguous)
+    const jit_entry *entry;
+    if (!find_entry(p, address, &entry)) {
+        p->m->ambiguous += !p->m->live;
         return TRUST_NONE;
+    }
     if (entry) {
         *found = jit_files_frame(p->files, entry, address);
         return TRUST_SURE;
@@ -243,8 +263,31 @@ static trust find(process *p, const bks_module *module, uint64_t address, const 
                                 : find_in_bare_code(p, address, found);
 }
 
+static void keep_verdict(process *p, uint64_t address, const location *frame) {
+    enum { MOST_VERDICTS = 1 << 16 };
+    watch *w = &p->jit;
+    verdict made = {frame, NULL, p->time, w->look, p->m->last_change};
+    if (w->verdicts.count == MOST_VERDICTS)
+        bks_map_deinit(&w->verdicts, free);
+    (void)find_entry(p, address, &made.entry);
+    *(verdict *)cli_allocated(bks_map_get_or_add(&w->verdicts, address, sizeof made)) = made;
+}
+
+const location *watch_recall(process *p, uint64_t address) {
+    const verdict *v = bks_map_get(&p->jit.verdicts, address);
+    const jit_entry *entry;
+    if (!v || v->look != p->jit.look || v->last_change != p->m->last_change || v->time > p->time ||
+        !find_entry(p, address, &entry) || entry != v->entry)
+        return NULL;
+    if (!entry)
+        late_repeat(p, address);
+    return v->frame;
+}
+
 trust watch_find(process *p, const bks_module *module, uint64_t address, const location **found) {
     trust result = find(p, module, address, found);
+    if (result == TRUST_SURE)
+        keep_verdict(p, address, *found);
     if (result == TRUST_NONE)
         *found = tally_note(p->m->t, FRAME_JIT, "[changed]");
     return result;
@@ -257,4 +300,5 @@ void watch_deinit(process *p) {
         bks_map_deinit(&s->frames, NULL);
     }
     bks_writer_deinit(&p->jit.sightings);
+    bks_map_deinit(&p->jit.verdicts, free);
 }

@@ -32,6 +32,7 @@ typedef struct ring {
     bool has_news;
     struct perf_event_mmap_page *control;
     size_t size;
+    uint64_t drained;
 } ring;
 
 typedef struct open_event {
@@ -118,7 +119,7 @@ static int open_ring(events *v, int cpu, size_t size, bool has_news) {
         close(file);
         return ENOBUFS;
     }
-    *(ring *)cli_append(&v->rings, sizeof(ring)) = (ring){file, cpu, has_news, pages, size};
+    *(ring *)cli_append(&v->rings, sizeof(ring)) = (ring){file, cpu, has_news, pages, size, 0};
     *(struct pollfd *)cli_append(&v->polled, sizeof(struct pollfd)) =
         (struct pollfd){.fd = file, .events = POLLIN};
     return 0;
@@ -212,16 +213,24 @@ static void take_record(events *v, const ring *r, bks_span record, queue *q) {
         return;
     if (e.kind == EVENT_SAMPLE && bks_map_get(&v->wait_ids, event_id_of(layout, record)))
         e.kind = EVENT_WAIT;
+    v->samples += e.kind == EVENT_SAMPLE;
+    v->exits += e.kind == EVENT_EXIT;
     queue_add(q, &e);
 }
 
-static void drain_ring(events *v, const ring *r, queue *q) {
+static void free_drained(const ring *r) {
+    atomic_thread_fence(memory_order_seq_cst);
+    *(volatile __u64 *)&r->control->data_tail = r->drained;
+}
+
+static void drain_ring(events *v, ring *r, queue *q) {
     static uint8_t joined[UINT16_MAX];
     const uint8_t *data = (const uint8_t *)r->control + page_size();
-    uint64_t head = *(volatile const __u64 *)&r->control->data_head, tail = r->control->data_tail;
+    uint64_t head = *(volatile const __u64 *)&r->control->data_head, tail = r->drained;
     atomic_thread_fence(memory_order_acquire);
     /* The kernel reports a loss only with the next record that fits. */
     v->has_lost_news |= r->has_news && r->size - (head - tail) < PATH_MAX;
+    q->lender = (bks_span){data, r->size};
     for (record_header header; tail < head; tail += bks_max(header.size, sizeof header)) {
         size_t at = tail % r->size, room = r->size - at;
         memcpy(&header, data + at, sizeof header);
@@ -232,8 +241,9 @@ static void drain_ring(events *v, const ring *r, queue *q) {
         }
         take_record(v, r, record, q);
     }
-    atomic_thread_fence(memory_order_seq_cst);
-    *(volatile __u64 *)&r->control->data_tail = head;
+    r->drained = head;
+    if (r->has_news)
+        free_drained(r);
 }
 
 void events_drain(events *v, queue *q) {
@@ -241,17 +251,23 @@ void events_drain(events *v, queue *q) {
         drain_ring(v, r, q);
 }
 
-uint64_t events_stop(events *v) {
-    uint64_t lost = 0;
+void events_make_room(events *v, queue *q) {
+    queue_stop_borrowing(q);
+    BKS_FOR_EACH (ring, r, v->rings)
+        free_drained(r);
+}
+
+events_totals events_stop(events *v) {
+    events_totals sum = {0};
     BKS_FOR_EACH (open_event, e, v->files) {
-        struct {
-            uint64_t value, lost;
-        } counts;
+        events_totals counts = {0};
         (void)ioctl(e->file, PERF_EVENT_IOC_DISABLE, 0);
-        if (e->use == FOR_SAMPLES && read(e->file, &counts, sizeof counts) == sizeof counts)
-            lost += counts.lost;
+        if (e->use == FOR_SAMPLES && read(e->file, &counts, sizeof counts) > 0) {
+            sum.cpu_time += counts.cpu_time;
+            sum.lost += counts.lost;
+        }
     }
-    return lost;
+    return sum;
 }
 
 void events_close(events *v) {

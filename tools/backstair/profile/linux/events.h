@@ -19,7 +19,8 @@ typedef struct events {
     bks_writer rings, polled, files;
     bks_map wait_ids;
     event_layout sample_layout, news_layout;
-    bool has_lost_news; /* for the caller to clear */
+    uint64_t samples, exits; /* so far */
+    bool has_lost_news;      /* for the caller to clear */
 } events;
 
 /* These two return 0 or an errno value. */
@@ -29,10 +30,17 @@ int events_follow(events *v, uint32_t tid);
 /* Returns early if a buffer is filling, or for a signal. */
 void events_wait(events *v, uint64_t nanoseconds);
 
+/* The queue borrows the stacks, so their room is not used again until events_make_room(). */
 void events_drain(events *v, queue *q);
+void events_make_room(events *v, queue *q);
 
-/* Returns how many samples were lost, if the kernel can say. */
-uint64_t events_stop(events *v);
+/* As the kernel gives them. */
+typedef struct events_totals {
+    uint64_t cpu_time;
+    uint64_t lost; /* samples, if the kernel can say */
+} events_totals;
+
+events_totals events_stop(events *v);
 
 void events_close(events *v);
 

@@ -55,6 +55,30 @@ void host_release(bks_span part) { (void)madvise((void *)part.data, part.size, M
 
 void host_unmap(bks_span bytes) { (void)munmap((void *)bytes.data, bytes.size); }
 
+static volatile sig_atomic_t met_truncation;
+static uint64_t page_size;
+
+static void supply_zeros(int number, siginfo_t *info, void *context) {
+    void *page = bks_pointer(bks_align_down(bks_address(info->si_addr), page_size));
+    (void)context;
+    met_truncation = true;
+    if (info->si_code == BUS_ADRERR &&
+        mmap(page, page_size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page)
+        return;
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+void host_survive_truncation(void) {
+    const struct sigaction action = {.sa_sigaction = supply_zeros, .sa_flags = SA_SIGINFO};
+    page_size = getauxval(AT_PAGESZ);
+    /* A program that we start inherits a signal that is ignored, but not one that is caught. */
+    if (signal(SIGBUS, SIG_IGN) != SIG_IGN)
+        (void)sigaction(SIGBUS, &action, NULL);
+}
+
+bool host_met_truncation(void) { return met_truncation; }
+
 /* It is mapped whole, and its section table comes last. */
 bks_span host_vdso(void) {
     enum { PAGE = 4096 };

@@ -92,6 +92,7 @@ static int follow_threads(uint32_t pid, uint64_t time) {
         ids.size = 0;
         proc_list_threads(pid, &ids);
         events_drain(&live.source, &live.waiting);
+        events_make_room(&live.source, &live.waiting);
         BKS_FOR_EACH (uint32_t, tid, ids) {
             if (cause || bks_map_get(&seen, *tid) || (pass && has_inherited(*tid)))
                 continue;
@@ -219,6 +220,7 @@ static void take_batch(uint64_t time) {
         else if (!is_doubtful || e->kind != EVENT_WAIT)
             machine_take(&live.m, e);
     }
+    events_make_room(&live.source, &live.waiting);
 }
 
 static uint64_t cpu_time(void) {
@@ -234,6 +236,7 @@ void live_advance(uint64_t deadline) {
     now = proc_now();
     if (now < due && live.waiting.bytes < MOST_QUEUED) {
         events_drain(&live.source, &live.waiting);
+        events_make_room(&live.source, &live.waiting);
         return;
     }
     uint64_t before = cpu_time();
@@ -246,10 +249,25 @@ void live_advance(uint64_t deadline) {
     live.due = now + bks_max(affordable, is_changing ? SHORTEST_PAUSE : USUAL_PAUSE);
 }
 
+/* A thread's first sample is due after a whole period, so one that is shorter has none. */
+static void warn_of_short_threads(uint64_t cpu_time) {
+    enum { FEWEST_MISSED = 50, LEAST_PERCENT = 10 };
+    uint64_t due = cpu_time / live.source.period;
+    uint64_t taken = live.source.samples + bks_max(live.m.lost_total, live.m.t->lost);
+    uint64_t missed = bks_min(due - bks_min(due, taken), live.source.exits);
+    if (missed >= FEWEST_MISSED && 100 * missed / due >= LEAST_PERCENT)
+        bks_warn(&live.m.t->warnings,
+                 "about %" PRIu64 "%% of the CPU time is in no sample, since threads ended before "
+                 "theirs was due; a higher --rate finds more of it",
+                 100 * missed / due);
+}
+
 void live_stop(void) {
-    live.m.lost_total = events_stop(&live.source);
+    const events_totals totals = events_stop(&live.source);
+    live.m.lost_total = totals.lost;
     live.stopped = proc_now();
     take_batch(live.stopped);
+    warn_of_short_threads(totals.cpu_time);
     events_close(&live.source);
     queue_deinit(&live.waiting);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "arch/cpu.h"
+#include "image/maps.h"
 
 enum { LONGEST_PATH = 96, LONGEST_LINE = 256 };
 
@@ -128,32 +129,22 @@ int proc_open_memory(uint32_t pid) {
     return file;
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH" */
-static bool parse_mapping(char *line, bks_mapping *mapping) {
-    line[strcspn(line, "\n")] = 0;
-    mapping->start = strtoull(line, &line, 16);
-    mapping->end = strtoull(line + (*line != 0), &line, 16);
-    if (strlen(line) < sizeof " rwxp" || line[3] != 'x')
-        return false;
-    mapping->flags = BKS_MAPPING_CODE | (line[4] == 's' ? BKS_MAPPING_SHARED : 0U);
-    mapping->offset = strtoull(line + strlen(" rwxp"), &line, 16);
-    line = strchr(line + (*line != 0), ' ');
-    if (!line)
-        return false;
-    mapping->inode = strtoull(line, &line, 10);
-    mapping->path = line + strspn(line, " ");
-    return true;
-}
-
 void proc_queue_mappings(uint32_t pid, uint64_t time, queue *q) {
     FILE *file = open_text(pid, living_thread(pid), "maps");
-    char *line = NULL;
+    char *text = NULL;
     size_t capacity = 0;
-    event e = {.kind = EVENT_MAP, .pid = pid, .tid = pid, .time = time};
-    while (file && getline(&line, &capacity, file) > 0)
-        if (parse_mapping(line, &e.mapping))
-            queue_add(q, &e);
-    free(line);
+    bks_writer all = {0};
+    if (file && getdelim(&text, &capacity, 0, file) > 0)
+        bks_parse_maps(text, &all);
+    (void)cli_allocated(all.failed ? NULL : &all);
+    BKS_FOR_EACH (bks_mapping, mapping, all)
+        if (mapping->flags & BKS_MAPPING_CODE)
+            queue_add(
+                q,
+                &(event){
+                    .kind = EVENT_MAP, .pid = pid, .tid = pid, .time = time, .mapping = *mapping});
+    bks_writer_deinit(&all);
+    free(text);
     if (file)
         (void)fclose(file);
 }

@@ -87,4 +87,8 @@ void host_release(bks_span part) { (void)VirtualUnlock((void *)part.data, part.s
 
 void host_unmap(bks_span bytes) { (void)UnmapViewOfFile(bytes.data); }
 
+/* A mapped file cannot be truncated here. */
+void host_survive_truncation(void) {}
+bool host_met_truncation(void) { return false; }
+
 bks_span host_vdso(void) { return (bks_span){NULL, 0}; }
