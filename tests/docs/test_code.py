@@ -115,7 +115,7 @@ def changed(block, old, new):
 
 
 def test_a_custom_target_without_the_registry_stops_at_jit_code(tmp_path):
-    block = next(block for block in CODE if block.page == "custom-targets.md")
+    [block] = [block for block in CODE if block.page == "custom-targets.md" and is_program(block)]
     program = link(changed(block, r".*bks_target_add_registry.*", ""), tmp_path)
     assert run(program).stdout == "take_sample\n??\nno_module\n"
 
