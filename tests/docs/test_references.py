@@ -63,7 +63,7 @@ def known_names():
 
 def unknown_names(page):
     known = known_names()
-    if page.path.name == "architecture.md":  # it is for those who work on the source
+    if page.name in ("architecture.md", "contributing.md"):  # for those who work on the source
         known = known | set(NAME.findall(source_text("src/**/*.h")))
     for name in NAME.findall(re.sub(r"(?<=-D)BKS", " BKS", page.text)):
         is_prefix = name.endswith("_") and any(other.startswith(name) for other in known)
