@@ -11,6 +11,8 @@ from support.harness import ROOT, backstair, built, run
 pytestmark = pytest.mark.unsanitized  # it reads text, which is the same in each build
 
 LINK = re.compile(r"\[([^\]]*)\]\(([^)\s]+)\)")
+REFERENCE = re.compile(r"\[[^\]]*\]\[([\w-]+)\]")
+DEFINITION = re.compile(r'^\[([\w-]+)\]: (\S+) "(\w+)"$', re.M)
 FOLDERS = ("adapters", "bench", "cmake", "docs", "examples", "fuzz", "include", "scripts", "src",
            "tests", "tools")
 HEADERS = "include/backstair/*.h"
@@ -103,24 +105,34 @@ def unknown_flags(page):
     yield from (flag[0] for flag in map(FLAG.match, page.spans) if flag and flag[0] not in anywhere)
 
 
+def unpaired_labels(page):
+    """Each label of a reference-style link is defined once, and each definition is used."""
+    defined = [label for label, _, _ in DEFINITION.findall(page.prose)]
+    used = REFERENCE.findall(re.sub(r"`[^`]*`", "", page.prose))
+    return {label for label in defined + used if defined.count(label) != 1 or label not in used}
+
+
 def claims_without_a_test(page):
-    """In a table of hosts, a cell is "no", "untested", or "yes" with tests that exist."""
-    for table in re.findall(r"^\|.*under Wine \|\n\|[-|]+\n((?:\|.*\n)+)", page.prose, re.M):
-        for cell in (cell.strip() for row in table.splitlines() for cell in row.split("|")[2:-1]):
-            links = LINK.findall(cell)
-            if cell not in ("no", "untested") and not (
-                    cell.startswith("yes: ") and links and all(is_test(*link) for link in links)):
-                yield cell
+    """In a table of hosts, a cell is "no", "untested", or "[yes][label]". The label's definition
+    gives the file of a test that exists, and its name as the title."""
+    allowed = {"no", "untested"} | {
+        f"[yes][{label}]" for label, link, name in DEFINITION.findall(page.prose)
+        if is_test(name, link)}
+    for table in re.findall(r"^\|.*under Wine +\|\n\|[-|]+\n((?:\|.*\n)+)", page.prose, re.M):
+        cells = (cell.strip() for row in table.splitlines() for cell in row.split("|")[2:-1])
+        yield from (cell for cell in cells if cell not in allowed)
 
 
-def is_test(label, link):
-    path, name = (ROOT / "docs" / link).resolve(), re.escape(label.strip("`"))
+def is_test(name, link):
+    path = (ROOT / "docs" / link).resolve()
     return path.is_file() and path.is_relative_to(ROOT / "tests") and bool(re.search(
         rf"^def (?=test_){name}\(|\b(TEST|CASE)\({name}\)", path.read_text(), re.M))
 
 
-CHECKS = [broken_links, missing_files, unknown_names, unknown_flags, claims_without_a_test]
+CHECKS = [broken_links, missing_files, unknown_names, unknown_flags, unpaired_labels,
+          claims_without_a_test]
 HOSTS = "| Target | Windows, under Wine |\n|---|---|\n"
+A_TEST = '[a]: ../tests/docs/test_code.py "test_no_code_escapes"\n'
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
@@ -134,16 +146,20 @@ def test_page(page):
     (unknown_names, "`bks_absent()`"), (unknown_names, "`-DBKS_ABSENT=ON`"),
     (unknown_names, "`bks_jit_options.absent`"),
     (unknown_flags, "`--absent`"), (unknown_flags, "```sh\nbackstair tables a --folded\n```\n"),
+    (unpaired_labels, "[yes][a]"), (unpaired_labels, A_TEST),
+    (unpaired_labels, "[yes][a]\n\n" + 2 * A_TEST),
     (claims_without_a_test, HOSTS + "| a | yes |\n"),
-    (claims_without_a_test, HOSTS + "| a | yes: [`test_absent`](../tests/docs/test_code.py) |\n")])
+    (claims_without_a_test, HOSTS + "| a | [yes][b] |\n\n" + A_TEST),
+    (claims_without_a_test, HOSTS + "| a | [yes][a] |\n\n" + A_TEST.replace("escapes", "absent")),
+    (claims_without_a_test, HOSTS + "| a | [yes][a] |\n\n" + A_TEST.replace("code.py", "no.py"))])
 def test_each_check_can_fail(check, text):
     assert list(check(made_up(text)))
 
 
 def test_every_yes_on_the_support_page_is_checked():
     text = (ROOT / "docs/support.md").read_text()
-    spoilt = list(claims_without_a_test(made_up(text.replace("| yes", "| maybe"))))
-    assert len(spoilt) == text.count("| yes") > 0
+    spoilt = list(claims_without_a_test(made_up(re.sub(r'"$', 'x"', text, flags=re.M))))
+    assert len(spoilt) == text.count("[yes]") > 0
 
 
 def test_every_flag_is_in_the_manual():
