@@ -45,7 +45,8 @@ typedef struct bks_kernel_options {
  * `path` may also be /proc/kcore, or name a live QEMU guest as "qmp:SOCKET", "gdb:SOCKET" or
  * "gdb:HOST:PORT". Such a guest is paused, read with its CPUs' registers, and left as it was;
  * bks_target_refresh() does so again. Meanwhile the calling thread blocks SIGINT, SIGTERM, SIGHUP,
- * SIGQUIT and SIGTSTP, and gives up if one of the first four arrives. `keep` must then return.
+ * SIGQUIT, SIGTSTP and each signal that has its default action, and gives up if one of the first
+ * four arrives. `keep` must then return.
  *
  * Gives BKS_ERROR_NOT_FOUND if the file holds no kernel, and BKS_ERROR_MISSING_FILE if the kernel
  * needs `vmlinux`. Damage that leaves some tasks readable becomes a bks_target_warning().

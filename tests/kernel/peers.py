@@ -32,26 +32,26 @@ def unchanged(data):
     return data
 
 
+def pass_on(client, operand, requests=unchanged, answers=unchanged):
+    """The two functions see what passes, and give what goes on in its place, or None to cut the
+    connection."""
+    with socket.socket(socket.AF_UNIX) as qemu:
+        qemu.connect(operand.partition(":")[2])
+        routes = {client: (requests, qemu), qemu: (answers, client)}
+        while True:
+            for source in select.select(list(routes), [], [])[0]:
+                change, destination = routes[source]
+                data = source.recv(1 << 20)
+                if not data or (data := change(data)) is None:
+                    return
+                destination.sendall(data)
+
+
 @contextlib.contextmanager
 def relay(operand, requests=unchanged, answers=unchanged):
-    """Yields an operand that leads to this one. The two functions see what passes, and give what
-    goes on in its place, or None to cut the connection."""
-    kind, _, path = operand.partition(":")
-
-    def serve(client):
-        with socket.socket(socket.AF_UNIX) as qemu:
-            qemu.connect(path)
-            routes = {client: (requests, qemu), qemu: (answers, client)}
-            while True:
-                for source in select.select(list(routes), [], [])[0]:
-                    change, destination = routes[source]
-                    data = source.recv(1 << 20)
-                    if not data or (data := change(data)) is None:
-                        return
-                    destination.sendall(data)
-
-    with server(serve) as place:
-        yield f"{kind}:{place}"
+    """Yields an operand that leads to this one, through pass_on()."""
+    with server(lambda client: pass_on(client, operand, requests, answers)) as place:
+        yield f"{operand.partition(':')[0]}:{place}"
 
 
 def packet(text):

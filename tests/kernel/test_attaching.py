@@ -9,11 +9,12 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 
 import pytest
 
 from kernel import qemu
-from kernel.peers import packet, relay, server
+from kernel.peers import packet, pass_on, relay, server, unchanged
 from kernel.toy import Build
 from kernel.toy_process import FRAMES, ToyWithProcess, build_options
 from support import harness
@@ -79,6 +80,12 @@ def files_left(requests):
 
 def without_saving(request):
     return request.replace(b"/dev/shm/", b"/absent/")
+
+
+def as_of_8_1(answer):
+    answer = re.sub(rb"\$T02[^#]*#..", b"", answer)
+    return re.sub(rb"\$O%s[^#]*#.." % b"7.2".hex().encode(),
+                  lambda _: packet(b"O" + b"8.1.0\r\n".hex().encode()), answer)
 
 
 @pytest.mark.parametrize("route", ["qmp", "pmemsave", "xp", "gdb", "gdb relay", "gdb tcp"])
@@ -224,7 +231,7 @@ def test_the_guest_runs_on_after_a_failure_in_the_pause(toy, guest, protocol, ac
 
 
 @each_protocol
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM])
 def test_the_guest_runs_on_after_a_signal_in_the_pause(guest, protocol, number):
     def interrupt(data):
         command.send_signal(number)
@@ -237,6 +244,50 @@ def test_the_guest_runs_on_after_a_signal_in_the_pause(guest, protocol, number):
         assert command.wait() == -number
     assert len(guest.take_pauses()) == 1 and guest.is_running()
     assert not files_left(meddler.seen)
+
+
+@pytest.mark.parametrize("question", [b"info version", b"info status"])
+@pytest.mark.parametrize("action", [
+    lambda data: None, lambda data: b"nonsense",
+    pytest.param(lambda data: b"", marks=pytest.mark.long)], ids=["closes", "nonsense", "stalls"])
+def test_a_paused_guest_stays_so_if_the_stub_fails_before_it_has_said_that(guest, question, action):
+    meddler = InThePause(action)
+
+    def requests(data):
+        if meddler.stage == "running" and question.hex().encode() in data:
+            meddler.stage = "reading"
+        return data
+
+    guest.ask("stop")
+    with relay(guest.gdb, requests, meddler.answers) as operand:
+        assert "still be paused" not in failure(operand)
+    assert meddler.stage == "done" and not guest.is_running()
+
+
+def test_a_socket_that_is_named_by_the_wrong_protocol(toy, guest):
+    assert "name it with gdb:\n" in failure(guest.gdb.replace("gdb:", "qmp:"))
+    assert len(guest.take_pauses()) == 1
+    assert "is it the socket of its -gdb" in failure(guest.qmp.replace("qmp:", "gdb:"))
+    assert not guest.take_changes() and not check(toy, guest.qmp)
+
+
+@pytest.mark.parametrize("was_running", [True, False])
+def test_a_silent_stub_that_is_named_as_qmp(guest, was_running):
+    """The signal spares us the wait for a greeting."""
+    if not was_running:
+        guest.ask("stop")
+    connected = threading.Event()
+
+    def serve(client):
+        connected.set()
+        pass_on(client, guest.gdb, answers=as_of_8_1 if was_running else unchanged)
+
+    with server(serve) as path:
+        command = subprocess.Popen([harness.built("backstair"), "stack", f"qmp:{path}"])
+        assert connected.wait(qemu.PATIENCE)
+        command.terminate()
+        assert command.wait() == -signal.SIGTERM
+    assert guest.is_running() == was_running
 
 
 @pytest.mark.slow
@@ -259,11 +310,6 @@ def test_a_stub_that_has_another_client(toy, guest):
 
 
 def test_a_stub_that_does_not_announce_its_stop(toy, guest):
-    def as_of_8_1(data):
-        data = re.sub(rb"\$T02[^#]*#..", b"", data)
-        return re.sub(rb"\$O%s[^#]*#.." % b"7.2".hex().encode(),
-                      lambda _: packet(b"O" + b"8.1.0\r\n".hex().encode()), data)
-
     with relay(guest.gdb, answers=as_of_8_1) as operand:
         (warning,) = check(toy, operand)
     assert "does not say whether the guest was running" in warning and guest.is_running()
@@ -273,7 +319,7 @@ GREETING = b'{"QMP": {}}\n'
 
 
 @pytest.mark.parametrize("protocol, says, words", [
-    ("qmp", b"", "closed the connection"), ("gdb", b"", "closed the connection"),
+    ("qmp", b"", "closed the connection"), ("gdb", b"", "if that reached QEMU, the guest is"),
     ("qmp", b"QEMU 7.2 monitor - type 'help'\r\n(qemu) ", "does not speak QMP"),
     ("qmp", packet(b"T02thread:01;"), "does not speak QMP"),
     ("qmp", b'{"hello": 1}\n', "does not speak QMP"), ("qmp", b"{[[[\n", "does not speak QMP"),

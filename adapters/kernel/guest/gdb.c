@@ -123,13 +123,14 @@ static bks_status monitor(guest *self, const char *line, bks_writer *text) {
 }
 
 /* A guest that stopped for a reason of its own says so, as in "paused (guest-panicked)". */
-static bks_status learn_whether_paused(guest *self, bks_writer *text) {
+static bks_status ask_status(guest *self, bks_writer *text) {
     BKS_TRY(monitor(self, "info version", text));
     char *rest;
     unsigned long major = strtoul((const char *)text->data, &rest, 10);
     unsigned long minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;
     bool announces_stops = major < 8 || (major == 8 && !minor);
     BKS_TRY(monitor(self, "info status", text));
+    self->gdb.has_asked_status = true;
     self->gdb.was_paused = announces_stops || strstr((const char *)text->data, "paused (");
     if (!self->gdb.was_paused && !self->gdb.was_running)
         self->doubt =
@@ -138,20 +139,40 @@ static bks_status learn_whether_paused(guest *self, bks_writer *text) {
     return BKS_OK;
 }
 
-static bks_status connect_to_stub(guest *self) {
-    bks_span mode;
+static bool knows_whether_paused(const gdb_state *state) {
+    return state->was_running || state->has_asked_status;
+}
+
+static bks_status learn_whether_paused(guest *self) {
+    if (knows_whether_paused(&self->gdb))
+        return BKS_OK;
+    bks_writer text = {0};
+    bks_status status = ask_status(self, &text);
+    bks_writer_deinit(&text);
+    return status;
+}
+
+static bks_status ask_mode(guest *self) {
     self->gdb = (gdb_state){0};
-    BKS_TRY(link_open(&self->link, self->place, true, &self->failure));
-    BKS_TRY(send_request(self, "qqemu.PhyMemMode"));
+    return send_request(self, "qqemu.PhyMemMode");
+}
+
+/* No other stub knows the question. */
+static bks_status receive_mode(guest *self, bool *is_physical) {
+    bks_span mode;
     BKS_TRY(receive_answer(self, &mode, NULL));
-    bool is_physical = is_text(mode, "1");
-    if (!is_physical && !is_text(mode, "0"))
+    *is_physical = is_text(mode, "1");
+    if (!*is_physical && !is_text(mode, "0"))
         return fail_as_foreign(self);
     self->gdb.is_qemu = true;
-    bks_writer text = {0};
-    bks_status status = self->gdb.was_running ? BKS_OK : learn_whether_paused(self, &text);
-    bks_writer_deinit(&text);
-    BKS_TRY(status);
+    return learn_whether_paused(self);
+}
+
+static bks_status connect_to_stub(guest *self) {
+    bool is_physical;
+    BKS_TRY(link_open(&self->link, self->place, true, &self->failure));
+    BKS_TRY(ask_mode(self));
+    BKS_TRY(receive_mode(self, &is_physical));
     /* The mode outlasts the connection, and would mislead the next debugger. */
     self->gdb.has_set_mode = !is_physical;
     return command(self, "Qqemu.PhyMemMode:1", NULL);
@@ -163,6 +184,11 @@ static bks_status greet(guest *self) {
     sigemptyset(&self->link.interruptions);
     bks_status status = connect_to_stub(self);
     self->link.interruptions = interruptions;
+    /* A tunnel may have reached the stub before it broke. */
+    if (status == BKS_ERROR_TRUNCATED && !self->link.has_spoken)
+        return bks_fail(&self->failure, status,
+                        "the peer closed the connection at once; if that reached QEMU, the guest "
+                        "is paused");
     return status;
 }
 
@@ -219,25 +245,49 @@ static bks_status restore(guest *self) {
     return is_text(answer, "OK") ? BKS_OK : fail_as_foreign(self);
 }
 
+static bool is_broken(bks_status status) {
+    return status == BKS_ERROR_TRUNCATED || status == BKS_ERROR_MALFORMED;
+}
+
+/* What broke may be the connection alone. */
+static bks_status restore_by_new_connection(guest *self) {
+    self->gdb.unanswered = 0;
+    BKS_TRY(link_open(&self->link, self->place, true, &self->failure));
+    BKS_TRY(learn_whether_paused(self));
+    return restore(self);
+}
+
 static bks_status release(guest *self) {
     if (self->link.socket < 0)
         return BKS_OK;
     if (!self->gdb.is_qemu && !self->gdb.was_running) {
-        /* A stub that has another client will accept us when that leaves, and so pause the guest.
-         */
+        /* A stub that has another client accepts us when that leaves, and so pauses the guest. */
         if (!self->link.has_spoken)
             (void)send_request(self, "D;1");
         return BKS_OK;
     }
+    if (!knows_whether_paused(&self->gdb))
+        return restore_by_new_connection(self);
     bks_status status = restore(self);
-    /* What broke may be the connection alone. */
-    if (status == BKS_ERROR_TRUNCATED || status == BKS_ERROR_MALFORMED) {
-        self->gdb.unanswered = 0;
-        status = link_open(&self->link, self->place, true, &self->failure);
-        if (status == BKS_OK)
-            status = restore(self);
+    return is_broken(status) ? restore_by_new_connection(self) : status;
+}
+
+bks_status gdb_leave_if_stub(guest *self) {
+    const bks_error earlier = self->failure;
+    bool is_physical;
+    sigemptyset(&self->link.interruptions);
+    if (ask_mode(self) == BKS_OK) {
+        link_allow_moment(&self->link);
+        (void)receive_mode(self, &is_physical);
     }
-    return status;
+    if (!self->gdb.is_qemu && !self->gdb.was_running) {
+        self->failure = earlier;
+        return BKS_OK;
+    }
+    const char *outcome = release(self) == BKS_OK ? "" : "; the guest may still be paused";
+    return bks_fail(&self->failure, BKS_ERROR_ARGUMENT,
+                    "the peer does not speak QMP but is a gdb stub, so name it with gdb:%s",
+                    outcome);
 }
 
 const guest_protocol gdb_protocol = {true, greet, NULL, monitor, read_pieces, release};

@@ -3,22 +3,28 @@
 
 #include "guest/protocol.h"
 
-/* One that ends the process, or runs a handler, waits until the guest has been left. */
+static bool has_action(int number, void (*handler)(int)) {
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == handler;
+}
+
+/* A signal without a handler may end or stop the process, so it waits until the guest has been
+ * left. So does one whose handler is likely to, and that also ends the visit early. */
 static void hold_signals(guest *self) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     sigset_t held;
     sigemptyset(&held);
     sigaddset(&held, SIGTSTP);
+    for (int number = 1; number < NSIG; number++)
+        if (has_action(number, SIG_DFL))
+            sigaddset(&held, number);
     for (size_t i = 0; i < BKS_COUNT(endings); i++)
         sigaddset(&held, endings[i]);
     pthread_sigmask(SIG_BLOCK, &held, &self->old_signals);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &self->old_cancel_state);
-    for (size_t i = 0; i < BKS_COUNT(endings); i++) {
-        struct sigaction action;
-        if (!sigismember(&self->old_signals, endings[i]) &&
-            sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+    for (size_t i = 0; i < BKS_COUNT(endings); i++)
+        if (!sigismember(&self->old_signals, endings[i]) && !has_action(endings[i], SIG_IGN))
             sigaddset(&self->link.interruptions, endings[i]);
-    }
 }
 
 static bks_status begin_visit(guest *self) {

@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SIGNAL_CHECK_MILLISECONDS = 50, RECEIVE_SIZE = 65536 };
+enum { SIGNAL_CHECK_MILLISECONDS = 50, MOMENT_MILLISECONDS = 1000, RECEIVE_SIZE = 65536 };
 
 static int64_t milliseconds(void) {
     struct timespec now;
@@ -31,6 +31,8 @@ void link_close(peer_link *self) {
 void link_allow_time(peer_link *self) {
     self->deadline = milliseconds() + INT64_C(1000) * PATIENCE_SECONDS;
 }
+
+void link_allow_moment(peer_link *self) { self->deadline = milliseconds() + MOMENT_MILLISECONDS; }
 
 bks_status link_check_signals(const peer_link *self, bks_error *error) {
     sigset_t pending;

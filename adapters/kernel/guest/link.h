@@ -24,6 +24,8 @@ void link_close(peer_link *self);
 
 /* Gives the peer PATIENCE_SECONDS from now for all that follows. */
 void link_allow_time(peer_link *self);
+/* One second instead, for a peer that may well not answer. */
+void link_allow_moment(peer_link *self);
 
 bks_status link_send(peer_link *self, const void *bytes, size_t size, bks_error *error);
 /* Adds at least one byte to link_unread(), which may move. */

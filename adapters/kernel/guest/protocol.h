@@ -44,7 +44,8 @@ typedef struct qmp_state {
 
 typedef struct gdb_state {
     size_t unanswered;
-    bool is_qemu, was_running, was_paused, has_set_mode;
+    bool is_qemu, has_set_mode;
+    bool was_running, was_paused, has_asked_status; /* the first two may both be false */
 } gdb_state;
 
 typedef struct note_search {
@@ -94,6 +95,10 @@ bks_status guest_fetch(guest *self, const piece *pieces, size_t count);
 
 bks_status pages_read(guest *self, uint64_t address, uint8_t *buffer, size_t *length);
 bks_status pages_renew(guest *self);
+
+/* For qmp.c, whose peer has not greeted it. If that is the gdb stub, named by mistake, to connect
+ * has paused the guest: this undoes that, and fails. Otherwise it leaves `failure` as it is. */
+bks_status gdb_leave_if_stub(guest *self);
 
 /* For qmp.c: a file for pmemsave, and the monitor's xp. */
 bks_status qmp_save(guest *self, uint64_t address, uint64_t size, const char *path);

@@ -91,9 +91,20 @@ static bks_status execute(guest *self, const char *name, json_t *arguments, json
     }
 }
 
+static bks_status wait_for_first_word(guest *self) {
+    link_allow_time(&self->link);
+    bks_status status = link_receive(&self->link, &self->failure);
+    bool is_packet = bks_span_starts_with(link_unread(&self->link), "$");
+    if (is_packet)
+        status = fail_as_foreign(self);
+    if (is_packet || status == BKS_ERROR_SYSTEM)
+        BKS_TRY(gdb_leave_if_stub(self));
+    return status;
+}
+
 static bks_status greet(guest *self) {
     BKS_TRY(link_open(&self->link, self->place, false, &self->failure));
-    link_allow_time(&self->link);
+    BKS_TRY(wait_for_first_word(self));
     /* An event that the last client left unread may come first. */
     for (bool is_event = true; is_event;) {
         json_t *message;

@@ -36,8 +36,12 @@ void qmp_remove_file(qmp_state *state) {
         return;
     if (state->file >= 0)
         close(state->file);
-    unlink(path_in(state).text);
-    rmdir(state->folder);
+    /* A request that we gave up on may make the file again, once, between these two calls. */
+    for (int attempt = 0; attempt < 2; attempt++) {
+        unlink(path_in(state).text);
+        if (rmdir(state->folder) == 0)
+            break;
+    }
     *state->folder = 0;
 }
 
