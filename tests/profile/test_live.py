@@ -28,7 +28,8 @@ def scene(name, milliseconds, *options):
 
 def start_profiler(*arguments):
     """Returns once it has opened its events on the threads."""
-    profiler = subprocess.Popen([built("backstair"), "profile", "--no-lines", *map(str, arguments)],
+    profiler = subprocess.Popen(["env", "--default-signal=HUP", built("backstair"), "profile",
+                                 "--no-lines", *map(str, arguments)],
                                 text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     while not catches_termination(profiler.pid):
         assert profiler.poll() is None, profiler.stderr.read()
@@ -80,6 +81,34 @@ def test_threads_children_and_exec_of_a_running_process():
     assert found.matching(rf"^profiled-\d+;{START};family;in_our_jit;inherited_\[j\]$") > 50
     assert found.matching(rf"^exe-\d+;{START};ask_the_clock;.*clock_gettime;") > 50  # the vDSO
     assert found.matching("idler") < 3 and found.count < 600
+
+
+def test_children_that_were_there_before():
+    with running("sh", "-c", """sh -c '"$0" family 100; :' "$0"; :""", built("profiled")) as shell:
+        profiler = start_profiler(shell.pid, "--by-thread")
+        shell.stdin.close()
+        found = result_of(profiler)
+    assert found.matching(rf"^worker-\d+;{THREAD};worker;in_native") == pytest.approx(100, abs=30)
+    assert found.matching(rf"{START};family;in_our_jit;inherited_\[j\]$") > 30
+
+
+@once
+def test_a_profile_without_samples_says_why():
+    with running(built("profiled"), "family", 1) as process:
+        found = profile(process.pid, "--duration", 0.05, "--rate", 1)
+    assert found.count == 0 and "--waiting counts" in found.errors
+
+
+@once
+@pytest.mark.parametrize("spare", [0, 3, 200])
+def test_few_descriptors_cost_no_stacks(spare):
+    """The events need six for each CPU here, and the standard streams three."""
+    limit = 6 * os.sysconf("SC_NPROCESSORS_CONF") + 3 + spare
+    with running(built("profiled"), "endless", 5) as process:
+        done = run(tool("prlimit"), f"--nofile={limit}", built("backstair"), "profile",
+                   process.pid, "--no-lines", "--duration", 0.4)
+    assert Profile(done.stdout, done.stderr).matching(f"^{START};endless;in_our_jit")
+    assert ("ulimit -n" in done.stderr) == (spare < 200)
 
 
 @once
@@ -235,7 +264,8 @@ def test_samples_that_overflow_count_as_lost():
     assert found.shares["lost"] > 40 and found.count > 2000
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=once)])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=once),
+                                    pytest.param(signal.SIGHUP, marks=once)])
 def test_an_interrupt_writes_the_profile_and_the_process_was_never_stopped(number):
     def sleeps():
         with open(f"/proc/{process.pid}/status") as status:
@@ -246,6 +276,8 @@ def test_an_interrupt_writes_the_profile_and_the_process_was_never_stopped(numbe
         before, profiler = sleeps(), start_profiler(process.pid)
         wait_for_cpu_time(process.pid, 0.1)
         profiler.send_signal(number)
+        time.sleep(0.005)
+        profiler.send_signal(number)  # as timeout(1) does
         found = result_of(profiler)
         assert process.poll() is None and sleeps() == before
     assert found.matching(rf"^{START};endless;in_our_jit;generated_\[j\]$") > 50

@@ -39,6 +39,13 @@ def test_folded_names_stay_on_their_line(recording, tmp_path):
     assert len(set(re.findall(r"^(.*) \d+$", found.folded, re.M))) == found.folded.count("\n")
 
 
+@pytest.mark.unsanitized  # its runtime writes files of its own
+def test_a_profile_that_does_not_fit_is_not_left_in_part(recording, tmp_path):
+    done = run("sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh", built("backstair"),
+               "profile", recording, "--no-lines", "-o", tmp_path / "a.svg", status=1)
+    assert "a.svg: File too large" in done.stderr and not (tmp_path / "a.svg").exists()
+
+
 def test_names_stay_text_in_the_svg(tmp_path):
     need_events()
     backstair("profile", "-o", tmp_path / "a.svg", "--no-lines", "--",

@@ -1,6 +1,7 @@
 """perf.data files, with perf script as the judge."""
 
 import collections
+import gzip
 import os
 import re
 import struct
@@ -79,7 +80,7 @@ def test_other_forms(options, to_pipe, tmp_path, perf_release):
 def test_a_copy_that_is_too_short_is_cut(tmp_path):
     found = profile(record(tmp_path, DWARF, built("profiled"), "deep", 60), "--no-lines")
     assert found.matching("native_spin") == found.matching(r"^\[incomplete\];descend.*native_spin")
-    assert found.shares["cut"] > 80
+    assert found.shares["cut"] > 80 and "8192 bytes ends; record with" in found.errors
 
 
 def compile_chain(folder, *flags):
@@ -144,9 +145,21 @@ def test_a_cut_or_growing_recording_gives_what_it_has(deep, tmp_path):
         assert found.count >= least and all("[vdso]" in s for s in found.stacks - whole.stacks)
 
 
+@pytest.mark.parametrize("packer", ["gzip", pytest.param("zstd", marks=once)])
+def test_a_file_that_was_compressed_afterwards_gives_the_same(packer, deep, tmp_path):
+    whole, path = profile(deep, "--no-lines"), tmp_path / "packed"
+    packed = subprocess.check_output([tool(packer), "-1c", deep])
+    path.write_bytes(packed)
+    found = profile(path, "--no-lines")
+    assert (found.folded, found.errors) == (whole.folded, whole.errors)
+    path.write_bytes(packed[:len(packed) * 3 // 4])
+    found = profile(path, "--no-lines")
+    assert "cut short" in found.errors and 0 < found.count < whole.count
+
+
 @pytest.mark.parametrize("content, message", [
     (b"", "it is empty"), (b"PERFILE2" + words(104), "header is cut short"),
-    (b"2ELIFREP" + bytes(200), "big-endian"), (b"\x1f\x8b\x08", "unpack it into a pipe"),
+    (b"2ELIFREP" + bytes(200), "big-endian"), (gzip.compress(b"text"), "not a recording"),
     (b"PERFILE2" + words(16, 0), "damaged record")])
 def test_what_is_no_recording(content, message, tmp_path):
     (tmp_path / "bad").write_bytes(content)

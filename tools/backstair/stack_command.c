@@ -121,8 +121,8 @@ static void print(session *s, const trace_set *set) {
 
 /* Returns the number of threads. */
 static size_t take_sample(session *s, bool is_first) {
-    trace_request request = {threads, max_frames.value, no_guess ? 0 : BKS_WALK_GUESS,
-                             kernel_wants_user, false};
+    trace_request request = {
+        threads, max_frames.value, no_guess ? 0 : BKS_WALK_GUESS, kernel_wants_user, false, false};
     trace_set set = trace_collect(s->target, &request);
     if (s->symbolizer)
         trace_symbolize(&set, s->symbolizer);

@@ -83,7 +83,7 @@ static void walk_user_mode(bks_target *kernel, const trace_request *request, uin
 }
 
 trace_set trace_collect(bks_target *target, const trace_request *request) {
-    trace_set set = {.target = target};
+    trace_set set = {.target = target, .is_quiet = request->is_quiet};
     bks_writer traces = {0};
     size_t crashed = 0;
     uint64_t stock = request->max_frames < UINT64_MAX / DEEPEST_THREADS
@@ -105,7 +105,8 @@ trace_set trace_collect(bks_target *target, const trace_request *request) {
         walk(target, &thread, request, &stock, &frames, t);
         if (request->enters_user_mode && t->stop == BKS_STOP_END_OF_STACK)
             walk_user_mode(target, request, &stock, &frames, t);
-        progress_report(NULL, "walking threads", i, 0);
+        if (!set.is_quiet)
+            progress_report(NULL, "walking threads", i, 0);
     }
     if (status != BKS_END)
         cli_warn("the list of threads is incomplete: %s", bks_status_name(status));
@@ -127,7 +128,8 @@ void trace_symbolize(trace_set *set, bks_symbolizer *symbolizer) {
             if (!frame->process)
                 frame->symbol = trace_find_symbol(symbolizer, frame->pc - frame->at_return_address);
         }
-        progress_report(NULL, "reading symbols", i + 1, set->count);
+        if (!set->is_quiet)
+            progress_report(NULL, "reading symbols", i + 1, set->count);
     }
 }
 

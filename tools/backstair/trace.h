@@ -38,6 +38,7 @@ typedef struct trace_set {
     trace *traces; /* crashed threads first */
     size_t count;
     bks_scratch names; /* the symbols of user frames */
+    bool is_quiet;     /* as requested */
 } trace_set;
 
 typedef struct trace_request {
@@ -46,6 +47,7 @@ typedef struct trace_request {
     unsigned walk_flags;
     bool enters_user_mode;
     bool only_running;
+    bool is_quiet; /* shows no progress */
 } trace_request;
 
 /* One whose state is not known may be. */

@@ -49,11 +49,21 @@ void host_sleep(uint64_t milliseconds) {
 
 static volatile sig_atomic_t interrupted;
 
-static void note_interrupt(int number) { interrupted = number; }
+/* timeout(1) sends its signal twice, so one that follows at once is not a second request. */
+static void note_interrupt(int number) {
+    enum { SAME_REQUEST_MS = 1000 };
+    static volatile uint64_t first;
+    if (!interrupted)
+        first = host_milliseconds();
+    interrupted = number;
+    if (host_milliseconds() - first < SAME_REQUEST_MS)
+        return;
+    signal(number, SIG_DFL);
+    raise(number);
+}
 
 void host_catch_interrupt(void) {
-    struct sigaction action = {.sa_handler = note_interrupt,
-                               .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
 }
 

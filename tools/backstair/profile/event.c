@@ -66,6 +66,7 @@ event_layout event_layout_of(bks_span bytes) {
     return (event_layout){.type = given.type,
                           .config = given.config,
                           .period = given.flags & FREQ ? 0 : given.period,
+                          .stack_size = given.sample_stack_user,
                           .fields = given.sample_type,
                           .read_format = given.read_format,
                           .branch_format = given.branch_sample_type,

@@ -17,7 +17,8 @@ typedef struct event_layout {
     bks_arch arch; /* the caller's to set */
     uint32_t type;
     uint64_t config;
-    uint64_t period; /* 0 if it varies */
+    uint64_t period;     /* 0 if it varies */
+    uint32_t stack_size; /* the most that is copied */
     uint64_t fields, read_format, branch_format, register_mask;
     bool has_trailer;  /* records other than samples end in some of the fields */
     bool has_stacks;   /* those of user code, as copies or as chains */

@@ -127,7 +127,7 @@ static const char *judge_magic(bks_span start) {
     if (bks_span_starts_with(start, "\x1f\x8b") ||
         bks_span_starts_with(start, "\x28\xb5\x2f\xfd") ||
         bks_span_starts_with(start, "\3757zXZ") || bks_span_starts_with(start, "BZh"))
-        return "it is compressed as a whole; unpack it into a pipe, and give - for its name";
+        return "it is compressed as a whole; unpack it first";
     if (!bks_span_starts_with(start, "PERFILE2"))
         return "it is not a recording of perf's; to run a program, put -- before it";
     return NULL;

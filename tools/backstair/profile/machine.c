@@ -78,6 +78,7 @@ static void take_fork(machine *m, const event *e) {
         return;
     process *child = renew_process(m, e->pid), *origin = bks_map_get(&m->processes, e->parent_pid);
     child->born = m->started;
+    m->last_unrest = bks_max(m->last_unrest, e->time);
     if (origin)
         process_inherit(child, origin, e->time);
 }
@@ -137,6 +138,7 @@ void machine_take(machine *m, const event *e) {
         take_kernel_map(m, &e->mapping);
         break;
     case EVENT_EXEC:
+        m->last_unrest = bks_max(m->last_unrest, e->time);
         (void)renew_process(m, e->pid);
         name_thread(m, thread_of(m, e), e->mapping.path);
         break;

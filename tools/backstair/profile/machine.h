@@ -39,15 +39,17 @@ typedef struct machine {
     const live_calls *live; /* NULL for a recording */
     bool is_monotonic;
     bool has_our_vdso;
-    uint64_t period;  /* of waiting that counts as one sample; 0 to ignore waiting */
-    uint64_t started; /* the time of day, if live */
+    uint32_t stack_size; /* of a recording's copies */
+    uint64_t period;     /* of waiting that counts as one sample; 0 to ignore waiting */
+    uint64_t started;    /* the time of day, if live */
 
     /* A live source raises this for each batch of events. All of a batch's times are in the past,
      * and a process's memory is read anew for each. */
     uint64_t batch;
     uint64_t last_change; /* when JIT code was last seen to go */
+    uint64_t last_unrest; /* when a process last began, or a sample's JIT code was in doubt */
 
-    uint64_t lost_total, chains_cut, unnamed, ambiguous;
+    uint64_t lost_total, chains_cut, copies_cut, unnamed, ambiguous;
 } machine;
 
 void machine_init(machine *m, tally *t);

@@ -74,15 +74,17 @@ static const cli_option options[] = {
      (void *)&open_sysroot},
     {0}};
 
+static bool is_recording(char **operands) { return !cli_has_program && !open_is_pid(operands[0]); }
+
 static int read_recording(tally *t, const char *path) {
     if (host_is_folder(path))
         return cli_fail("%s is a folder; if perf record --threads made it, record without that",
                         path);
-    FILE *stream = host_open_input(path);
-    if (!stream)
-        return cli_fail("%s: %s", path, strerror(errno));
-    const char *problem = recording_read(t, stream);
-    if (stream != stdin)
+    FILE *stream;
+    bks_error error;
+    bks_status status = host_open_input(path, &stream, &error);
+    const char *problem = status == BKS_OK ? recording_read(t, stream) : error.message;
+    if (stream && stream != stdin)
         (void)fclose(stream);
     progress_clear();
     return problem ? cli_fail("%s: %s", path, problem) : EXIT_DONE;
@@ -94,7 +96,7 @@ static int collect(tally *t, char **operands) {
                             .milliseconds = milliseconds,
                             .stack_size = (uint32_t)bks_align_down(stack_size.value, 8),
                             .keeps_stdout = !output};
-    if (!cli_has_program && !open_is_pid(operands[0]))
+    if (is_recording(operands))
         return read_recording(t, operands[0]);
     if (!cli_has_program &&
         (!cli_parse_number(operands[0], &request.pid) || request.pid - 1 >= INT32_MAX))
@@ -132,11 +134,19 @@ static int write_profile(tally *t, const caption *about) {
         return cli_fail("cannot write %s: %s", output, strerror(errno));
     format->write(t, about, out);
     bool has_failed = fflush(out) || ferror(out);
-    if (!output)
+    if (!output) {
         cli_check_output();
-    else if (fclose(out) || has_failed)
-        return cli_fail("cannot write %s: %s", output, strerror(errno));
-    return EXIT_DONE;
+        return EXIT_DONE;
+    }
+    int cause = errno;
+    bool is_regular = host_describe(out).is_regular;
+    if (!fclose(out) && !has_failed)
+        return EXIT_DONE;
+    int status = cli_fail("cannot write %s: %s", output, strerror(has_failed ? cause : errno));
+    /* A part of the folded stacks would pass for a profile. */
+    if (is_regular)
+        host_remove(output);
+    return status;
 }
 
 static void print_warnings(const tally *t) {
@@ -150,6 +160,9 @@ static void print_warnings(const tally *t) {
 static int finish(tally *t, char **operands) {
     char summary[128];
     summarize(t, summary, sizeof summary);
+    if (!t->stacks.size && !t->lost && !is_recording(operands))
+        bks_warn(&t->warnings, "no sample was taken: the process hardly ran (--waiting counts the "
+                               "rest of its time), or is setuid or unreadable");
     if (host_met_truncation())
         bks_warn(&t->warnings, "a file was truncated while it was being read, so samples may be "
                                "cut or lack names");
@@ -177,7 +190,7 @@ static int check_output(void) {
 static int run(char **operands) {
     const cli_option for_running[] = {options[0], options[1], options[2], options[3], {0}};
     const char *misplaced = cli_first_given(for_running);
-    if (misplaced && !cli_has_program && !open_is_pid(operands[0]))
+    if (misplaced && is_recording(operands))
         return cli_usage_error("%s is for a process or a program, not a recording", misplaced);
     if (output && check_output() != EXIT_DONE)
         return EXIT_BAD_INPUT;

@@ -70,6 +70,7 @@ static void begin(recording *r) {
     r->has_begun = true;
     r->problem = choose_event(r);
     m->is_monotonic = r->chosen.is_monotonic;
+    m->stack_size = r->chosen.stack_size;
     m->t->weighs_time = event_layout_is_clock(&r->chosen);
     kernel_recognize(&m->kernel, header_build_id(&r->head, "[kernel.kallsyms]"),
                      r->head.release ? r->head.release : "", r->in.about.modified);
@@ -281,10 +282,16 @@ static void read_records(recording *r) {
 }
 
 static void report(const recording *r) {
+    enum { FEW_PARTS = 20, LONG_COPY = 60000 };
     bks_warnings *warnings = &r->m.t->warnings;
     if (r->problem && r->samples)
-        bks_warn(warnings, "the profile has only the recording's first %" PRIu64 " samples: %s",
+        bks_warn(warnings, "the profile has the recording only up to sample %" PRIu64 ": %s",
                  r->samples, r->problem);
+    if (r->m.copies_cut > r->samples / FEW_PARTS && r->chosen.stack_size < LONG_COPY)
+        bks_warn(warnings,
+                 "many stacks are cut where perf's copy of %" PRIu32 " bytes ends; record with "
+                 "--call-graph dwarf,65528",
+                 r->chosen.stack_size);
     if (r->damaged)
         bks_warn(warnings, "%" PRIu64 " damaged records are left out", r->damaged);
     if (r->other_samples)

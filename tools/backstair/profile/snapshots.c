@@ -68,8 +68,10 @@ bks_status snapshots_take(snapshots *s, uint64_t pid, bks_error *error) {
         bks_symbolizer_retarget(s->symbolizer, target);
     else
         s->symbolizer = images_create_symbolizer(s->t, target);
-    const trace_request request = {
-        .max_frames = MOST_FRAMES, .walk_flags = BKS_WALK_GUESS, .only_running = !s->t->has_waits};
+    const trace_request request = {.max_frames = MOST_FRAMES,
+                                   .walk_flags = BKS_WALK_GUESS,
+                                   .only_running = !s->t->has_waits,
+                                   .is_quiet = true};
     trace_set set = trace_collect(target, &request);
     trace_symbolize(&set, s->symbolizer);
     for (size_t i = 0; i < set.count; i++)

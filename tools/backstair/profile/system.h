@@ -2,6 +2,7 @@
 #ifndef BACKSTAIR_TOOL_PROFILE_SYSTEM_H
 #define BACKSTAIR_TOOL_PROFILE_SYSTEM_H
 
+#include "base/error.h"
 #include "profile/tally.h"
 
 typedef struct host_request {
@@ -24,8 +25,9 @@ int host_sample(tally *t, const host_request *request);
 FILE *host_open(const char *path, const char *mode);
 FILE *host_open_regular(const char *path);
 
-/* Reading from it gives way to Ctrl-C. "-" is the standard input. */
-FILE *host_open_input(const char *path);
+/* "-" is the standard input. Where the host can, a compressed file is unpacked first. Reading from
+ * the result gives way to Ctrl-C. */
+bks_status host_open_input(const char *path, FILE **file, bks_error *error);
 
 void host_remove(const char *path);
 bool host_seek(FILE *file, uint64_t offset);

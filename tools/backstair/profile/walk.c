@@ -99,6 +99,8 @@ static trust walk_copy(process *p, const event *e) {
         if (status == BKS_END)
             return TRUST_SURE;
         if (status != BKS_OK) {
+            p->m->copies_cut += e->stack.size == p->m->stack_size &&
+                                (status == BKS_ERROR_NOT_IN_DUMP || status == BKS_ERROR_UNMAPPED);
             memory_fill_stack(p);
             return TRUST_NONE;
         }

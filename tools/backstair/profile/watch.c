@@ -288,6 +288,8 @@ trust watch_find(process *p, const bks_module *module, uint64_t address, const l
     trust result = find(p, module, address, found);
     if (result == TRUST_SURE)
         keep_verdict(p, address, *found);
+    if (result == TRUST_NONE || result == TRUST_DOUBTED)
+        p->m->last_unrest = bks_max(p->m->last_unrest, p->time);
     if (result == TRUST_NONE)
         *found = tally_note(p->m->t, FRAME_JIT, "[changed]");
     return result;

@@ -166,11 +166,20 @@ int events_open(events *v) {
     return cause ? cause : open_rings(v);
 }
 
+bool events_may_keep(int descriptor) {
+    enum { SPARE = 128 };
+    return descriptor + SPARE < sysconf(_SC_OPEN_MAX);
+}
+
 static int attach(events *v, uint32_t tid, const ring *r, purpose use) {
     uint64_t id;
     int file = open_perf_event(attributes_for(v, use), tid, r->cpu);
     if (file < 0)
         return errno;
+    if (!events_may_keep(file)) {
+        close(file);
+        return EMFILE;
+    }
     *(open_event *)cli_append(&v->files, sizeof(open_event)) = (open_event){file, use};
     if (ioctl(file, PERF_EVENT_IOC_SET_OUTPUT, r->file) || ioctl(file, PERF_EVENT_IOC_ID, &id) ||
         (!v->starts_at_exec && ioctl(file, PERF_EVENT_IOC_ENABLE, 0)))

@@ -23,6 +23,9 @@ typedef struct events {
     bool has_lost_news;      /* for the caller to clear */
 } events;
 
+/* Whether enough descriptors are left, above this new one, for the files that walks need. */
+bool events_may_keep(int descriptor);
+
 /* These two return 0 or an errno value. */
 int events_open(events *v);
 int events_follow(events *v, uint32_t tid);

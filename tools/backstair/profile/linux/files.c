@@ -2,9 +2,10 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "host.h"
 #include "image/elf/elf.h"
+#include "open/linux/spool.h"
 #include "os/linux/regular_file.h"
+#include "profile/linux/endings.h"
 #include "profile/system.h"
 
 FILE *host_open(const char *path, const char *mode) {
@@ -19,16 +20,40 @@ FILE *host_open_regular(const char *path) {
     return file < 0 ? NULL : cli_allocated(fdopen(file, "rb"));
 }
 
-FILE *host_open_input(const char *path) {
-    FILE *file = strcmp(path, "-") ? host_open(path, "rb") : stdin;
-    struct sigaction action;
-    if (!file)
-        return NULL;
-    host_catch_interrupt();
-    (void)sigaction(SIGINT, NULL, &action);
-    action.sa_flags &= ~SA_RESTART;
-    (void)sigaction(SIGINT, &action, NULL);
-    return file;
+/* A recording's build IDs come last, so a stream would not do. The copy keeps the file's time, by
+ * which programs without one are judged. Leaves *copy at -1 if the file is not compressed. */
+static bks_status unpack_whole(int file, int *copy, bks_error *error) {
+    char magic[sizeof "PERFILE2"] = "";
+    struct stat about;
+    if (fstat(file, &about) != 0 || !S_ISREG(about.st_mode) ||
+        pread(file, magic, sizeof magic - 1, 0) <= 0 || !strcmp(magic, "PERFILE2"))
+        return BKS_OK;
+    bks_stream *stream;
+    bks_status status = bks_stream_open(file, true, &stream, error);
+    if (status == BKS_OK && bks_stream_is_compressed(stream))
+        status = bks_spool(stream, copy, error);
+    bks_stream_close(stream);
+    if (*copy < 0)
+        return status == BKS_ERROR_MISSING_FILE ? BKS_OK : status;
+    (void)futimens(*copy, (struct timespec[]){about.st_atim, about.st_mtim});
+    if (status != BKS_ERROR_TRUNCATED)
+        return status;
+    cli_warn("%s", error->message);
+    return BKS_OK;
+}
+
+bks_status host_open_input(const char *path, FILE **file, bks_error *error) {
+    *file = strcmp(path, "-") ? host_open(path, "rb") : stdin;
+    if (!*file)
+        return bks_fail_errno(error, errno, "cannot open it");
+    int copy = -1;
+    bks_status status = unpack_whole(fileno(*file), &copy, error);
+    if (copy >= 0) {
+        (void)dup3(copy, fileno(*file), O_CLOEXEC);
+        close(copy);
+    }
+    endings_catch(false);
+    return status;
 }
 
 void host_remove(const char *path) { (void)unlink(path); }

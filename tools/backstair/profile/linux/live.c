@@ -17,7 +17,9 @@ enum {
     SHORTEST_PAUSE = 2000000,
     LONGEST_PAUSE = 50000000,
     HURRY_FOR = 1000000000,
-    PAUSE_TO_WORK = 24
+    PAUSE_TO_WORK = 24,
+    CALM_PAUSE = 40000000,
+    CALM_TO_PAUSE = 50
 };
 
 static struct {
@@ -67,6 +69,10 @@ static const char *hold_file(tally *t, const char *path) {
         BKS_ITEM_COUNT(live.held, int) < MOST_HELD ? bks_open_regular(path, false, &about) : -1;
     if (file < 0)
         return NULL;
+    if (!events_may_keep(file)) {
+        close(file);
+        return NULL;
+    }
     *(int *)cli_append(&live.held, sizeof file) = file;
     char *alias = tally_take(t, SIZE);
     (void)snprintf(alias, SIZE, "/proc/self/fd/%d", file);
@@ -110,12 +116,59 @@ static int follow_threads(uint32_t pid, uint64_t time) {
     return cause || has_any ? cause : ESRCH;
 }
 
-/* Samples from before the list of mappings may not agree with it. */
-static int follow_running(uint32_t pid) {
-    int cause = follow_threads(pid, proc_now());
+static void note_process(bks_map *pids, uint32_t pid) {
+    if (pid)
+        tally_put(pids, pid, &live);
+}
+
+/* Of every process that is known. Samples from before the lists may not agree with them. */
+static void list_mappings(void) {
+    bks_map pids = {0};
     live.trusted_from = proc_now();
-    proc_queue_mappings(pid, live.trusted_from, &live.waiting);
-    return cause;
+    live.source.has_lost_news = false;
+    events_drain(&live.source, &live.waiting);
+    for (size_t i = 0; i < live.m.processes.capacity; i++)
+        if (live.m.processes.entries[i].value)
+            note_process(&pids, (uint32_t)live.m.processes.entries[i].key);
+    BKS_FOR_EACH (queued, item, live.waiting.heap)
+        note_process(&pids, item->copy->pid);
+    for (size_t i = 0; i < pids.capacity; i++) {
+        if (!pids.entries[i].value)
+            continue;
+        uint32_t pid = (uint32_t)pids.entries[i].key;
+        queue_add(&live.waiting, &(event){.kind = EVENT_FORGET,
+                                          .pid = pid,
+                                          .time = live.trusted_from,
+                                          .mapping.path = ""});
+        proc_queue_mappings(pid, live.trusted_from, &live.waiting);
+    }
+    bks_map_deinit(&pids, NULL);
+}
+
+/* A child that came after its parent's events has them already, as have its own children. */
+static int follow_running(tally *t, uint32_t first) {
+    int cause = follow_threads(first, proc_now());
+    if (cause)
+        return cause;
+    bks_writer family = {0};
+    bks_map seen = {0};
+    proc_list_children(first, &family);
+    for (size_t i = 0; i < BKS_ITEM_COUNT(family, uint32_t); i++) {
+        uint32_t pid = BKS_ITEMS(family, uint32_t)[i];
+        events_drain(&live.source, &live.waiting);
+        if (pid == (uint32_t)getpid() || bks_map_get(&seen, pid) || has_inherited(pid))
+            continue;
+        note_process(&seen, pid);
+        cause = follow_threads(pid, proc_now());
+        if (cause && cause != ESRCH)
+            bks_warn(&t->warnings, "a child, process %" PRIu32 ", is left out: %s", pid,
+                     strerror(cause));
+        proc_list_children(pid, &family);
+    }
+    bks_map_deinit(&seen, NULL);
+    bks_writer_deinit(&family);
+    list_mappings();
+    return 0;
 }
 
 /* Each thread needs a few descriptors for each CPU. */
@@ -135,6 +188,7 @@ static void set_up_machine(tally *t) {
     machine_init(m, t);
     m->arch = bks_target_arch(bks_target_self());
     m->live = &calls;
+    m->last_unrest = proc_now();
     m->files.hold_file = hold_file;
     m->is_monotonic = m->has_our_vdso = m->kernel.is_ours = m->kernel.is_this_boot = true;
     m->period = t->has_waits ? live.source.period : 0;
@@ -149,7 +203,7 @@ int live_begin(tally *t, const host_request *request, uint32_t pid) {
                            .starts_at_exec = request->program != NULL};
     int cause = events_open(&live.source);
     if (!cause)
-        cause = request->program ? events_follow(&live.source, pid) : follow_running(pid);
+        cause = request->program ? events_follow(&live.source, pid) : follow_running(t, pid);
     if (cause) {
         events_close(&live.source);
         queue_deinit(&live.waiting);
@@ -166,35 +220,12 @@ int live_begin(tally *t, const host_request *request, uint32_t pid) {
     return 0;
 }
 
-static void note_process(bks_map *pids, uint32_t pid) {
-    if (pid)
-        tally_put(pids, pid, &live);
-}
-
 /* A mapping or an exec may have been missed, so no sample since the last batch can be trusted. */
 static void start_over(void) {
-    bks_map pids = {0};
-    for (size_t i = 0; i < live.m.processes.capacity; i++)
-        if (live.m.processes.entries[i].value)
-            note_process(&pids, (uint32_t)live.m.processes.entries[i].key);
-    BKS_FOR_EACH (queued, item, live.waiting.heap)
-        note_process(&pids, item->copy->pid);
-    live.trusted_from = proc_now();
-    live.source.has_lost_news = false;
-    for (size_t i = 0; i < pids.capacity; i++) {
-        if (!pids.entries[i].value)
-            continue;
-        uint32_t pid = (uint32_t)pids.entries[i].key;
-        queue_add(&live.waiting, &(event){.kind = EVENT_FORGET,
-                                          .pid = pid,
-                                          .time = live.trusted_from,
-                                          .mapping.path = ""});
-        proc_queue_mappings(pid, live.trusted_from, &live.waiting);
-    }
+    list_mappings();
     bks_warn(&live.m.t->warnings, "mappings changed faster than they could be read, and the "
                                   "samples of that time count as lost");
     live.has_started_over = true;
-    bks_map_deinit(&pids, NULL);
 }
 
 static void inspect_waiting_threads(void) {
@@ -229,6 +260,19 @@ static uint64_t cpu_time(void) {
     return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
 }
 
+/* Each batch starts with cold caches, so a longer pause is cheaper. It grows with the time in which
+ * no process has begun and no JIT code has been in doubt, and so risks only a small part of that.
+ * Waits that are read from /proc need the short one. */
+static uint64_t pause_after(uint64_t now) {
+    const machine *m = &live.m;
+    if (m->last_change && m->last_change + HURRY_FOR > now)
+        return SHORTEST_PAUSE;
+    if (m->period)
+        return USUAL_PAUSE;
+    uint64_t calm = now - bks_min(now, bks_max(m->last_change, m->last_unrest));
+    return bks_max(USUAL_PAUSE, bks_min(calm / CALM_TO_PAUSE, CALM_PAUSE));
+}
+
 void live_advance(uint64_t deadline) {
     uint64_t due = bks_min(live.due, deadline), now = proc_now();
     if (now < due)
@@ -245,8 +289,7 @@ void live_advance(uint64_t deadline) {
         inspect_waiting_threads();
     /* Some JITs' lists must be read whole for each batch, however few its samples are. */
     uint64_t affordable = bks_min((cpu_time() - before) * PAUSE_TO_WORK, LONGEST_PAUSE);
-    bool is_changing = live.m.last_change && live.m.last_change + HURRY_FOR > now;
-    live.due = now + bks_max(affordable, is_changing ? SHORTEST_PAUSE : USUAL_PAUSE);
+    live.due = now + bks_max(affordable, pause_after(now));
 }
 
 /* A thread's first sample is due after a whole period, so one that is shorter has none. */

@@ -1,9 +1,9 @@
 /* Chooses between perf events and snapshots, and says when either ends. */
 #include <errno.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "host.h"
+#include "profile/linux/endings.h"
 #include "profile/linux/live.h"
 #include "profile/linux/proc.h"
 #include "profile/linux/program.h"
@@ -27,10 +27,7 @@ static bool goes_on(session *s) {
 
 static bool start(session *s) {
     uint64_t milliseconds = s->request->milliseconds;
-    struct sigaction action;
-    host_catch_interrupt();
-    (void)sigaction(SIGINT, NULL, &action);
-    (void)sigaction(SIGTERM, &action, NULL);
+    endings_catch(true);
     s->deadline = milliseconds == UINT64_MAX ? UINT64_MAX : proc_now() + milliseconds * 1000000;
     if (!s->request->program && milliseconds == UINT64_MAX && host_is_terminal(stderr))
         (void)fprintf(stderr, "backstair: sampling until the process ends, or Ctrl-C\n");

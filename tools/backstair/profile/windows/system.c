@@ -1,5 +1,6 @@
 #include "profile/system.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <io.h>
 #include <sys/stat.h>
@@ -54,12 +55,13 @@ FILE *host_open_regular(const char *path) {
     return host_open(path, "rb");
 }
 
-FILE *host_open_input(const char *path) {
+bks_status host_open_input(const char *path, FILE **file, bks_error *error) {
     host_catch_interrupt();
-    if (strcmp(path, "-") != 0)
-        return host_open(path, "rb");
-    (void)_setmode(_fileno(stdin), _O_BINARY);
-    return stdin;
+    *file = strcmp(path, "-") ? host_open(path, "rb") : stdin;
+    if (!*file)
+        return bks_fail_errno(error, errno, "cannot open it");
+    (void)_setmode(_fileno(*file), _O_BINARY);
+    return BKS_OK;
 }
 
 bool host_seek(FILE *file, uint64_t offset) {
