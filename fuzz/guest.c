@@ -51,6 +51,7 @@ static void visit(dump *from) {
     read_some(from);
     if (guest_pause(self) == BKS_OK && guest_read_registers(self, &registers) == BKS_OK)
         FUZZ_CHECK(strlen(registers) < SIZE_MAX);
+    (void)guest_confirm_pause(self);
     bks_error error = {0};
     bks_status status = guest_leave(self, &error);
     FUZZ_CHECK(status == error.status && (status == BKS_OK) == !*error.message);

@@ -32,11 +32,12 @@ def monitor(text: str) -> list[str]:
 
 
 add("qmp", b"\1" + qmp(RAM, HOST, REGISTERS, IMAGE, {}, printed(NOTE), printed(bytes(24)),
-                       printed(PAGE), {"running": True}, {}, printed(PAGE), REGISTERS, {}),
+                       printed(PAGE), {"running": True}, {}, printed(PAGE), REGISTERS, {},
+                       {}),
     qmp(printed(PAGE)))
 halves = [PAGE[:2048].hex()] * 2
 visit = ["OK", *monitor(RAM), *monitor(HOST), *monitor(REGISTERS), *monitor(IMAGE), NOTE.hex(),
-         bytes(24).hex(), *halves, *monitor(REGISTERS), "OK", "OK"]
+         bytes(24).hex(), *halves, *monitor(REGISTERS), "OK", "OK", "OK"]
 add("gdb-running", b"\0" + gdb("T02thread:01;", "0", *visit),
     gdb("T02", "1", "OK", *halves, "OK"))
 add("gdb-silent", b"\0" + gdb("0", *monitor("8.1.0"), *monitor("VM status: paused"), *visit))

@@ -37,6 +37,11 @@ class Qemu:
     def is_running(self):
         return self.ask("query-status")["running"]
 
+    def has_silent_stub(self):
+        """One that does not say whether it has paused the guest."""
+        version = self.ask("query-version")["qemu"]
+        return (version["major"], version["minor"]) >= (8, 1)
+
     def take_changes(self):
         """Each stop and resumption since the last call, with its time in seconds."""
         self.is_running()

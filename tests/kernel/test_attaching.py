@@ -99,12 +99,13 @@ def test_each_route_to_memory_with_one_pause_or_none(toy, guest, route):
     routes = {"qmp": contextlib.nullcontext(guest.qmp), "gdb": contextlib.nullcontext(guest.gdb),
               "gdb tcp": guest.gdb_by_tcp(), "gdb relay": relay(guest.gdb)}
     with routes.get(route, relay(guest.qmp, watch)) as operand:
-        assert not check(toy, operand)
+        doubts = route.startswith("gdb") and guest.has_silent_stub()
+        assert len(check(toy, operand)) == doubts
         assert len(guest.take_pauses()) == 1 and guest.is_running()
         with guest.paused():
             guest.take_changes()
-            assert not check(toy, operand)
-            assert not guest.take_changes()
+            assert len(check(toy, operand)) == doubts
+            assert len(guest.take_changes()) == doubts
     assert (b"xp /" in b"".join(seen)) == (route == "xp")
     assert (b"pmemsave" in b"".join(seen)) == (route in ("pmemsave", "xp")) and not files_left(seen)
 
@@ -198,12 +199,12 @@ def test_a_guest_without_a_kernel_is_left_as_it_was(protocol):
 class InThePause:
     """For a relay: acts once, on the first answer to a read of the paused guest."""
 
-    def __init__(self, action):
-        self.action, self.stage, self.seen = action, "running", []
+    def __init__(self, action, pause=b'"stop"'):
+        self.action, self.pause, self.stage, self.seen = action, pause, "running", []
 
     def requests(self, data):
         self.seen.append(data)
-        if self.stage == "running" and (b'"stop"' in data or b"PhyMemMode:1" in data):
+        if self.stage == "running" and (self.pause in data or b"PhyMemMode:1" in data):
             self.stage = "paused"
         elif self.stage == "paused" and (b"pmemsave" in data or b"$m" in data):
             self.stage = "reading"
@@ -246,6 +247,24 @@ def test_the_guest_runs_on_after_a_signal_in_the_pause(guest, protocol, number):
     assert not files_left(meddler.seen)
 
 
+@each_protocol
+@pytest.mark.parametrize("was_running", [True, False])
+def test_another_client_resumes_the_guest_in_the_pause(toy, guest, protocol, was_running):
+    def resume(data):
+        guest.ask("cont")
+        return data
+
+    if protocol == "gdb" and guest.has_silent_stub():
+        pytest.skip("this QEMU's stub does not say when it stops the guest")
+    if not was_running:
+        guest.ask("stop")
+    meddler = InThePause(resume, b"query-status")
+    with relay(getattr(guest, protocol), meddler.requests, meddler.answers) as operand:
+        assert "another client resumed the guest" in failure(operand)
+    assert guest.is_running()
+    check(toy, getattr(guest, protocol))
+
+
 @pytest.mark.parametrize("question", [b"info version", b"info status"])
 @pytest.mark.parametrize("action", [
     lambda data: None, lambda data: b"nonsense",
@@ -261,13 +280,14 @@ def test_a_paused_guest_stays_so_if_the_stub_fails_before_it_has_said_that(guest
     guest.ask("stop")
     with relay(guest.gdb, requests, meddler.answers) as operand:
         assert "still be paused" not in failure(operand)
-    assert meddler.stage == "done" and not guest.is_running()
+    assert meddler.stage == "done" and guest.is_running() == guest.has_silent_stub()
 
 
 def test_a_socket_that_is_named_by_the_wrong_protocol(toy, guest):
     assert "name it with gdb:\n" in failure(guest.gdb.replace("gdb:", "qmp:"))
     assert len(guest.take_pauses()) == 1
     assert "is it the socket of its -gdb" in failure(guest.qmp.replace("qmp:", "gdb:"))
+    assert "put qmp: or gdb: before" in failure(guest.qmp.removeprefix("qmp:"))
     assert not guest.take_changes() and not check(toy, guest.qmp)
 
 
@@ -287,7 +307,7 @@ def test_a_silent_stub_that_is_named_as_qmp(guest, was_running):
         assert connected.wait(qemu.PATIENCE)
         command.terminate()
         assert command.wait() == -signal.SIGTERM
-    assert guest.is_running() == was_running
+    assert guest.is_running() == (was_running or guest.has_silent_stub())
 
 
 @pytest.mark.slow

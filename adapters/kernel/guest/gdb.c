@@ -94,6 +94,10 @@ static bks_status receive_answer(guest *self, bks_span *answer, bks_writer *outp
         BKS_TRY(receive_packet(self, answer));
         if (bks_span_starts_with(*answer, "T")) {
             self->gdb.was_running = true;
+            /* A byte that reaches the stub while the guest runs stops it, and is dropped. */
+            self->gdb.has_lost_request = self->gdb.expects_pause;
+            if (self->gdb.has_lost_request)
+                return guest_fail_as_resumed(self);
         } else if (bks_span_starts_with(*answer, "W")) {
             return bks_fail(&self->failure, BKS_ERROR_TRUNCATED, "QEMU has ended");
         } else if (!bks_span_starts_with(*answer, "O") || is_text(*answer, "OK")) {
@@ -168,6 +172,10 @@ static bks_status receive_mode(guest *self, bool *is_physical) {
     return learn_whether_paused(self);
 }
 
+static bks_status use_physical_mode(guest *self) {
+    return command(self, "Qqemu.PhyMemMode:1", NULL);
+}
+
 static bks_status connect_to_stub(guest *self) {
     bool is_physical;
     BKS_TRY(link_open(&self->link, self->place, true, &self->failure));
@@ -175,7 +183,8 @@ static bks_status connect_to_stub(guest *self) {
     BKS_TRY(receive_mode(self, &is_physical));
     /* The mode outlasts the connection, and would mislead the next debugger. */
     self->gdb.has_set_mode = !is_physical;
-    return command(self, "Qqemu.PhyMemMode:1", NULL);
+    self->gdb.expects_pause = true;
+    return use_physical_mode(self);
 }
 
 /* Until this is done we do not know how to leave the guest, so no signal cuts it short. */
@@ -252,6 +261,7 @@ static bool is_broken(bks_status status) {
 /* What broke may be the connection alone. */
 static bks_status restore_by_new_connection(guest *self) {
     self->gdb.unanswered = 0;
+    self->gdb.expects_pause = false;
     BKS_TRY(link_open(&self->link, self->place, true, &self->failure));
     BKS_TRY(learn_whether_paused(self));
     return restore(self);
@@ -266,10 +276,11 @@ static bks_status release(guest *self) {
             (void)send_request(self, "D;1");
         return BKS_OK;
     }
-    if (!knows_whether_paused(&self->gdb))
+    if (!knows_whether_paused(&self->gdb) || self->gdb.has_lost_request)
         return restore_by_new_connection(self);
     bks_status status = restore(self);
-    return is_broken(status) ? restore_by_new_connection(self) : status;
+    return is_broken(status) || self->gdb.has_lost_request ? restore_by_new_connection(self)
+                                                           : status;
 }
 
 bks_status gdb_leave_if_stub(guest *self) {
@@ -290,4 +301,9 @@ bks_status gdb_leave_if_stub(guest *self) {
                     outcome);
 }
 
-const guest_protocol gdb_protocol = {true, greet, NULL, monitor, read_pieces, release};
+const guest_protocol gdb_protocol = {.connecting_pauses = true,
+                                     .greet = greet,
+                                     .confirm_pause = use_physical_mode,
+                                     .monitor = monitor,
+                                     .read = read_pieces,
+                                     .release = release};

@@ -75,6 +75,16 @@ bks_status guest_pause(guest *self) {
     return self->are_pages_of_this_pause ? BKS_OK : pages_renew(self);
 }
 
+bks_status guest_confirm_pause(guest *self) {
+    BKS_TRY(self->failure.status);
+    return self->protocol->confirm_pause(self);
+}
+
+bks_status guest_fail_as_resumed(guest *self) {
+    return bks_fail(&self->failure, BKS_ERROR_SYSTEM,
+                    "another client resumed the guest while it was being read; try again");
+}
+
 bks_status guest_read_registers(guest *self, const char **text) {
     BKS_TRY(self->failure.status);
     BKS_TRY(self->protocol->monitor(self, "info registers -a", &self->registers));

@@ -31,6 +31,8 @@ bool guest_runs_on(const guest *self);
 void guest_drop_pages(guest *self);
 /* Pauses it, and reads anew, in bulk, the pages that have been used. */
 bks_status guest_pause(guest *self);
+/* Fails if another of QEMU's clients has resumed it since, which spoils what was read. */
+bks_status guest_confirm_pause(guest *self);
 
 /* The text of `info registers -a`, which lasts until the next call. */
 bks_status guest_read_registers(guest *self, const char **text);

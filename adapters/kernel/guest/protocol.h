@@ -20,6 +20,8 @@ typedef struct guest_protocol {
     /* Connects, and checks that the peer is QEMU. */
     bks_status (*greet)(guest *self);
     bks_status (*pause)(guest *self); /* optional */
+    /* Asks anything, so as to hear whether the guest has run since it was paused. */
+    bks_status (*confirm_pause)(guest *self);
     /* Puts the output of a command of the human monitor into `text`, with a NUL. */
     bks_status (*monitor)(guest *self, const char *command, bks_writer *text);
     bks_status (*read)(guest *self, const piece *pieces, size_t count);
@@ -37,6 +39,7 @@ typedef struct ram_range {
 typedef struct qmp_state {
     uint64_t last_id;
     bool has_stopped;
+    bool expects_pause;
     bool saving_fails; /* so the monitor has to print each word */
     int file;          /* in `folder`, unless that is empty */
     char folder[32];
@@ -46,6 +49,7 @@ typedef struct gdb_state {
     size_t unanswered;
     bool is_qemu, has_set_mode;
     bool was_running, was_paused, has_asked_status; /* the first two may both be false */
+    bool expects_pause, has_lost_request;
 } gdb_state;
 
 typedef struct note_search {
@@ -79,6 +83,9 @@ struct guest {
     bool reads_in_blocks; /* since many pages cost little more than one */
     bks_writer registers;
 };
+
+/* For a protocol that hears of the guest running while it should be paused. */
+bks_status guest_fail_as_resumed(guest *self);
 
 /* Fills in `ram` and `process`. */
 bks_status ram_survey(guest *self);

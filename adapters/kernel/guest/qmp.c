@@ -75,6 +75,14 @@ static bks_status take_result(guest *self, const char *name, json_t *answer, jso
     return BKS_OK;
 }
 
+/* The guest is then the other client's to stop and start. */
+static bks_status take_event(guest *self, const char *name) {
+    if (!self->qmp.expects_pause || !name || strcmp(name, "RESUME") != 0)
+        return BKS_OK;
+    self->qmp.has_stopped = false;
+    return guest_fail_as_resumed(self);
+}
+
 /* Gives BKS_ERROR_UNAVAILABLE if QEMU refuses. `result` may be NULL, and is for json_decref(). */
 static bks_status execute(guest *self, const char *name, json_t *arguments, json_t **result) {
     BKS_TRY(send_command(self, name, arguments));
@@ -82,11 +90,12 @@ static bks_status execute(guest *self, const char *name, json_t *arguments, json
         json_t *message;
         BKS_TRY(receive(self, &message));
         json_t *id = json_object_get(message, "id");
-        bool is_other = json_object_get(message, "event") ||
-                        (id && json_integer_value(id) != (json_int_t)self->qmp.last_id);
-        bks_status status = is_other ? BKS_OK : take_result(self, name, message, result);
+        json_t *event = json_object_get(message, "event");
+        bool is_other = event || (id && json_integer_value(id) != (json_int_t)self->qmp.last_id);
+        bks_status status = is_other ? take_event(self, json_string_value(event))
+                                     : take_result(self, name, message, result);
         json_decref(message);
-        if (!is_other)
+        if (!is_other || status != BKS_OK)
             return status;
     }
 }
@@ -127,8 +136,13 @@ static bks_status pause_guest(guest *self) {
     json_decref(state);
     if (!is_known)
         return fail_as_foreign(self);
-    return self->qmp.has_stopped ? execute(self, "stop", NULL, NULL) : BKS_OK;
+    if (self->qmp.has_stopped)
+        BKS_TRY(execute(self, "stop", NULL, NULL));
+    self->qmp.expects_pause = true;
+    return BKS_OK;
 }
+
+static bks_status confirm_pause(guest *self) { return execute(self, "query-status", NULL, NULL); }
 
 static bks_status monitor(guest *self, const char *command, bks_writer *text) {
     json_t *output;
@@ -151,6 +165,7 @@ bks_status qmp_save(guest *self, uint64_t address, uint64_t size, const char *pa
 }
 
 static bks_status release(guest *self) {
+    self->qmp.expects_pause = false;
     bks_status status = self->qmp.has_stopped ? execute(self, "cont", NULL, NULL) : BKS_OK;
     /* What broke may be the connection alone. */
     if (status == BKS_ERROR_TRUNCATED || status == BKS_ERROR_MALFORMED) {
@@ -163,7 +178,12 @@ static bks_status release(guest *self) {
     return status;
 }
 
-const guest_protocol qmp_protocol = {false, greet, pause_guest, monitor, qmp_read, release};
+const guest_protocol qmp_protocol = {.greet = greet,
+                                     .pause = pause_guest,
+                                     .confirm_pause = confirm_pause,
+                                     .monitor = monitor,
+                                     .read = qmp_read,
+                                     .release = release};
 
 #else
 

@@ -89,7 +89,9 @@ static bks_status read_in_pause(kernel *self, guest *from, bks_error *error) {
         return bks_fail(error, BKS_ERROR_NOT_FOUND, "the kernel has gone; did the guest reboot?");
     self->tasks.cpus.size = 0;
     BKS_TRY(registers_load(&self->tasks, registers, error));
-    return read_all(self, error);
+    bks_status status = read_all(self, error);
+    BKS_TRY(guest_confirm_pause(from));
+    return status;
 }
 
 /* The guest's own failure explains any other. */

@@ -15,8 +15,10 @@ static bks_status open_descriptor(bks_input *input, struct stat *about, bks_erro
         return bks_fail_errno(error, errno, "%s", input->path);
     if (S_ISDIR(about->st_mode))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "it is a folder");
-    if (!S_ISREG(about->st_mode) && !S_ISFIFO(about->st_mode) &&
-        !(is_standard && S_ISSOCK(about->st_mode)))
+    if (S_ISSOCK(about->st_mode) && !is_standard)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED,
+                        "it is a socket; for a QEMU guest, put qmp: or gdb: before its path");
+    if (!S_ISREG(about->st_mode) && !S_ISFIFO(about->st_mode) && !S_ISSOCK(about->st_mode))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "it is not a regular file or a pipe");
     if (is_standard)
         input->descriptor = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
