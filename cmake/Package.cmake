@@ -20,7 +20,8 @@ else()
     set(CPACK_DEBIAN_PACKAGE_SECTION devel)
     set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
     set(CPACK_DEBIAN_PACKAGE_DEPENDS libarchive13) # loaded on demand, so not seen by the above
-    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libcurl4) # likewise, for --symbol-server
+    # Likewise, for --symbol-server and for compressed sections.
+    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, libdeflate0, libzstd1")
     string(REPLACE x86_64 amd64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${BKS_HOST_CPU})
     string(REPLACE aarch64 arm64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE
            ${CPACK_DEBIAN_PACKAGE_ARCHITECTURE})

@@ -1,7 +1,7 @@
 /* The libdw adapter: an ELF file, a JIT's object or a PE image with DWARF, and after it the debug
  * files that it names. elfutils itself is not instrumented.
  *
- * Covers: adapters/libdw/[dilp]*.c */
+ * Covers: adapters/libdw/[dilpx]*.c */
 #include <backstair/libdw.h>
 
 #include "containers/checks.h"

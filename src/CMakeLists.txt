@@ -58,7 +58,7 @@ endif()
 # The parts that keep no state and define no public name, for the adapters and tools. It is never
 # installed: their static forms take the same objects from the static core.
 set(private "/(base|arch|derive|format|image|object|locate)/|/registry/(record|lookup)|\
-/open/linux/(spool|stream)|/os/(search|[a-z]+/(file|spelling|win32))\\.c")
+/open/linux/(spool|stream)|/os/(search|[a-z]+/(file|inflate|spelling|win32))\\.c")
 set(public "/base/status|/own_file|/arch/names|/stackmap/decode")
 if(CMAKE_CONFIGURATION_TYPES AND MSVC)
     # Visual Studio leaves a source's folder out of its object's path, so these are compiled again.

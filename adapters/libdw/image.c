@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "inflate.h"
+#include "os/inflate.h"
 #include "os/linux/regular_file.h"
 
 /* No real section packs nearly this well, and a forged one could otherwise fill memory. */
@@ -156,8 +156,8 @@ static bool take_if_needed(const char *name, unsigned *taken) {
     return false;
 }
 
-/* These return NULL, or what is wrong. */
-static const char *decompress(image *file, Elf_Data *data) {
+/* These return NULL, or what is wrong, which may lie in `error`. */
+static const char *decompress(image *file, Elf_Data *data, bks_error *error) {
     Elf64_Chdr header;
     if (data->d_size < sizeof header)
         return "it is cut short";
@@ -168,21 +168,20 @@ static const char *decompress(image *file, Elf_Data *data) {
     void *plain = image_allocate(file, header.ch_size);
     if (!plain)
         return "out of memory";
-    const char *problem = inflate_section(header.ch_type, packed, plain, header.ch_size);
-    if (!problem) {
-        data->d_buf = plain;
-        data->d_size = header.ch_size;
-        data->d_type = ELF_T_BYTE;
-    }
-    return problem;
+    if (bks_os_inflate(header.ch_type, packed, plain, header.ch_size, error) != BKS_OK)
+        return error->message;
+    data->d_buf = plain;
+    data->d_size = header.ch_size;
+    data->d_type = ELF_T_BYTE;
+    return NULL;
 }
 
-static const char *prepare(bks_symbol_sink *sink, image *file, Elf_Scn *section,
-                           GElf_Shdr *header) {
+static const char *prepare(bks_symbol_sink *sink, image *file, Elf_Scn *section, GElf_Shdr *header,
+                           bks_error *error) {
     Elf_Data *data = elf_getdata(section, NULL);
     if (!data)
         return elf_errmsg(-1);
-    const char *problem = header->sh_flags & SHF_COMPRESSED ? decompress(file, data) : NULL;
+    const char *problem = header->sh_flags & SHF_COMPRESSED ? decompress(file, data, error) : NULL;
     file->dwarf_size += data->d_size;
     header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
     if (!problem && file->object.size && image_is_relocatable(file) &&
@@ -210,6 +209,7 @@ void end_string_sections(Dwarf *dwarf) {
 
 bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
     unsigned taken = 0;
+    bks_error error;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         GElf_Shdr header;
         const char *name = describe(file, section, &header), *problem = NULL;
@@ -218,7 +218,7 @@ bool image_begin_dwarf(bks_symbol_sink *sink, image *file) {
         if (!is_dwarf && !strstr(name, "gnu_debugaltlink"))
             continue;
         if (is_dwarf && !(header.sh_flags & SHF_GROUP) && take_if_needed(name, &taken))
-            problem = prepare(sink, file, section, &header);
+            problem = prepare(sink, file, section, &header, &error);
         else
             header.sh_type = SHT_NOBITS;
         if (!problem && !gelf_update_shdr(section, &header))

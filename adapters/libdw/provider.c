@@ -6,9 +6,9 @@
 #include "base/memory.h"
 #include "demangle.h"
 #include "image/elf/elf.h"
-#include "inflate.h"
 #include "locate.h"
 #include "lookup.h"
+#include "xz.h"
 
 typedef struct module_state {
     image *own, *debug, *shared;
@@ -51,7 +51,7 @@ static void add_mini_symbols(bks_symbol_sink *sink, module_state *state) {
     bks_span packed = image_section(state->own, ".gnu_debugdata");
     if (!packed.size)
         return;
-    const char *problem = inflate_xz(packed, &state->mini_symbols);
+    const char *problem = unpack_xz(packed, &state->mini_symbols);
     if (problem)
         warn(sink, "%s: cannot use .gnu_debugdata: %s", state->own->name, problem);
     else

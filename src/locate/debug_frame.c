@@ -4,7 +4,7 @@
 
 #include "os/inflate.h"
 
-enum { ELFCOMPRESS_ZLIB = 1, ELFCOMPRESS_ZSTD = 2, MAX_MEBIBYTES = 256 };
+enum { MAX_MEBIBYTES = 256 };
 
 /* What SHF_COMPRESSED replaced, and Go wrote up to 1.18: "ZLIB" and a big-endian size. */
 #define OLD_NAME ".zdebug_frame"
@@ -27,7 +27,7 @@ static packing read_packing(bks_reader *reader, bool is_old) {
         return header;
     }
     if (bks_span_equals(bks_read_span(reader, 4), (bks_span){(const uint8_t *)"ZLIB", 4}))
-        header.type = ELFCOMPRESS_ZLIB;
+        header.type = BKS_ZLIB;
     for (size_t i = 0; i < sizeof header.size; i++)
         header.size = header.size << 8 | bks_read_u8(reader);
     return header;
@@ -37,15 +37,15 @@ static bks_status unpack(bks_span stored, bool is_old, bks_span *frames, void **
                          bks_error *error) {
     bks_reader reader = bks_reader_over(stored);
     const packing header = read_packing(&reader, is_old);
-    if (reader.failed || (header.type != ELFCOMPRESS_ZLIB && header.type != ELFCOMPRESS_ZSTD))
+    if (reader.failed || (header.type != BKS_ZLIB && header.type != BKS_ZSTD))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "it is compressed in an unknown way");
     if (header.size > (uint64_t)MAX_MEBIBYTES << 20)
         return bks_fail(error, BKS_ERROR_LIMIT, "it unpacks to over %d MiB", MAX_MEBIBYTES);
     void *plain = malloc(header.size + 1);
     if (!plain)
         return bks_fail_no_memory(error);
-    bks_status status = bks_os_inflate(header.type == ELFCOMPRESS_ZLIB ? BKS_ZLIB : BKS_ZSTD,
-                                       bks_reader_rest(&reader), plain, header.size, error);
+    bks_status status = bks_os_inflate((bks_compression)header.type, bks_reader_rest(&reader),
+                                       plain, header.size, error);
     if (status != BKS_OK) {
         free(plain);
         return status;

@@ -165,6 +165,12 @@ def test_minidebuginfo(nest, tmp_path):
     assert nest_frames(nest) == (WITHOUT_LINES, "")
 
 
+def test_zlib_serves_where_libdeflate_does_not(tmp_path):
+    nest = compile_program(NEST, tmp_path / "nest", "-O2", "-g", "-gz=zlib")
+    run(tool("gcc"), "-shared", "-xc", os.devnull, "-o", tmp_path / "libdeflate.so.0")
+    assert nest_frames(nest, env={"LD_LIBRARY_PATH": str(tmp_path)}) == (NEST_FRAMES, "")
+
+
 def test_damaged_compression_is_reported(tmp_path):
     nest = compile_program(NEST, tmp_path / "nest", *PLAIN, "-gz=zlib")
     offset = re.search(r"\.debug_info +\w+ +\w+ (\w+)", run(tool("readelf"), "-SW", nest).stdout)[1]
