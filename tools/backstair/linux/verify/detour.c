@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "base/compiler.h"
 #include "tracee.h"
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
@@ -85,7 +86,7 @@ bool detour_syscall(pid_t thread, uint64_t pc, long number,
 
 /* Returns the set that it filled `vectors` with, or 0. */
 static int save_vectors(pid_t thread, struct iovec *vectors) {
-    for (size_t i = 0; i < sizeof machine.vector_sets / sizeof *machine.vector_sets; i++)
+    for (size_t i = 0; i < BKS_COUNT(machine.vector_sets); i++)
         if (ptrace(PTRACE_GETREGSET, thread, (void *)(intptr_t)machine.vector_sets[i], vectors) ==
             0)
             return machine.vector_sets[i];

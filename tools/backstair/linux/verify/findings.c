@@ -3,22 +3,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/scratch.h"
 #include "text.h"
 
+static finding *finding_at(const finding_set *set, size_t index) {
+    return BKS_ITEMS(*set, finding *)[index];
+}
+
 static void append(finding_set *set, finding *item) {
-    set->items = (finding **)cli_resize((void *)set->items, set->count + 1, sizeof *set->items);
-    set->items[set->count++] = item;
+    *(finding **)cli_append(set, sizeof(finding *)) = item;
 }
 
 static char *copy_text(const char *text) {
-    size_t size = strlen(text) + 1;
-    return memcpy(cli_resize(NULL, size, 1), text, size);
+    return cli_allocated(bks_copy_text(text, strlen(text)));
 }
 
 finding *findings_find(const finding_set *all, uint64_t pc, uint64_t owner) {
-    for (size_t i = all->count; i-- > 0;)
-        if (all->items[i]->pc == pc && all->items[i]->owner == owner)
-            return all->items[i];
+    for (size_t i = findings_count(all); i-- > 0;) {
+        finding *item = finding_at(all, i);
+        if (item->pc == pc && item->owner == owner)
+            return item;
+    }
     return NULL;
 }
 
@@ -52,25 +57,28 @@ void findings_charge(finding_set *charges, finding *item) {
 }
 
 void findings_excuse(finding_set *charges) {
-    for (; charges->count; charges->count--)
-        charges->items[charges->count - 1]->charges--;
+    BKS_FOR_EACH (finding *, item, *charges)
+        (*item)->charges--;
+    charges->size = 0;
 }
 
 /* Whether an earlier finding that stands has the same first `length` bytes in its place. Code that
  * was compiled twice has the same place at two addresses. */
 static bool was_reported(const finding_set *all, size_t index, size_t length) {
-    const finding *item = all->items[index];
-    for (size_t i = 0; i < index; i++)
-        if (all->items[i]->charges && all->items[i]->is_wrong == item->is_wrong &&
-            !strncmp(all->items[i]->place, item->place, length))
+    const finding *item = finding_at(all, index);
+    for (size_t i = 0; i < index; i++) {
+        const finding *earlier = finding_at(all, i);
+        if (earlier->charges && earlier->is_wrong == item->is_wrong &&
+            !strncmp(earlier->place, item->place, length))
             return true;
+    }
     return false;
 }
 
 size_t findings_report(const finding_set *all) {
     size_t wrong = 0;
-    for (size_t i = 0; i < all->count; i++) {
-        const finding *item = all->items[i];
+    for (size_t i = 0; i < findings_count(all); i++) {
+        const finding *item = finding_at(all, i);
         /* A missing table is noted once for each function. */
         const char *plus = item->is_wrong ? NULL : strrchr(item->place, '+');
         size_t length = (plus ? (size_t)(plus - item->place) : strlen(item->place)) + 1;
@@ -85,10 +93,10 @@ size_t findings_report(const finding_set *all) {
 }
 
 void findings_deinit(finding_set *all) {
-    for (size_t i = 0; i < all->count; i++) {
-        free(all->items[i]->place);
-        free(all->items[i]->problem);
-        free(all->items[i]);
+    BKS_FOR_EACH (finding *, item, *all) {
+        free((*item)->place);
+        free((*item)->problem);
+        free(*item);
     }
-    free((void *)all->items);
+    bks_writer_deinit(all);
 }

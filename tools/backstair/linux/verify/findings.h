@@ -4,6 +4,8 @@
 
 #include <backstair/symbol.h>
 
+#include "base/array.h"
+
 typedef struct finding {
     uint64_t pc;
     uint64_t owner; /* tells apart code that had the same address */
@@ -13,10 +15,12 @@ typedef struct finding {
     size_t charges; /* calls that showed it and have not been excused */
 } finding;
 
-typedef struct finding_set {
-    finding **items;
-    size_t count;
-} finding_set;
+/* Pointers to findings. Start from {0}. */
+typedef bks_writer finding_set;
+
+static inline size_t findings_count(const finding_set *set) {
+    return BKS_ITEM_COUNT(*set, finding *);
+}
 
 finding *findings_find(const finding_set *all, uint64_t pc, uint64_t owner);
 

@@ -170,7 +170,7 @@ void judge_check(judge *self, const scope *watched, const shadow_stack *stack,
     if (!item) {
         /* The program may have made its first registry, which no system call announces. */
         refresh(self);
-        if (self->findings.count == MOST_FINDINGS ||
+        if (findings_count(&self->findings) == MOST_FINDINGS ||
             all_agree(self, watched, stack, registers, &found))
             return;
         item = add_finding(self, &found);
@@ -232,6 +232,6 @@ void judge_check_inside(judge *self, pid_t thread, const scope *watched,
     }
     bool is_native;
     finding *item = findings_find(&self->findings, found.pc, owner_of(self, &found, &is_native));
-    if (item || self->findings.count < MOST_FINDINGS)
+    if (item || findings_count(&self->findings) < MOST_FINDINGS)
         findings_charge(&found.caller->charges, item ? item : add_finding(self, &found));
 }

@@ -12,27 +12,31 @@
 #include "tracee.h"
 
 bool scope_holds(const scope *self, uint64_t address) {
-    for (size_t i = 0; i < self->count; i++)
-        if (self->ranges[i].start <= address && address < self->ranges[i].end)
+    BKS_FOR_EACH (const scope_range, range, self->ranges)
+        if (range->start <= address && address < range->end)
             return true;
     return !self->only;
 }
 
 static void add_range(scope *self, scope_range range) {
-    self->ranges = cli_resize(self->ranges, self->count + 1, sizeof *self->ranges);
-    self->ranges[self->count++] = range;
+    *(scope_range *)cli_append(&self->ranges, sizeof range) = range;
+}
+
+static uint64_t page_end(uint64_t start, uint64_t size) {
+    return bks_align_up(start + size, (uint64_t)getpagesize());
 }
 
 bool scope_forget(scope *self, uint64_t start, uint64_t size) {
-    uint64_t page = (uint64_t)getpagesize();
-    uint64_t end = (start + size + page - 1) / page * page;
+    uint64_t end = page_end(start, size);
     bool changed = false;
-    for (size_t i = self->count; i-- > 0;) {
-        scope_range range = self->ranges[i];
+    for (size_t i = BKS_ITEM_COUNT(self->ranges, scope_range); i-- > 0;) {
+        scope_range *all = BKS_ITEMS(self->ranges, scope_range);
+        const scope_range range = all[i];
         if (range.end <= start || end <= range.start)
             continue;
         changed = true;
-        self->ranges[i] = self->ranges[--self->count];
+        all[i] = all[BKS_ITEM_COUNT(self->ranges, scope_range) - 1];
+        self->ranges.size -= sizeof range;
         if (range.start < start)
             add_range(self, (scope_range){range.start, start, range.protection});
         if (end < range.end)
@@ -42,16 +46,15 @@ bool scope_forget(scope *self, uint64_t start, uint64_t size) {
 }
 
 bool scope_move(scope *self, uint64_t from, uint64_t vacated, uint64_t to, uint64_t size) {
-    uint64_t page = (uint64_t)getpagesize();
     int protection = 0;
-    for (size_t i = 0; i < self->count; i++)
-        if (self->ranges[i].start <= from && from < self->ranges[i].end)
-            protection = self->ranges[i].protection;
+    BKS_FOR_EACH (const scope_range, range, self->ranges)
+        if (range->start <= from && from < range->end)
+            protection = range->protection;
     if (vacated)
         (void)scope_forget(self, from, vacated);
     (void)scope_forget(self, to, size);
     if (protection)
-        add_range(self, (scope_range){to, (to + size + page - 1) / page * page, protection});
+        add_range(self, (scope_range){to, page_end(to, size), protection});
     return protection != 0;
 }
 
@@ -128,8 +131,7 @@ bool scope_scan(scope *self, pid_t thread) {
 }
 
 bool scope_protect(const scope *self, pid_t thread, bool executable) {
-    for (size_t i = 0; i < self->count; i++) {
-        const scope_range *range = &self->ranges[i];
+    BKS_FOR_EACH (const scope_range, range, self->ranges) {
         int protection = executable ? range->protection : range->protection & ~PROT_EXEC;
         const uint64_t arguments[CALL_ARGUMENTS] = {
             range->start, range->end - range->start,

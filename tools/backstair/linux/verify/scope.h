@@ -3,9 +3,9 @@
 #ifndef BACKSTAIR_VERIFY_SCOPE_H
 #define BACKSTAIR_VERIFY_SCOPE_H
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
+
+#include "base/array.h"
 
 typedef struct scope_range {
     uint64_t start, end;
@@ -13,10 +13,9 @@ typedef struct scope_range {
 } scope_range;
 
 typedef struct scope {
-    const char *only; /* "jit", a module's name, or NULL for all code */
-    scope_range *ranges;
-    size_t count;
-    uint64_t syscall; /* a system call instruction outside the ranges, or 0 */
+    const char *only;  /* "jit", a module's name, or NULL for all code */
+    bks_writer ranges; /* scope_range, in no order */
+    uint64_t syscall;  /* a system call instruction outside the ranges, or 0 */
     bool is_closed;
     bool was_found;
 } scope;

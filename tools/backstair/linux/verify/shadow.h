@@ -21,8 +21,7 @@ typedef struct shadow_frame {
 } shadow_frame;
 
 typedef struct shadow_stack {
-    shadow_frame *frames;
-    size_t count, capacity;
+    bks_writer frames;   /* shadow_frame, outermost first */
     shadow_frame popped; /* the last one, without its charges */
     bool adrift;         /* the running function is in no segment */
 } shadow_stack;

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "cli.h"
 #include "tracee.h"
 #include "watch.h"
@@ -40,8 +41,7 @@ typedef struct tracer {
     thread *threads;
     scope *scope;
     judge *judge;
-    uint64_t *sequences; /* the exclusive loads that have been stepped */
-    size_t sequence_count;
+    bks_map sequences; /* a set: the exclusive loads that have been stepped */
     bool started, failed, is_opening;
 } tracer;
 
@@ -75,11 +75,10 @@ static void observe(tracer *self, thread *t, arrival how) {
 /* The first pass through a sequence is stepped, so that each of its instructions is checked. Its
  * store then fails, as it may at any time, and the program tries again. */
 static bool is_first_pass(tracer *self, uint64_t pc) {
-    for (size_t i = self->sequence_count; i--;)
-        if (self->sequences[i] == pc)
-            return false;
-    self->sequences = cli_resize(self->sequences, self->sequence_count + 1, sizeof pc);
-    self->sequences[self->sequence_count++] = pc;
+    if (bks_map_get(&self->sequences, pc))
+        return false;
+    if (!bks_map_put(&self->sequences, pc, self))
+        cli_allocated(NULL);
     return true;
 }
 
@@ -193,7 +192,7 @@ static void on_syscall(tracer *self, thread *t) {
     (void)ptrace(PTRACE_GET_SYSCALL_INFO, t->id, (void *)sizeof info, &info);
     if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
         t->syscall = info.entry.nr;
-        for (size_t i = 0; i < sizeof t->arguments / sizeof *t->arguments; i++)
+        for (size_t i = 0; i < BKS_COUNT(t->arguments); i++)
             t->arguments[i] = info.entry.args[i];
         t->state = IN_SYSCALL;
         if (self->scope->only && changes_mappings(t->syscall))
@@ -246,7 +245,8 @@ static void on_exec(tracer *self, thread *t) {
     }
     shadow_deinit(&t->watch.stack);
     *t = (thread){.next = t->next, .id = t->id, .state = IN_SYSCALL, .syscall = SYS_execve};
-    self->scope->count = self->scope->syscall = 0;
+    self->scope->ranges.size = 0;
+    self->scope->syscall = 0;
     self->scope->is_closed = self->is_opening = false;
     (void)scope_scan(self->scope, t->id);
     self->started = true;
@@ -335,6 +335,6 @@ bool tracer_run(char **arguments, scope *watched, judge *checker, int *wait_stat
     }
     while (self.threads)
         drop_thread(&self, self.threads);
-    free(self.sequences);
+    bks_map_deinit(&self.sequences, NULL);
     return self.started && !self.failed;
 }

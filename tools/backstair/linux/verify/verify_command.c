@@ -36,7 +36,7 @@ static int run(char **operands) {
                      : EXIT_BAD_INPUT;
     judge_close(&checker);
     findings_deinit(&checker.findings);
-    free(watched.ranges);
+    bks_writer_deinit(&watched.ranges);
     free(path);
     return status;
 }
