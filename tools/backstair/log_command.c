@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/scratch.h"
 #include "json.h"
 #include "kernel_options.h"
 #include "open.h"
@@ -21,8 +22,7 @@ static void print_json(const bks_log_record *record) {
 /* As dmesg does, it keeps tabs and gives each line of a record the time. */
 static void print_text(const bks_log_record *record) {
     uint64_t time = record->time_ns / NS_PER_US;
-    size_t size = strlen(record->text) + 1;
-    char *copy = memcpy(cli_resize(NULL, size, 1), record->text, size);
+    char *copy = cli_allocated(bks_copy_text(record->text, strlen(record->text)));
     char separator = '\n';
     for (char *part = copy; separator; part += strlen(part) + 1) {
         if (separator == '\n')

@@ -44,15 +44,6 @@ static void print_system(const bks_system *system) {
     }
 }
 
-static void print_task(uint64_t id, const char *name) {
-    printf("%" PRIu64, id);
-    if (name) {
-        fputs(" \"", stdout);
-        text_print(stdout, name);
-        putchar('"');
-    }
-}
-
 static void remember_name(bks_map *names, uint64_t id, const char *name) {
     if (name && !bks_map_put(names, id, bks_pointer(bks_address(name))))
         cli_allocated(NULL);
@@ -73,7 +64,7 @@ static void print_deadlocks(const trace_set *set) {
             continue;
         fputs("Deadlock: ", stdout);
         for (size_t i = 0; i < first->deadlock_count; i++) {
-            print_task(first->deadlock[i], bks_map_remove(&names, first->deadlock[i]));
+            trace_print_identity(first->deadlock[i], bks_map_remove(&names, first->deadlock[i]));
             fputs(" -> ", stdout);
         }
         printf("%" PRIu64 "\n", first->id);
@@ -107,7 +98,7 @@ void story_print_locks(const trace *t) {
         printf("waits for the %s at 0x%" PRIx64, thread->lock_kind, thread->lock);
         if (thread->lock_owner_name) {
             fputs(", held by ", stdout);
-            print_task(thread->lock_owner, thread->lock_owner_name);
+            trace_print_identity(thread->lock_owner, thread->lock_owner_name);
         }
         puts(thread->deadlock_count ? ", in a deadlock" : "");
     }

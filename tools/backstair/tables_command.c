@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/scratch.h"
 #include "json.h"
 
 enum { MOST_REPORTED = 10, LONGEST_SHOWN_EXPRESSION = 64 };
@@ -53,8 +54,7 @@ static void show_records(const char *lines) {
         json_begin_array("records");
     for (size_t length; *lines; lines += length + 1) {
         length = strcspn(lines, "\n");
-        char *line = memcpy(cli_resize(NULL, length + 1, 1), lines, length);
-        line[length] = 0;
+        char *line = cli_allocated(bks_copy_text(lines, length));
         if (cli_json)
             json_string(NULL, line);
         else

@@ -133,13 +133,11 @@ void trace_symbolize(trace_set *set, bks_symbolizer *symbolizer) {
     }
 }
 
-static int compare(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
-
 static int compare_texts(const char *a, const char *b) { return strcmp(a ? a : "", b ? b : ""); }
 
 /* Two processes may have different code at one address. */
 static int compare_frames(const trace_frame *a, const trace_frame *b) {
-    int order = compare(a->pc, b->pc);
+    int order = bks_compare(a->pc, b->pc);
     if (order || a->process == b->process || !a->symbol || !b->symbol)
         return order;
     order = compare_texts(a->symbol->function, b->symbol->function);
@@ -147,10 +145,10 @@ static int compare_frames(const trace_frame *a, const trace_frame *b) {
 }
 
 static int compare_stacks(const trace *a, const trace *b) {
-    int order = compare(a->frame_count, b->frame_count);
+    int order = bks_compare(a->frame_count, b->frame_count);
     for (size_t i = 0; !order && i < a->frame_count; i++)
         order = compare_frames(&a->frames[i], &b->frames[i]);
-    return order ? order : compare(a->stop, b->stop);
+    return order ? order : bks_compare(a->stop, b->stop);
 }
 
 static int by_stack_then_place(const void *a, const void *b) {

@@ -89,6 +89,9 @@ typedef struct trace_style {
 
 void trace_print_text(const trace_set *set, trace_style chosen);
 
+/* Prints a thread's ID and, unless it is NULL, its name in quotes. */
+void trace_print_identity(uint64_t id, const char *name);
+
 /* Writes the member "threads". */
 void trace_print_json(const trace_set *set);
 

@@ -98,22 +98,24 @@ static columns measure(const trace_set *set, const trace *t) {
     return widths;
 }
 
-/* Spaces are owed until something follows them, so that no line ends in one. */
-static void owe(size_t *spaces, size_t width, size_t column) {
+/* Spaces are held back until something follows them, so that no line ends in one. */
+static void end_column(size_t *spaces, size_t width, size_t column) {
     *spaces += (width < column ? column - width : 0) + (width || column ? 2 : 0);
 }
 
-static void settle(size_t *spaces) {
+static void flush_spaces(size_t *spaces) {
     static const char blanks[] = "                                ";
-    for (size_t part; (part = *spaces < sizeof blanks ? *spaces : sizeof blanks - 1);
-         *spaces -= part)
+    while (*spaces) {
+        size_t part = bks_min(*spaces, strlen(blanks));
         fwrite(blanks, 1, part, stdout);
+        *spaces -= part;
+    }
 }
 
 static void put_mark(size_t *spaces, bool applies, const char *colour, const char *mark) {
     if (!applies)
         return;
-    settle(spaces);
+    flush_spaces(spaces);
     put(stdout, colour, mark);
     *spaces = 1;
 }
@@ -121,17 +123,17 @@ static void put_mark(size_t *spaces, bool applies, const char *colour, const cha
 static void print_frame(const columns *widths, size_t number, const trace *t,
                         const trace_frame *frame, const bks_symbol *symbol) {
     size_t spaces = 0;
-    owe(&spaces, put_number(stdout, "  #", number, 10, 1), widths->number);
-    settle(&spaces);
-    owe(&spaces, put_number(stdout, "0x", frame->pc, 16, 16), 0);
+    end_column(&spaces, put_number(stdout, "  #", number, 10, 1), widths->number);
+    flush_spaces(&spaces);
+    end_column(&spaces, put_number(stdout, "0x", frame->pc, 16, 16), 0);
     if (frame->symbol)
-        settle(&spaces);
-    owe(&spaces, put_function(stdout, t, frame, symbol), widths->function);
+        flush_spaces(&spaces);
+    end_column(&spaces, put_function(stdout, t, frame, symbol), widths->function);
     if (put_module(NULL, frame, symbol))
-        settle(&spaces);
-    owe(&spaces, put_module(stdout, frame, symbol), widths->module);
+        flush_spaces(&spaces);
+    end_column(&spaces, put_module(stdout, frame, symbol), widths->module);
     if (symbol->file) {
-        settle(&spaces);
+        flush_spaces(&spaces);
         put(stdout, GREEN, symbol->file);
         if (symbol->line)
             put_number(stdout, ":", symbol->line, 10, 1);
@@ -144,11 +146,11 @@ static void print_frame(const columns *widths, size_t number, const trace *t,
     putchar('\n');
 }
 
-static void print_identity(const bks_thread *thread) {
-    printf("%" PRIu64, thread->id);
-    if (thread->name) {
+void trace_print_identity(uint64_t id, const char *name) {
+    printf("%" PRIu64, id);
+    if (name) {
         fputs(" \"", stdout);
-        text_print(stdout, thread->name);
+        text_print(stdout, name);
         putchar('"');
     }
 }
@@ -193,7 +195,7 @@ static void print_heading(const trace *t) {
     else
         fputs("Thread ", stdout);
     for (const trace *twin = t; twin; twin = twin->twin) {
-        print_identity(&twin->thread);
+        trace_print_identity(twin->thread.id, twin->thread.name);
         fputs(twin->twin ? ", " : "", stdout);
     }
     paint(PLAIN);
