@@ -9,8 +9,8 @@
 #include "kernel_options.h"
 #include "locate/guest_name.h"
 #include "open.h"
-#include "profile.h"
 #include "progress.h"
+#include "stack_counts.h"
 #include "user_names.h"
 #include "warnings.h"
 
@@ -67,7 +67,7 @@ typedef struct session {
     bks_target *target;
     bks_symbolizer *symbolizer;      /* NULL in raw mode */
     bks_symbolizer *user_symbolizer; /* for a kernel's processes, or NULL */
-    profile counts;
+    stack_counts counts;
 } session;
 
 static bool wants_colour(void) {
@@ -106,7 +106,7 @@ static void print(session *s, const trace_set *set) {
         if (set)
             trace_print_json(set);
         else
-            profile_print_json(&s->counts);
+            stack_counts_print_json(&s->counts);
         warnings_print_json(s->target, s->symbolizer);
         json_end_document();
     } else if (set) {
@@ -115,7 +115,7 @@ static void print(session *s, const trace_set *set) {
                                        .shortens_names = !full_names && host_is_terminal(stdout),
                                        .folds = !all_frames});
     } else {
-        profile_print_folded(&s->counts);
+        stack_counts_print_folded(&s->counts);
     }
 }
 
@@ -131,7 +131,7 @@ static size_t take_sample(session *s, bool is_first) {
     if (group)
         trace_group(&set);
     if (folded) {
-        profile_add(&s->counts, &set);
+        stack_counts_add(&s->counts, &set);
     } else if (set.count || !CLI_COUNT(threads)) {
         fputs(is_first || cli_json ? "" : "\n", stdout);
         print(s, &set);

@@ -1,4 +1,4 @@
-#include "profile.h"
+#include "stack_counts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,24 +6,24 @@
 #include "json.h"
 #include "text.h"
 
-typedef struct profile_entry {
+typedef struct counted_stack {
     char *stack;
     uint64_t count;
-} profile_entry;
+} counted_stack;
 
 static int by_stack(const void *a, const void *b) {
-    return strcmp(((const profile_entry *)a)->stack, ((const profile_entry *)b)->stack);
+    return strcmp(((const counted_stack *)a)->stack, ((const counted_stack *)b)->stack);
 }
 
-static void merge(profile *counts) {
-    profile_entry *entries = BKS_ITEMS(counts->entries, profile_entry);
-    size_t count = BKS_ITEM_COUNT(counts->entries, profile_entry);
+static void merge(stack_counts *counts) {
+    counted_stack *entries = BKS_ITEMS(counts->entries, counted_stack);
+    size_t count = BKS_ITEM_COUNT(counts->entries, counted_stack);
     if (!count)
         return;
     qsort(entries, count, sizeof *entries, by_stack);
     size_t last = 0;
     for (size_t i = 1; i < count; i++) {
-        profile_entry next = entries[i];
+        counted_stack next = entries[i];
         entries[i].stack = NULL;
         if (by_stack(&entries[last], &next) != 0) {
             entries[++last] = next;
@@ -88,45 +88,45 @@ static size_t fold(char *end, const trace_set *set, const trace *t) {
     return length;
 }
 
-void profile_add(profile *counts, const trace_set *set) {
+void stack_counts_add(stack_counts *counts, const trace_set *set) {
     for (size_t i = 0; i < set->count; i++) {
-        if (counts->entries.size >= 2 * counts->merged_size + 256 * sizeof(profile_entry))
+        if (counts->entries.size >= 2 * counts->merged_size + 256 * sizeof(counted_stack))
             merge(counts);
         size_t length = fold(NULL, set, &set->traces[i]);
         char *stack = cli_resize(NULL, length + 1, 1);
         stack[length] = 0;
         fold(stack + length, set, &set->traces[i]);
-        profile_entry *entry = cli_append(&counts->entries, sizeof *entry);
-        *entry = (profile_entry){stack, 1};
+        counted_stack *entry = cli_append(&counts->entries, sizeof *entry);
+        *entry = (counted_stack){stack, 1};
     }
 }
 
-static void drain(profile *counts, void (*print)(const profile_entry *entry)) {
+static void drain(stack_counts *counts, void (*print)(const counted_stack *entry)) {
     merge(counts);
-    const profile_entry *entries = BKS_ITEMS(counts->entries, profile_entry);
-    for (size_t i = 0; i < BKS_ITEM_COUNT(counts->entries, profile_entry); i++) {
+    const counted_stack *entries = BKS_ITEMS(counts->entries, counted_stack);
+    for (size_t i = 0; i < BKS_ITEM_COUNT(counts->entries, counted_stack); i++) {
         print(&entries[i]);
         free(entries[i].stack);
     }
     bks_writer_deinit(&counts->entries);
-    *counts = (profile){0};
+    *counts = (stack_counts){0};
 }
 
-static void print_line(const profile_entry *entry) {
+static void print_line(const counted_stack *entry) {
     text_print(stdout, entry->stack);
     printf(" %" PRIu64 "\n", entry->count);
 }
 
-static void print_object(const profile_entry *entry) {
+static void print_object(const counted_stack *entry) {
     json_begin_object(NULL);
     json_string("stack", entry->stack);
     json_unsigned("count", entry->count);
     json_end_object();
 }
 
-void profile_print_folded(profile *counts) { drain(counts, print_line); }
+void stack_counts_print_folded(stack_counts *counts) { drain(counts, print_line); }
 
-void profile_print_json(profile *counts) {
+void stack_counts_print_json(stack_counts *counts) {
     json_begin_array("stacks");
     drain(counts, print_object);
     json_end_array();
