@@ -33,8 +33,7 @@ static bool is_wanted(const bks_jit_options *options, const struct choice *choic
 static size_t choose_publishers(bks_jit_options *options, const bks_publisher **chosen) {
     size_t count = 0;
     unsigned flags = 0;
-    if (bks_stack_map_publisher.add)
-        chosen[count++] = &bks_stack_map_publisher;
+    chosen[count++] = &bks_stack_map_publisher;
     for (const struct choice *choice = choices; choice < choices + BKS_COUNT(choices); choice++) {
         if ((choice->publisher && !choice->publisher->add) || !is_wanted(options, choice))
             continue;

@@ -19,6 +19,12 @@ bks_status bks_describe_tables(const bks_jit_options *options, const bks_region 
                                const bks_description *description, bks_writer *record,
                                bks_error *error);
 
+/* Where a raw table lies in this process. */
+static inline uint64_t bks_bytes_address(const bks_bytes *bytes) {
+    return bytes->address ? bytes->address : bks_address(bytes->data);
+}
+
+/* Tells `diagnostic` that a function's table cannot be derived. */
 void bks_diagnose_underived(const bks_jit_options *options, const bks_function *function,
                             uint32_t offset, const char *problem);
 

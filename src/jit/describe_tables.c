@@ -31,11 +31,6 @@ typedef struct tables {
     bks_region_frames derived;
 } tables;
 
-static bks_status read_self(void *context, uint64_t address, void *buffer, size_t length) {
-    (void)context;
-    return bks_os_guarded_read(address, buffer, length);
-}
-
 /* Of the names for one function, one with a frame comes first. */
 static int by_offset(const void *a, const void *b) {
     const bks_function *left = a;
@@ -74,12 +69,11 @@ static void cover(tables *t, uint64_t start, uint64_t end) {
 }
 
 static bks_status copy_raw(tables *t, bks_error *error) {
-    static const bks_memory memory = {.read = read_self};
+    static const bks_memory memory = {.read = bks_os_guarded_reader};
     const bks_bytes *raw = &t->description->eh_frame;
-    const bks_cfi cfi = {
-        .cpu = &BKS_HOST_CPU,
-        .memory = &memory,
-        .section = {raw->address ? raw->address : bks_address(raw->data), raw->size, raw->data}};
+    const bks_cfi cfi = {.cpu = &BKS_HOST_CPU,
+                         .memory = &memory,
+                         .section = {bks_bytes_address(raw), raw->size, raw->data}};
     uint64_t offset = 0;
     bks_fde fde;
     bks_fault fault;
@@ -171,7 +165,7 @@ void bks_diagnose_underived(const bks_jit_options *options, const bks_function *
 
 static bks_status cover_raw_entries(tables *t, bks_error *error) {
     const bks_bytes *raw = &t->description->pdata;
-    uint64_t base = raw->address ? raw->address : bks_address(raw->data);
+    uint64_t base = bks_bytes_address(raw);
     bks_win64_entry entry;
     for (size_t at = 0; bks_span_copy((bks_span){raw->data, raw->size}, at, &entry, sizeof entry);
          at += sizeof entry)
@@ -187,8 +181,8 @@ static bks_status serve_uncovered(tables *t, const bks_jit_options *options, bks
     if (d->pdata.size && !(BKS_HOST_IS_WINDOWS && (d->flags & BKS_REGION_DERIVE_FRAMES)))
         return BKS_OK;
     BKS_TRY(cover_raw_entries(t, error));
-    const range *all = (const range *)t->covered.data;
-    size_t count = t->covered.size / sizeof *all;
+    const range *all = BKS_ITEMS(t->covered, range);
+    size_t count = BKS_ITEM_COUNT(t->covered, range);
     size_t next = 0;
     bool derives = d->flags & (BKS_REGION_FRAME_POINTERS | BKS_REGION_DERIVE_FRAMES);
     for (bks_function *f = t->functions; f < t->functions + t->count; f++) {

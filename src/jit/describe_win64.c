@@ -9,15 +9,6 @@
 
 enum { INFO_ALIGNMENT = 4 };
 
-static bks_status read_self(void *context, uint64_t address, void *buffer, size_t length) {
-    (void)context;
-    return bks_os_guarded_read(address, buffer, length);
-}
-
-static uint64_t address_of(const bks_bytes *bytes) {
-    return bytes->address ? bytes->address : bks_address(bytes->data);
-}
-
 static bks_status take_raw_entries(const bks_bytes *pdata, bks_writer *entries, bks_error *error) {
     size_t whole = pdata->size - pdata->size % sizeof(bks_win64_entry);
     for (size_t i = whole; i < pdata->size; i++)
@@ -65,8 +56,8 @@ static bks_status build(const bks_region *region, const bks_description *descrip
     BKS_TRY(take_raw_entries(&description->pdata, &output->pdata, error));
     if (has_raw) {
         const bks_bytes *raw = &description->xdata;
-        base = address_of(&description->pdata);
-        xdata = (bks_section){address_of(raw), raw->size, raw->data};
+        base = bks_bytes_address(&description->pdata);
+        xdata = (bks_section){bks_bytes_address(raw), raw->size, raw->data};
         bks_write_bytes(&output->xdata, raw->data, raw->size);
     }
     bks_error refusal;
@@ -91,7 +82,7 @@ static bks_status build(const bks_region *region, const bks_description *descrip
     if (output->pdata.failed || output->xdata.failed)
         return bks_fail_no_memory(error);
     xdata = (bks_section){xdata.address, output->xdata.size, output->xdata.data};
-    static const bks_memory memory = {.read = read_self};
+    static const bks_memory memory = {.read = bks_os_guarded_reader};
     if (has_raw)
         BKS_TRY(bks_win64_clean(&(bks_win64_tables){base, NULL, &xdata, &memory}, start, end,
                                 &output->pdata, error));

@@ -12,7 +12,7 @@ bool bks_diagnostics_open(bks_jit_options *options);
 /* Passes on what the calling thread has queued. Do not hold the writers' lock. */
 void bks_diagnostics_deliver(const bks_jit_options *options);
 
-/* Does so too, and frees the queue. */
+/* Passes on what any thread has queued, and frees the queue. */
 void bks_diagnostics_close(const bks_jit_options *options);
 
 #endif

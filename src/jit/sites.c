@@ -12,9 +12,7 @@
 
 /* Finds the entry, in a sorted array, that begins with this 32-bit offset. */
 static bool find_entry(bks_span table, uint64_t offset, void *entry, size_t size) {
-    size_t count = bks_count_up_to(table.data, table.size / size, size, sizeof(uint32_t), offset);
-    return count && bks_span_copy(table, (count - 1) * size, entry, size) &&
-           *(const uint32_t *)entry == offset;
+    return bks_copy_last_up_to(table, offset, entry, size) && *(const uint32_t *)entry == offset;
 }
 
 void bks_sites_name(bks_map_section *section, bks_span record) {

@@ -1,10 +1,10 @@
 #include "jit/sites_held.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "jit/jit.h"
 #include "jit/sites.h"
+#include "os/lock.h"
 #include "registry/writer.h"
 
 enum { HOLDS_PER_THREAD = 16 };
@@ -51,18 +51,6 @@ static void let_go(const bks_held_sites *held, hold *ending) {
     bks_registry_collect();
 }
 
-static thread_holds *holds_of_this_thread(bks_held_sites *held) {
-    const uint64_t key = bks_address(&errno); /* each thread has its own */
-    thread_holds *thread = bks_map_get(&held->threads, key);
-    if (thread)
-        return thread;
-    thread = calloc(1, sizeof *thread);
-    if (thread && bks_map_put(&held->threads, key, thread))
-        return thread;
-    free(thread);
-    return NULL;
-}
-
 /* The hold on `after`, or else a free one, or else the oldest. */
 static size_t choose_hold(const thread_holds *thread, const bks_site *after) {
     size_t chosen = HOLDS_PER_THREAD - 1;
@@ -77,7 +65,7 @@ static size_t choose_hold(const thread_holds *thread, const bks_site *after) {
 
 const bks_site *bks_held_sites_find(bks_held_sites *held, const bks_map *ids, uint64_t id,
                                     const bks_site *after) {
-    thread_holds *thread = holds_of_this_thread(held);
+    thread_holds *thread = bks_map_get_or_add(&held->threads, bks_os_thread_key(), sizeof *thread);
     if (!thread)
         return bks_id_index_find(ids, id, after);
     size_t index = choose_hold(thread, after);

@@ -28,6 +28,13 @@ bks_status bks_os_guarded_read(uint64_t address, void *buffer, size_t length);
 bks_status bks_os_guarded_write(uint64_t address, const void *buffer, size_t length);
 bool bks_os_page_is_readable(uint64_t address);
 
+/* The first of those, as the `read` of a bks_memory or of accessors. */
+static inline bks_status bks_os_guarded_reader(void *context, uint64_t address, void *buffer,
+                                               size_t length) {
+    (void)context;
+    return bks_os_guarded_read(address, buffer, length);
+}
+
 /* The top of the calling thread's own stack if `address` lies on it, and else 0. All that lies
  * between the two is readable. */
 uint64_t bks_os_stack_top(uint64_t address);

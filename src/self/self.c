@@ -7,11 +7,6 @@
 #include "registry/record.h"
 #include "self/foreign.h"
 
-static bks_status read_memory(void *context, uint64_t address, void *buffer, size_t length) {
-    (void)context;
-    return bks_os_guarded_read(address, buffer, length);
-}
-
 static bks_status write_memory(void *context, uint64_t address, const void *buffer, size_t length) {
     (void)context;
     return bks_os_guarded_write(address, buffer, length);
@@ -105,11 +100,11 @@ static bks_target self = {
                   .kind = "process",
                   .arch = BKS_HOST_ARCH,
                   .windows = BKS_HOST_IS_WINDOWS,
-                  .read = read_memory,
+                  .read = bks_os_guarded_reader,
                   .write = write_memory,
                   .stack_bounds = stack_bounds},
     .cpu = &BKS_HOST_CPU,
-    .memory = {.read = read_memory},
+    .memory = {.read = bks_os_guarded_reader},
     .is_self = true,
     .space = {.target = &self,
               .sources = {{&regions, NULL},

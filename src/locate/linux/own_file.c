@@ -39,11 +39,6 @@ typedef struct proof {
 static bks_atomic_word verdicts[REMEMBERED]; /* a key, whose lowest bit says whether it matched */
 static _Atomic(const char *) found_paths[REMEMBERED]; /* by load; mere hints */
 
-static bks_status read_guarded(void *context, uint64_t address, void *buffer, size_t length) {
-    (void)context;
-    return bks_os_guarded_read(address, buffer, length);
-}
-
 static void *map(size_t size, int protection, int flags, long file) {
     long address = syscall(SYS_mmap, NULL, size, protection, MAP_PRIVATE | flags, file, 0L);
     return address == -1 ? NULL : bks_pointer((uint64_t)address);
@@ -155,7 +150,7 @@ static bks_status find_path(proof *p, const char **path) {
 }
 
 bks_status bks_own_file_prove(bks_module *module, uint64_t *file_key) {
-    static const bks_memory memory = {.read = read_guarded};
+    static const bks_memory memory = {.read = bks_os_guarded_reader};
     if (module->flags & BKS_MODULE_JIT)
         return BKS_OK;
     int saved = errno;

@@ -122,14 +122,12 @@ bks_gcc_object *bks_gcc_object_renew(bks_gcc_object *object) {
 }
 
 void bks_gcc_objects_release(void) {
-    for (size_t i = 0; i < slabs.size / sizeof(bks_pages); i++) {
-        bks_pages *pages = BKS_ITEMS(slabs, bks_pages) + i;
+    BKS_FOR_EACH (bks_pages, pages, slabs) {
         if (__lsan_unregister_root_region)
             __lsan_unregister_root_region(pages->base, pages->size);
         bks_os_release(pages);
     }
     bks_writer_deinit(&slabs);
-    slabs = (bks_writer){0};
     slab = (bks_pages){0};
     slab_offset = first_resting = resting_count = 0;
     current = NULL;
