@@ -1,4 +1,9 @@
-/* Finds the file behind an image, and makes sure that it is the one that the target ran. */
+/* Finds the file behind an image, and makes sure that it is the one that the target ran.
+ *
+ * bks_locate_elf() tries places in order, and the first file that judge() does not refuse is taken.
+ * A build ID proves a file. Without one, the mapped inode or the mapped contents do. A file that
+ * nothing proves or refutes is taken with a warning, and so without an ID the places that the user
+ * named come before this machine's own. */
 #include <stdarg.h>
 
 #include "arch/cpu.h"
@@ -123,6 +128,10 @@ static bks_match judge(const search *s, const char *path, const bks_elf *elf, co
                                                 : BKS_MATCH_NO;
 }
 
+static bool has_ended(const search *s) {
+    return s->status == BKS_OK || s->status == BKS_ERROR_NO_MEMORY;
+}
+
 static void take(search *s, const char *path, bks_span bytes, bks_match match) {
     bks_status status = bks_locator_take(s->locator, path, bytes, s->file, &s->rejection);
     if (status != BKS_ERROR_LIMIT)
@@ -134,7 +143,7 @@ static void take(search *s, const char *path, bks_span bytes, bks_match match) {
 }
 
 BKS_PRINTF(2, 3) static void try_path(search *s, const char *format, ...) {
-    if (s->status == BKS_OK || s->status == BKS_ERROR_NO_MEMORY)
+    if (has_ended(s))
         return;
     char path[BKS_LONGEST_PATH];
     va_list arguments;
@@ -179,21 +188,31 @@ static void try_named_program(search *s) {
         bks_warn(s->locator->warnings, "%s does not exist", s->locator->executable);
 }
 
-/* /proc reaches into other mount namespaces, and to files that were deleted or replaced. */
-static void try_proc(search *s) {
-    const char *proc = s->locator->proc;
-    const bks_mapping *mapping = s->wanted->mapping;
-    s->is_at_own_path = true;
-    try_path(s, "%s/root%s", proc, s->wanted->name);
-    s->is_at_own_path = false;
+/* For a place that most likely holds another file, which is then no news. */
+static void try_quietly(search *s, void (*try_place)(search *s)) {
     const bks_status status = s->status;
     const bks_error rejection = s->rejection;
-    try_path(s, "%s/map_files/%" PRIx64 "-%" PRIx64, proc, mapping->start, mapping->end);
-    try_path(s, "%s/exe", proc);
-    if (s->status == BKS_OK || s->status == BKS_ERROR_NO_MEMORY)
+    try_place(s);
+    if (has_ended(s))
         return;
     s->status = status;
     s->rejection = rejection;
+}
+
+/* These reach files that were deleted or replaced. */
+static void try_proc_links(search *s) {
+    const char *proc = s->locator->proc;
+    const bks_mapping *mapping = s->wanted->mapping;
+    try_path(s, "%s/map_files/%" PRIx64 "-%" PRIx64, proc, mapping->start, mapping->end);
+    try_path(s, "%s/exe", proc);
+}
+
+/* The process may be in another mount namespace. */
+static void try_proc(search *s) {
+    s->is_at_own_path = true;
+    try_path(s, "%s/root%s", s->locator->proc, s->wanted->name);
+    s->is_at_own_path = false;
+    try_quietly(s, try_proc_links);
 }
 
 static void try_folder(search *s, const char *folder) {
@@ -208,23 +227,12 @@ static void try_folder(search *s, const char *folder) {
 
 /* It comes last, since the target may have to make the copy. */
 static void try_copy(search *s) {
-    if (s->status == BKS_OK || s->status == BKS_ERROR_NO_MEMORY)
+    if (has_ended(s))
         return;
     const char *copy =
         s->locator->find_file(s->locator->context, s->wanted->name, s->wanted->mapping->start);
     if (copy)
         try_path(s, "%s", copy);
-}
-
-/* For a place that most likely holds another file, which is then no news. */
-static void try_quietly(search *s, void (*try_place)(search *s)) {
-    const bks_status status = s->status;
-    const bks_error rejection = s->rejection;
-    try_place(s);
-    if (s->status == BKS_OK || s->status == BKS_ERROR_NO_MEMORY)
-        return;
-    s->status = status;
-    s->rejection = rejection;
 }
 
 /* A list of modules does not say which is the program. */

@@ -1,5 +1,6 @@
 #include "shared_object/image.h"
 
+#include "image/elf/loaded.h"
 #include "image/elf/write.h"
 #include "object/object.h"
 #include "os/self.h"
@@ -83,16 +84,6 @@ static void add_code(builder *b) {
     add_segment(b, BKS_PT_LOAD, BKS_PF_R | BKS_PF_X, b->image->code_offset, b->image->page_size);
 }
 
-/* The gABI's. */
-static uint32_t hash_of(const char *name) {
-    uint32_t hash = 0;
-    for (const uint8_t *at = (const uint8_t *)name; *at; at++) {
-        hash = (hash << 4) + *at;
-        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
-    }
-    return hash;
-}
-
 /* dladdr() reads the dynamic symbols alone, and every other tool falls back on them. */
 static void add_symbols(builder *b, bks_writer *dynamic) {
     enum { COUNTS = 2 };
@@ -110,7 +101,7 @@ static void add_symbols(builder *b, bks_writer *dynamic) {
             f.end - f.start};
         (void)BKS_APPEND(symbols, symbol);
         bks_write_string(&names, f.name);
-        uint32_t *bucket = &words[COUNTS + hash_of(f.name) % bucket_count];
+        uint32_t *bucket = &words[COUNTS + bks_elf_hash(f.name) % bucket_count];
         words[COUNTS + bucket_count + i] = *bucket;
         *bucket = i;
     }

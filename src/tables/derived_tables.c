@@ -81,8 +81,7 @@ static void list_symbols(const bks_elf *elf, bks_writer *list) {
             symbol.section_index != BKS_SHN_UNDEF && (!last || last->end <= symbol.address))
             add_bounds(&more, symbol.address, end);
     }
-    bks_write_bytes(list, more.data, more.size);
-    list->failed |= more.failed;
+    bks_write_part(list, &more);
     bks_writer_deinit(&more);
 }
 

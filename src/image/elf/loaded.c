@@ -128,14 +128,19 @@ static bool search_gnu_hash(const export_search *search, uint64_t table) {
     return false;
 }
 
+uint32_t bks_elf_hash(const char *name) {
+    uint32_t hash = 0;
+    for (; *name; name++) {
+        hash = (hash << 4) + (uint8_t)*name;
+        hash = (hash ^ (hash >> 28 << 4)) & (UINT32_MAX >> 4);
+    }
+    return hash;
+}
+
 static bool search_hash(const export_search *search, uint64_t table) {
     enum { BUCKET_COUNT, HEADER_WORDS = 2 };
     const bks_memory *memory = search->image->memory;
-    uint32_t hash = 0;
-    for (const char *c = search->name; *c; c++) {
-        hash = (hash << 4) + (uint8_t)*c;
-        hash = (hash ^ (hash >> 28 << 4)) & (UINT32_MAX >> 4);
-    }
+    uint32_t hash = bks_elf_hash(search->name);
     bool ok = true;
     uint64_t bucket_count = read_word(memory, table, BUCKET_COUNT, &ok);
     uint64_t index =

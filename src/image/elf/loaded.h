@@ -42,6 +42,9 @@ typedef struct bks_dynamic_symbols {
 /* Returns false if the image has none. */
 bool bks_loaded_symbols(const bks_loaded_elf *image, bks_dynamic_symbols *table);
 
+/* The gABI's hash of a symbol's name, for DT_HASH. */
+uint32_t bks_elf_hash(const char *name);
+
 /* The run-time address of a symbol that the image defines and exports. */
 bool bks_loaded_find_export(const bks_loaded_elf *image, const char *name, uint64_t *address);
 

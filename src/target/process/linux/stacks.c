@@ -101,9 +101,7 @@ static void walk_to_own_stack(bks_process *process, bks_user_thread *thread, boo
 
 static bool needs_walk(const bks_process *process, const bks_user_thread *thread, bool *is_copied) {
     uint64_t sp = sp_of(process, thread);
-    const bks_writer *list = &process->stacks.list;
-    size_t below = bks_count_at_or_below(list, sizeof(bks_extent), sp);
-    const bks_extent *copy = below ? &BKS_ITEMS(*list, bks_extent)[below - 1] : NULL;
+    const bks_extent *copy = bks_last_at_or_below(&process->stacks.list, sizeof *copy, sp);
     *is_copied = copy && sp < thread->stack_high && copy->start + copy->size >= thread->stack_high;
     return thread->thread.registers.known && !thread->is_resting &&
            (!*is_copied || may_be_on_inner_stack(thread, sp, copy));
