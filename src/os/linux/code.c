@@ -1,7 +1,6 @@
 #include "os/code.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -20,16 +19,6 @@ bks_status bks_os_sync_cores(bks_error *error) {
     if (barrier(SYNC_CORE) || (barrier(REGISTER_SYNC_CORE) && barrier(SYNC_CORE)))
         return BKS_OK;
     return bks_fail_errno(error, errno, "live patching needs membarrier() of Linux 4.16 or later");
-}
-
-/* As a debugger sets a breakpoint: the pages keep their protection, and go on running. */
-static bool write_through_kernel(void *address, const void *bytes, size_t size) {
-    int file = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    bool done = pwrite(file, bytes, size, (off_t)bks_address(address)) == (ssize_t)size;
-    close(file);
-    return done;
 }
 
 /* Whether this file's own code, which a static link puts beside the user's, may lie in the range.
@@ -68,7 +57,7 @@ static bks_status write_unprotected(void *address, const void *bytes, size_t siz
 }
 
 bks_status bks_os_write_code(void *address, const void *bytes, size_t size, bks_error *error) {
-    if (!write_through_kernel(address, bytes, size))
+    if (!bks_write_through_kernel(address, bytes, size))
         BKS_TRY(write_unprotected(address, bytes, size, error));
     bks_os_flush_code(address, size);
     return BKS_OK;

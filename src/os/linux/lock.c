@@ -3,9 +3,9 @@
  * Writers wait while a fork is under way, so that the child gets whole structures. But a runtime's
  * own pthread_atfork() handler may run after ours and wait for a lock that such a writer holds.
  * Ours is registered when the library is loaded, which puts it last as a rule. Where it is not, a
- * writer that has waited too long goes ahead, and prepares for the fork anew
- * afterwards. Meanwhile it holds the lock on glibc's list of streams, which fork() takes once the
- * handlers have run, so that the fork cannot fall within its change. */
+ * writer that has waited too long goes ahead, and prepares for the fork anew afterwards. Meanwhile
+ * it holds the lock on glibc's list of streams, which fork() takes once the handlers have run, so
+ * that the fork cannot fall within its change. */
 #include "os/lock.h"
 
 #include <fcntl.h>

@@ -1,23 +1,17 @@
 #include "os/private_code.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "os/linux/views.h"
 
-/* The kernel writes as it does for a debugger. Hardened kernels and sandboxes may refuse. */
 bks_status bks_os_fill_private(void *address, const void *bytes, size_t size, bks_access access,
                                bks_error *error) {
-    int file = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
-    bool done =
-        file >= 0 && pwrite(file, bytes, size, (off_t)bks_address(address)) == (ssize_t)size;
-    if (file >= 0)
-        close(file);
-    return done ? BKS_OK : bks_os_swap_private(address, bytes, size, access, error);
+    if (bks_write_through_kernel(address, bytes, size))
+        return BKS_OK;
+    return bks_os_swap_private(address, bytes, size, access, error);
 }
 
 /* A changed copy takes the pages' place. A thread that touches them meanwhile waits in the kernel.

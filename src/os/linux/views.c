@@ -4,10 +4,12 @@
 #include "os/linux/views.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/arithmetic.h"
 #include "os/linux/file_size.h"
 
 enum { WRITABLE = PROT_READ | PROT_WRITE };
@@ -89,4 +91,13 @@ bool bks_replace_with_copy(void *place, const void *bytes, size_t size, int prot
         return copy != NULL;
     unmap(copy, size);
     return false;
+}
+
+bool bks_write_through_kernel(void *address, const void *bytes, size_t size) {
+    int file = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool done = pwrite(file, bytes, size, (off_t)bks_address(address)) == (ssize_t)size;
+    close(file);
+    return done;
 }

@@ -25,4 +25,8 @@ bool bks_map_zeros(void *place, size_t size, int protection);
 /* Replaces it with a copy of `bytes`, which may be its own. */
 bool bks_replace_with_copy(void *place, const void *bytes, size_t size, int protection);
 
+/* Writes to private memory as a debugger sets a breakpoint: the pages keep their protection, and go
+ * on running. Hardened kernels and sandboxes may refuse. */
+bool bks_write_through_kernel(void *address, const void *bytes, size_t size);
+
 #endif

@@ -14,24 +14,22 @@ static HMODULE own_image(DWORD how) {
     return image;
 }
 
-/* A DLL's atexit() handlers run when it is detached, for either reason. */
+/* A DLL's atexit() handlers run when it is detached, for either reason. They run in reverse order,
+ * so this one follows the DLL's own. */
 static void finish(void) {
     typedef BOOLEAN(NTAPI * question)(void);
-    question is_exiting = (question)(void (*)(void))GetProcAddress(GetModuleHandleW(L"ntdll.dll"),
-                                                                   "RtlDllShutdownInProgress");
+    void (*handler)(void) = atomic_load(&watcher);
+    if (!handler)
+        return;
+    question is_exiting =
+        (question)bks_windows_find_function(L"ntdll.dll", "RtlDllShutdownInProgress");
     if (is_exiting && !is_exiting())
-        atomic_load (&watcher)();
-}
-
-/* Handlers run in reverse order, so this one follows the DLL's own. */
-static void finish_if_watched(void) {
-    if (atomic_load(&watcher))
-        finish();
+        handler();
 }
 
 BKS_ON_LOAD(watch_detach) {
     if (own_image(GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT) != GetModuleHandleW(NULL))
-        (void)atexit(finish_if_watched);
+        (void)atexit(finish);
 }
 
 void bks_os_watch_unload(void (*handler)(void)) { atomic_store(&watcher, handler); }
