@@ -111,7 +111,7 @@ static bks_status advance_all(bks_jit *jit, const bks_region *regions, progress 
 static void take_back(bks_jit *jit, progress *steps, size_t count) {
     for (size_t i = count; i-- > 0;)
         bks_entry_withdraw(steps[i].entry, steps[i].published);
-    bks_jit_settle(jit);
+    bks_jit_finish_publishing(jit);
     for (progress *step = steps; step < steps + count && step->entry; step++) {
         if (step->registered)
             bks_registry_remove(&step->entry->record, bks_entry_allocation(step->entry));
@@ -125,7 +125,7 @@ static void take_back(bks_jit *jit, progress *steps, size_t count) {
 }
 
 static void finish(bks_jit *jit, progress *steps, size_t count) {
-    bks_jit_settle(jit);
+    bks_jit_finish_publishing(jit);
     for (progress *step = steps; step < steps + count; step++) {
         bks_entry *entry = step->entry;
         const bks_region *reserved = &step->reservation->region;

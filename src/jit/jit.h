@@ -73,7 +73,7 @@ static inline void *bks_entry_allocation(bks_entry *entry) {
 /* Tells the first `count` publishers that a region is going. */
 void bks_entry_withdraw(bks_entry *entry, size_t count);
 
-void bks_jit_settle(bks_jit *jit);
+void bks_jit_finish_publishing(bks_jit *jit);
 
 /* Lets the arena do what it cannot under the lock, which must not be held. */
 static inline bool bks_jit_tidy(bks_jit *jit, const bks_region *regions, size_t count) {

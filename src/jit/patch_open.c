@@ -1,4 +1,4 @@
-/* Settling a site's extent: the caller states it, and the code must bear it out. */
+/* Checking a site's extent: the caller states it, and the code must bear it out. */
 #include <stdlib.h>
 
 #include "arch/effect.h"

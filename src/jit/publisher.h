@@ -1,10 +1,10 @@
 /* A publisher mirrors a JIT's regions to one outside reader. It sees them as registry records (see
- * registry/record.h), which stay in place until `remove` has been followed by `settle`.
+ * registry/record.h), which stay in place until `remove` has been followed by `finish`.
  *
- * A commit calls `add` for each region, then `flush`, then `settle`. If anything fails it calls
- * `remove` for each region that was added, and then `settle`. A retire calls `remove` for each
- * region and then `settle`. Whatever cannot be taken back, such as a line in a file, belongs in
- * `settle`. The writers' lock is held for every call but `open`. All but `add` are optional. */
+ * A commit calls `add` for each region, then `flush`, then `finish`. If anything fails it calls
+ * `remove` for each region that was added, and then `finish`. A retire calls `remove` for each
+ * region and then `finish`. Whatever cannot be taken back, such as a line in a file, belongs in
+ * `finish`. The writers' lock is held for every call but `open`. All but `add` are optional. */
 #ifndef BKS_JIT_PUBLISHER_H
 #define BKS_JIT_PUBLISHER_H
 
@@ -26,7 +26,7 @@ typedef struct bks_publisher {
                       bks_error *error);
     bks_status (*flush)(void *state, bks_error *error);
     void (*remove)(void *state, const bks_registry_region *record, void **slot);
-    void (*settle)(void *state);
+    void (*finish)(void *state);
     void (*fork)(void *state, bks_fork_phase phase);
 } bks_publisher;
 

@@ -20,10 +20,10 @@ void bks_entry_withdraw(bks_entry *entry, size_t count) {
     }
 }
 
-void bks_jit_settle(bks_jit *jit) {
+void bks_jit_finish_publishing(bks_jit *jit) {
     for (size_t i = 0; i < jit->publisher_count; i++)
-        if (jit->publishers[i].calls->settle)
-            jit->publishers[i].calls->settle(jit->publishers[i].state);
+        if (jit->publishers[i].calls->finish)
+            jit->publishers[i].calls->finish(jit->publishers[i].state);
 }
 
 static bks_region region_of(const bks_registry_region *record) {
@@ -40,7 +40,7 @@ static bks_region region_of(const bks_registry_region *record) {
 static void retire_entries(bks_jit *jit, bks_entry *doomed) {
     for (bks_entry *entry = doomed; entry; entry = entry->next)
         bks_entry_withdraw(entry, jit->publisher_count);
-    bks_jit_settle(jit);
+    bks_jit_finish_publishing(jit);
     while (doomed) {
         bks_entry *entry = doomed;
         doomed = entry->next;

@@ -26,9 +26,9 @@ static inline bool bks_is_host_failure(const bks_error *error) {
  * Only for a path that has just been mapped. */
 uint64_t bks_os_file_key(const char *path);
 
-enum { BKS_FILE_ABSENT = 0, BKS_FILE_UNSETTLED = 1 };
+enum { BKS_FILE_ABSENT = 0, BKS_FILE_UNCERTAIN = 1 };
 
-/* A number that changes when the file does. It is BKS_FILE_UNSETTLED if a change could go unseen,
+/* A number that changes when the file does. It is BKS_FILE_UNCERTAIN if a change could go unseen,
  * as within a tick of the clock that stamped the last one. */
 uint64_t bks_os_file_version(const char *path);
 

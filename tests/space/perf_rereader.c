@@ -23,7 +23,7 @@ static void write_map(const char *path, const char *address, const char *name) {
     FILE *file = fopen(path, "w");
     if (!file || fprintf(file, "%s 8 %s\n", address, name) < 0 || fclose(file))
         exit(1);
-    while (bks_os_file_version(path) == BKS_FILE_UNSETTLED)
+    while (bks_os_file_version(path) == BKS_FILE_UNCERTAIN)
         (void)usleep(1000);
 }
 

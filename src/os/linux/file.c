@@ -97,7 +97,7 @@ uint64_t bks_os_file_version(const char *path) {
         return BKS_FILE_ABSENT;
     if (clock_gettime(CLOCK_REALTIME_COARSE, &tick) != 0 ||
         (about.st_ctim.tv_sec == tick.tv_sec && about.st_ctim.tv_nsec >= tick.tv_nsec))
-        return BKS_FILE_UNSETTLED;
+        return BKS_FILE_UNCERTAIN;
     const uint64_t state[] = {about.st_dev, about.st_ino, (uint64_t)about.st_size,
                               (uint64_t)about.st_ctim.tv_sec, (uint64_t)about.st_ctim.tv_nsec};
     return bks_hash_bytes(state, sizeof state) | BKS_BIT(63);

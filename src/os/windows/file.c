@@ -104,7 +104,7 @@ void bks_os_unmap_file(bks_span bytes) {
 /* Windows stamps a file when its writer closes it, which a JIT does not. */
 uint64_t bks_os_file_version(const char *path) {
     (void)path;
-    return BKS_FILE_UNSETTLED;
+    return BKS_FILE_UNCERTAIN;
 }
 
 uint64_t bks_os_file_inode(const char *path) {

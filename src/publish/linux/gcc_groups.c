@@ -124,7 +124,7 @@ static void exchange(group *g, const bks_runtime *runtime, size_t index) {
     g->spare_objects[index] = bks_gcc_object_renew(previous);
 }
 
-static void settle(group *g) {
+static void publish_group(group *g) {
     const bks_runtimes *runtimes = bks_find_runtimes();
     for (size_t i = 0; i < runtimes->count; i++)
         if (runtimes->all[i].kind == BKS_RUNTIME_LIST)
@@ -142,11 +142,11 @@ static void settle(group *g) {
     g->changed_from = g->changed_to = 0;
 }
 
-void bks_gcc_groups_settle(void) {
+void bks_gcc_groups_publish(void) {
     while (changed) {
         group *g = changed;
         changed = g->next_changed;
-        settle(g);
+        publish_group(g);
     }
 }
 

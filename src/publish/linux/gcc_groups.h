@@ -15,7 +15,7 @@ uint32_t bks_gcc_groups_add(uint64_t window, const void *frames);
 void bks_gcc_groups_remove(uint64_t window, uint32_t place);
 
 /* Tells libgcc of the changes so far. Never fails. */
-void bks_gcc_groups_settle(void);
+void bks_gcc_groups_publish(void);
 
 /* Frees all memory if no table is left, since this copy of the library may be unloaded next. */
 void bks_gcc_groups_trim(void);

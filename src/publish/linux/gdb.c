@@ -122,7 +122,7 @@ static void show(group *g) {
 }
 
 /* A retire cannot fail. If memory runs out, the group's survivors are hidden until it returns. */
-static void settle(void *state) {
+static void finish(void *state) {
     (void)state;
     group *list = changed;
     changed = NULL;
@@ -156,4 +156,4 @@ const bks_publisher bks_gdb_publisher = {.has_slot = true,
                                          .add = add,
                                          .flush = flush,
                                          .remove = withdraw,
-                                         .settle = settle};
+                                         .finish = finish};

@@ -238,7 +238,7 @@ static bks_status write_pending(bks_perf_file *file, bks_error *error) {
                  : BKS_OK;
 }
 
-void bks_perf_file_settle(void *state) {
+void bks_perf_file_finish(void *state) {
     const user *u = state;
     bks_error error;
     if (u->file->pending.size &&
@@ -260,6 +260,6 @@ void bks_perf_file_fork(void *state, bks_fork_phase phase) {
             bks_perf_file_add(state, &entry->record, NULL, NULL) != BKS_OK)
             bks_diagnose(u->options, "out of memory: perf will not know all of the child's code");
         if (!entry->next || u->file->pending.size > WORTH_KEEPING)
-            bks_perf_file_settle(state);
+            bks_perf_file_finish(state);
     }
 }

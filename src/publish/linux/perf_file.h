@@ -39,7 +39,7 @@ void bks_perf_file_close(void *state);
 bks_status bks_perf_file_add(void *state, const bks_registry_region *record, void **slot,
                              bks_error *error);
 void bks_perf_file_remove(void *state, const bks_registry_region *record, void **slot);
-void bks_perf_file_settle(void *state);
+void bks_perf_file_finish(void *state);
 void bks_perf_file_fork(void *state, bks_fork_phase phase);
 
 #define BKS_PERF_FILE_PUBLISHER(publish, opener)                                                   \
@@ -48,7 +48,7 @@ void bks_perf_file_fork(void *state, bks_fork_phase phase);
      .close = bks_perf_file_close,                                                                 \
      .add = bks_perf_file_add,                                                                     \
      .remove = bks_perf_file_remove,                                                               \
-     .settle = bks_perf_file_settle,                                                               \
+     .finish = bks_perf_file_finish,                                                               \
      .fork = bks_perf_file_fork}
 
 /* Writes text without its NUL, and with control characters as \xNN. */

@@ -67,9 +67,9 @@ static void withdraw(void *state, const bks_registry_region *record, void **slot
         tell(runtimes->all[i].kind, runtimes->all[i].remove, &frames);
 }
 
-static void settle(void *state) {
+static void finish(void *state) {
     (void)state;
-    bks_gcc_groups_settle();
+    bks_gcc_groups_publish();
 }
 
 static void close_unwinder(void *state) {
@@ -93,4 +93,4 @@ const bks_publisher bks_unwinder_publisher = {.has_slot = true,
                                               .close = close_unwinder,
                                               .add = add,
                                               .remove = withdraw,
-                                              .settle = settle};
+                                              .finish = finish};

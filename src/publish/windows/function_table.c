@@ -155,7 +155,7 @@ static void remove_region(void *state, const bks_registry_region *record, void *
     }
 }
 
-static void settle(void *state) {
+static void finish(void *state) {
     publisher *self = state;
     while (self->doomed) {
         table *doomed = self->doomed;
@@ -180,4 +180,4 @@ const bks_publisher bks_unwinder_publisher = {.flag = BKS_PUBLISH_UNWINDER,
                                               .close = free,
                                               .add = add,
                                               .remove = remove_region,
-                                              .settle = settle};
+                                              .finish = finish};

@@ -208,7 +208,7 @@ static void unseal(bks_arena *arena, const bks_region *region) {
 
 /* Frees what a committed region no longer needs, which spares the process two mappings. Returns
  * false if the region is lost. */
-static bool settle(bks_arena *arena, const bks_region *region) {
+static bool release_slack(bks_arena *arena, const bks_region *region) {
     bks_os_lock_writers();
     image *self = image_of(arena, region);
     if (self && self->stage == SEALED) {
@@ -249,7 +249,7 @@ static bool tidy(bks_arena *arena, const bks_region *regions, size_t count) {
         image *self = take(arena, &regions[i], LOADED);
         if (self)
             give_back(self, return_to_private_memory(self));
-        is_whole &= settle(arena, &regions[i]);
+        is_whole &= release_slack(arena, &regions[i]);
     }
     bks_os_lock_writers();
     image *list = owner->released;

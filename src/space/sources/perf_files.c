@@ -273,7 +273,7 @@ static uint64_t inputs_of(const bks_space *space) {
 static bool is_unchanged(const perf_files *perf, uint64_t inputs) {
     const place *places = BKS_ITEMS(perf->places, place);
     for (size_t i = 0; perf->inputs == inputs && i < BKS_ITEM_COUNT(perf->places, place); i++)
-        if (places[i].version == BKS_FILE_UNSETTLED ||
+        if (places[i].version == BKS_FILE_UNCERTAIN ||
             bks_os_file_version(places[i].path) != places[i].version)
             return false;
     return perf->inputs == inputs;

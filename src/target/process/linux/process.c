@@ -66,7 +66,7 @@ static bks_status set_mappings(bks_process *process, uint32_t flags, bks_error *
     return status;
 }
 
-static bks_status survey(bks_process *process, bks_error *error) {
+static bks_status read_layout(bks_process *process, bks_error *error) {
     int number = find_living_thread(process);
     if (number)
         return bks_process_explain(process, process->id, number, error);
@@ -96,7 +96,7 @@ static void forget_snapshot(bks_process *process) {
 }
 
 static bks_status take_snapshot(bks_process *process, bks_error *error) {
-    /* On a busy JIT the second pass settles the records of the first. */
+    /* A record that the first pass copied may have been unfinished; the second makes it final. */
     for (int pass = 0; pass < 2; pass++)
         if (bks_process_copy_registry(process) != BKS_OK)
             return bks_fail_no_memory(error);
@@ -107,9 +107,9 @@ static bks_status take_snapshot(bks_process *process, bks_error *error) {
     return status;
 }
 
-static bks_status look(bks_process *process, bks_error *error) {
+static bks_status refresh_once(bks_process *process, bks_error *error) {
     forget_snapshot(process);
-    BKS_TRY(survey(process, error));
+    BKS_TRY(read_layout(process, error));
     return process->takes_snapshots ? take_snapshot(process, error) : BKS_OK;
 }
 
@@ -118,12 +118,12 @@ static bks_status refresh(void *context, bks_error *error) {
     enum { ATTEMPTS = 20, PAUSE_MICROSECONDS = 1000 };
     bks_error cause;
     int cancel_state = bks_os_hold_cancel();
-    bks_status status = look(context, &cause);
+    bks_status status = refresh_once(context, &cause);
     for (unsigned i = 1; i < ATTEMPTS && bks_proc_count_threads(context) &&
                          (status == BKS_ERROR_NOT_FOUND || status == BKS_ERROR_PERMISSION);
          i++) {
         (void)usleep(i * PAUSE_MICROSECONDS);
-        status = look(context, &cause);
+        status = refresh_once(context, &cause);
     }
     bks_os_allow_cancel(cancel_state);
     if (status != BKS_OK && error)

@@ -33,7 +33,7 @@ typedef struct bks_node_copy {
 
 typedef struct bks_record_extent {
     bks_extent extent; /* owns its bytes */
-    bool is_settled;   /* it was copied after its writer had finished it */
+    bool is_final;     /* it was copied after its writer had finished it */
 } bks_record_extent;
 
 typedef struct bks_registry_copy {

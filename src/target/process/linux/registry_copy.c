@@ -149,7 +149,7 @@ static bks_status plan_records(bks_registry_copy *copy, const bks_writer *header
         if (!data)
             return BKS_ERROR_NO_MEMORY;
         *record = (bks_record_extent){{header->extent.start, size, data}, known != NULL};
-        if (!known || !known->is_settled)
+        if (!known || !known->is_final)
             bks_write_bytes(reads, &record->extent, sizeof record->extent);
         if (known)
             known->extent.data = NULL;
