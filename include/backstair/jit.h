@@ -47,7 +47,8 @@ typedef struct bks_jit_options {
     const char *directory; /* for jitdump, shared object, DLL and PDB files; NULL for the default */
     /* Optional: hears of what does not fail a call, such as a function with no unwind table. It
      * runs at the end of that call, with no lock held. It may call anything but bks_jit_destroy()
-     * on this JIT, and need not return, unless an adapter such as LLVM's made the call. */
+     * on this JIT. It may leave by longjmp() or a throw, except from a call that an adapter such as
+     * LLVM's made. */
     void (*diagnostic)(void *context, const char *message);
     void *diagnostic_context;
 } bks_jit_options;
@@ -105,8 +106,8 @@ enum {
     /* A function that has no frame or raw table gets its table from its machine code, as that is at
      * the commit. What cannot be derived is named to the `diagnostic` callback. */
     BKS_REGION_DERIVE_FRAMES = 2,
-    /* Its functions only pass calls on. A PDB marks them as thunks, so that debuggers step through.
-     */
+    /* Its functions are stubs that only pass calls on. With BKS_BACKING_DLL the PDB marks them as
+     * thunks, so that a debugger's Step Into passes through. */
     BKS_REGION_THUNKS = 4
 };
 
@@ -161,10 +162,15 @@ BKS_API bks_status bks_jit_retire(bks_jit *jit, const bks_region *regions, size_
 
 /* Changes up to 256 bytes of committed code, such as an inline cache or a jump, on any backing and
  * while other threads run there. A thread that arrives at `address` runs all of the old bytes or
- * all of the new, and the new once this has returned; none may be stopped or have a return address
- * within them. The unwind table must stay true. On AArch64, or if `address` is the last byte of 64,
- * the bytes that differ must lie in one aligned 8-byte word. Do not run the code from a signal
- * handler that can interrupt this call. Adopted code gives BKS_ERROR_UNSUPPORTED. Thread-safe. */
+ * all of the new, and the new once this has returned.
+ *
+ * No thread may be past the first of those bytes and still within them, or return to such a place.
+ * The unwind table must stay true. Do not run the code from a signal handler that can interrupt
+ * this call.
+ *
+ * On AArch64 the bytes that differ must lie in one aligned 8-byte word, and so they must on x86-64
+ * if `address` is the last byte of a 64-byte cache line. Adopted code gives BKS_ERROR_UNSUPPORTED.
+ * Thread-safe. */
 BKS_API bks_status bks_jit_rewrite(bks_jit *jit, void *address, const void *bytes, size_t size,
                                    bks_error *error);
 

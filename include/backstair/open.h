@@ -13,20 +13,20 @@ enum {
     /* The caller will walk the threads, and not list the JIT regions. A process whose JIT is large
      * and busy is then stopped for less time, and a list of its regions may fail. */
     BKS_OPEN_STACKS_ONLY = 2,
-    /* Linux: a thread that is blocked in a call which a stop could cut short is read where it lies,
-     * and only its PC, SP and the call's arguments are known. It is stopped all the same if its
-     * trace needs more, unless this is set. */
+    /* Linux: never stops a thread that is blocked in a call which a stop could cut short. Only its
+     * PC, SP and the call's arguments are then known, so its trace may end early. Without this flag
+     * such a thread is stopped where its trace cannot be had otherwise. */
     BKS_OPEN_NO_DISTURB = 4
 };
 
 struct bks_kernel_options;
 
-/* A Windows image or PDB that no folder holds. It may grow. */
+/* What `fetch` below is asked for: a Windows image or PDB that no folder holds. It may grow. */
 typedef struct bks_wanted_file {
     /* A symbol store has it at name/key/name. Each is one plain name on any host, but `name` comes
      * from the target, so escape it for a URL or for display. */
     const char *name, *key;
-    /* Whether the file at `path` is the one. If not, `error` says why. */
+    /* Gives BKS_OK if the file at `path` is the one, so call it before you keep a download. */
     bks_status (*check)(const struct bks_wanted_file *wanted, const char *path, bks_error *error);
 } bks_wanted_file;
 

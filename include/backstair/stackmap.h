@@ -54,13 +54,15 @@ typedef struct bks_location {
 } bks_location;
 
 /* The sites of a JIT's regions that have this ID, in order of commit: the first if `after` is NULL,
- * otherwise the one after it. Returns NULL past the last. If another thread retires a site, it
- * stays readable, and good for `after`, until this thread passes it back or has found 16 others.
- * Thread-safe. */
+ * otherwise the one after it. Returns NULL past the last.
+ *
+ * Another thread may retire the site meanwhile. It can still be read and passed as `after`, until
+ * this thread has passed it so or has found 16 other sites. Thread-safe. */
 BKS_API const bks_site *bks_jit_find_site(bks_jit *jit, uint64_t id, const bks_site *after);
 
 /* The sites of the JIT's region, or of the function, that holds `address`, in the order of their
- * stack map. These store the first `capacity` and return how many there are. Thread-safe. */
+ * stack map. These store the first `capacity`, and return how many there are. The sites last until
+ * their region is retired. Thread-safe. */
 BKS_API size_t bks_jit_region_sites(bks_jit *jit, const void *address, const bks_site **sites,
                                     size_t capacity);
 BKS_API size_t bks_jit_function_sites(bks_jit *jit, const void *address, const bks_site **sites,

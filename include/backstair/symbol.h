@@ -96,8 +96,8 @@ struct bks_symbol_provider {
     void (*close)(void *state);
     /* Optional. Returns text for free(), or NULL if the name is not mangled. */
     char *(*demangle)(const char *name);
-    /* Optional: frees that text. On Windows set it to free, since the library's may be another C
-     * runtime's. */
+    /* Optional: frees that text in place of the library's free(). On Windows set it to your own
+     * free(), since the library may use another C runtime. */
     void (*free_text)(void *text);
 };
 
