@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "../../examples/expression/expression.h"
+#include "../support/gdb_list.h"
 #include "../support/thrower.h"
 
 enum { CAPACITY = 32, FP = 29, LINK = 30, D8 = BKS_AARCH64_V0 + 8 };
@@ -140,21 +141,13 @@ static unary_code commit_spin(void) {
 
 /* Copies out what a debugger would read through GDB's JIT interface. */
 static void save_objects(void) {
-    struct entry {
-        const struct entry *next, *previous;
-        const char *bytes;
-        uint64_t size;
-    };
     void *helper = dlopen("libbackstair-gdb.so.1", RTLD_NOW);
-    const struct {
-        uint32_t version, action;
-        const struct entry *relevant, *first;
-    } *list = dlsym(helper, "__jit_debug_descriptor");
-    for (const struct entry *e = list ? list->first : NULL; e; e = e->next) {
+    const gdb_descriptor *list = dlsym(helper, "__jit_debug_descriptor");
+    for (const gdb_entry *e = list ? list->first : NULL; e; e = e->next) {
         char name[32];
         (void)snprintf(name, sizeof name, "%p.elf", (const void *)e);
         FILE *file = fopen(name, "wb");
-        if (!file || fwrite(e->bytes, 1, e->size, file) != e->size || fclose(file))
+        if (!file || fwrite(e->object, 1, e->size, file) != e->size || fclose(file))
             fail(&source, 0, "cannot save an object");
     }
 }

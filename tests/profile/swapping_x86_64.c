@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "profile/spin.h"
+#include "support/gdb_list.h"
 
 static const char *const names[] = {"alpha", "beta"};
 static const unsigned char frames[] = {24, 8};
@@ -43,16 +44,9 @@ static spin_function *named_at_exit(int which) {
     return (spin_function *)page;
 }
 
-static struct entry {
-    struct entry *next, *previous;
-    const void *object;
-    uint64_t size;
-} entry;
+static gdb_entry entry;
 
-struct {
-    uint32_t version, action;
-    struct entry *relevant, *volatile first;
-} __jit_debug_descriptor = {.version = 1};
+gdb_descriptor __jit_debug_descriptor = {.version = 1};
 
 static spin_function *in_gdb_list(int which) {
     enum { TEXT = 1, SYMBOLS, STRINGS, SECTIONS };
@@ -91,7 +85,7 @@ static spin_function *in_gdb_list(int which) {
                        .st_shndx = TEXT,
                        .st_size = SPIN_SIZE}};
     (void)snprintf(object.strings + 1, sizeof object.strings - 1, "%s", names[which]);
-    entry = (struct entry){.object = &object, .size = sizeof object};
+    entry = (gdb_entry){.object = &object, .size = sizeof object};
     __asm__ volatile("" ::: "memory");
     __jit_debug_descriptor.first = &entry;
     return (spin_function *)page;

@@ -6,17 +6,9 @@
 #include <stddef.h>
 
 #include "space/foreign_walk.h"
+#include "support/gdb_list.h"
 
-typedef struct entry {
-    struct entry *next, *previous;
-    const void *object;
-    uint64_t size;
-} entry;
-
-struct {
-    uint32_t version, action;
-    entry *relevant, *first;
-} __jit_debug_descriptor = {1, 0, NULL, NULL}; /* NOLINT(readability-identifier-naming) */
+gdb_descriptor __jit_debug_descriptor = {.version = 1}; /* NOLINT(readability-identifier-naming) */
 
 enum { FUNCTIONS = 2, TEXT = 1, GOT, FRAMES, SYMBOLS, NAMES, SECTIONS };
 enum { PCREL = 0x10, TEXTREL = 0x20, DATAREL = 0x30, BASE_MASK = 0x70, INDIRECT = 0x80 };
@@ -119,7 +111,7 @@ int main(int count, char **arguments) {
     uint8_t encoding = (uint8_t)strtoul(arguments[1], NULL, 16);
     uint8_t *page = foreign_map(FOREIGN_PAGE), *stored = foreign_map(FOREIGN_PAGE);
     foreign_function functions[FUNCTIONS];
-    entry ours = {NULL, NULL, stored, sizeof(object)}, gone = {&ours, NULL, (void *)8, 4096};
+    gdb_entry ours = {NULL, NULL, stored, sizeof(object)}, gone = {&ours, NULL, (void *)8, 4096};
     __jit_debug_descriptor.first = &gone;
     for (unsigned round = 0; round < 2; round++) {
         write_object((object *)stored, page, encoding, round, functions);

@@ -6,16 +6,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-typedef struct entry {
-    struct entry *next, *previous;
-    const void *object;
-    uint64_t size;
-} entry;
+#include "../../support/gdb_list.h"
 
-struct {
-    uint32_t version, action;
-    entry *relevant, *first;
-} __jit_debug_descriptor = {1, 0, NULL, NULL};
+gdb_descriptor __jit_debug_descriptor = {.version = 1};
 
 static uint8_t *code;
 
@@ -26,12 +19,12 @@ static void wait_here(void) {
 }
 
 int main(int count, char **arguments) {
-    static entry looping = {&looping, NULL, (void *)8, 4096};
+    static gdb_entry looping = {&looping, NULL, (void *)8, 4096};
     const char *how = count > 1 ? arguments[1] : "";
     if (strcmp(how, "loop") == 0)
         __jit_debug_descriptor.first = &looping;
     if (strcmp(how, "wild") == 0)
-        __jit_debug_descriptor.first = (entry *)8;
+        __jit_debug_descriptor.first = (gdb_entry *)8;
     /* push %rbp; mov %rsp, %rbp; lea 1f(%rip), %rax; push %rax; jmp inner; 1: pop %rbp; ret */
     static const uint8_t planted[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0x8d, 0x05, 3,
                                       0,    0,    0,    0x50, 0xeb, 2,    0x5d, 0xc3};
