@@ -2,14 +2,18 @@
 
 import ctypes
 import json
+import re
 import struct
 
 import pytest
 
 from compatibility.dumps import NT_PRSTATUS, STORED
-from kernel.toy import Build, Toy
-from support import cores, helps
-from support.harness import backstair, backstair_json, built, run, tool
+from ia64 import binutils
+from kernel.toy import Build, Toy, words
+from kernel.toy_process import ToyWithProcess, build_options
+from kernel.toy_story import add_mutex, add_new_log, record
+from support import cores, helps, minidump
+from support.harness import ROOT, backstair, backstair_json, built, run, tool
 
 pytestmark = pytest.mark.unsanitized  # it loads the library into Python
 
@@ -34,17 +38,22 @@ TARGET = {"target": "kind:str arch:str"}
 KEYS = {
     "stack": {
         "": "schema:int warnings[]:str",
-        "target": "kind:str arch:str release:str kaslr_offset:address",
+        "target": "kind:str arch:str release:str kaslr_offset:address taint:str panic:str",
         "stacks[]": "stack:str count:int",
         "threads[]": """id:int name:str state:str cpu:int crashed:bool signal:int signal_name:str
             fault_address:address stop:str stop_detail:str stop_address:address user_pc:address
-            user_sp:address""",
+            user_sp:address waited_ms:int deadlock[]:int fast_fail:int fast_fail_name:str""",
+        "threads[].lock": "kind:str address:address owner:int owner_name:str",
         "threads[].identical[]": "id:int name:str",
         "threads[].frames[]": """pc:address function:str offset:int inlined:bool jit:bool module:str
             module_offset:address file:str line:int method:str guessed:bool
-            interrupted:bool""",
+            interrupted:bool interrupted_by:str fault_address:address user:bool""",
         "threads[].frames[].registers": " ".join(f"{name}:address" for name in """rax rbx rcx rdx
             rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip rflags""".split())},
+    "log": {
+        "": "schema:int warnings[]:str",
+        "target": "kind:str arch:str release:str kaslr_offset:address panic:str",
+        "records[]": "time_us:int level:int facility:int text:str"},
     "regions": {
         "": "schema:int", **TARGET,
         "regions[]": """id:str name:str start:address end:address size:int frame_pointers:bool
@@ -58,16 +67,19 @@ KEYS = {
         "records[].live_outs[]": "register:str size:int"},
     "tables": {
         "": "schema:int arch:str",
-        "functions[]": "start:address end:address table:str",
+        "functions[]": "start:address end:address table:str records[]:str",
         "functions[].rows[]": "start:address end:address cfa:str interrupted:bool signed:bool",
         "functions[].rows[].registers": "x30:str"}}
+
+# A made-up kernel has no clock, so kernel/test_story.py checks this one in real guests.
+IN_GUESTS_ALONE = {"threads[].waited_ms:int"}
 
 # In the order of their enumerators.
 WORDS = {
     "bks_stop_name": """none end_of_stack frame_limit no_module no_unwind_table bad_unwind_table
         unmapped_memory not_in_dump unknown_register bad_stack null_return_address missing_image
         mismatched_image no_registers no_memory swapped_out never_read""",
-    "bks_method_name": "context dwarf win64 orc frame_pointer stub leaf epilogue"}
+    "bks_method_name": "context dwarf win64 orc frame_pointer stub leaf epilogue ia64 derived scan go"}
 
 CORE = STORED / "registry-1.0.core"
 
@@ -89,7 +101,17 @@ def keys_in(value, path=""):
 def assert_keys(command, *documents):
     assert all(document["schema"] == 1 for document in documents)
     assert set().union(*map(keys_in, documents)) == {
-        f"{path}.{key}".lstrip(".") for path, keys in KEYS[command].items() for key in keys.split()}
+        f"{path}.{key}".lstrip(".") for path, keys in KEYS[command].items() for key in keys.split()
+    } - IN_GUESTS_ALONE
+
+
+def test_every_key_in_the_sources_is_recorded():
+    """The other tests see only the keys that their inputs bring out."""
+    written = {key for path in (ROOT / "tools").rglob("*.c")
+               for key in re.findall(r'\bjson_\w+\(\s*"(\w+)"', path.read_text())}
+    recorded = {word for objects in KEYS.values() for path, keys in objects.items()
+                for word in re.findall(r"\w+", path) + re.findall(r"(\w+)(?:\[\])?:", keys)}
+    assert "schema" in written and written - recorded == set()
 
 
 def with_lost_threads(folder):
@@ -104,12 +126,47 @@ def with_lost_threads(folder):
     return core.write(folder / "core")
 
 
-def test_keys_of_stack(tmp_path):
+def with_fast_fail(folder):
+    dump = minidump.Minidump(minidump.forge(folder / "x.dmp", [], [(0x1000, 0x20000)], bytes(8)))
+    dump.set_stream(minidump.EXCEPTION, struct.pack("<I4xI20xI4xQ120x", 1, 0xc0000409, 1, 7))
+    return dump.save(folder / "x.dmp")
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
     built("libbackstair-kernel.so")
-    (tmp_path / "ram").write_bytes(Toy(Build(tmp_path, "x86_64")).add_btf().add_kallsyms().raw())
+    folder = tmp_path_factory.mktemp("toy")
+    return Build(folder, "x86_64", *build_options(folder, "x86_64"))
+
+
+def after_a_panic(kernel, folder):
+    """Task 1 waits for itself, and task 3 has faulted."""
+    toy = Toy(kernel)
+    add_mutex(toy, 1, [1])
+    sp = toy.enter(3, "entry_syscall", "do_syscall")
+    mark = toy.pt_regs(sp - 512, kernel.after_call["wait_here"], sp, sp)
+    toy.switch_out(3, toy.records(sp - 512, mark, "exc_page_fault", "die"))
+    add_new_log(toy, [record(f"BUG: unable to handle page fault for address: {8:016x}"),
+                      record("Oops: 0000 [#1] SMP"), record(f"RSP: 0018:{sp:016x} EFLAGS: 0"),
+                      record("Kernel panic - not syncing: why", 0)])
+    toy.add_variable("tainted_mask", words(1))
+    (folder / "panic").write_bytes(toy.add_btf().add_kallsyms().elf())
+    return folder / "panic"
+
+
+def test_keys_of_log(kernel, tmp_path):
+    assert_keys("log", backstair_json("log", after_a_panic(kernel, tmp_path)))
+
+
+def test_keys_of_stack(kernel, tmp_path):
+    (tmp_path / "ram").write_bytes(Toy(kernel).add_btf().add_kallsyms().raw())
+    (tmp_path / "user").write_bytes(ToyWithProcess(kernel, "maple").elf())
     assert_keys("stack", backstair_json("stack", CORE), backstair_json("stack", CORE, "--folded"),
                 backstair_json("stack", with_lost_threads(tmp_path), "--group", "--no-guess"),
-                backstair_json("stack", tmp_path / "ram"))
+                backstair_json("stack", tmp_path / "ram"),
+                backstair_json("stack", tmp_path / "user", "--user"),
+                backstair_json("stack", after_a_panic(kernel, tmp_path)),
+                backstair_json("stack", with_fast_fail(tmp_path)))
 
 
 @pytest.mark.parametrize("command", ["regions", "stackmap"])
@@ -122,7 +179,10 @@ def test_keys_of_tables(tmp_path):
         tmp_path / "signed.so",
         input=".cfi_startproc; .cfi_signal_frame; nop; .cfi_negate_ra_state\n"
         ".cfi_offset 30, -8; ret; .cfi_endproc\n")
-    assert_keys("tables", backstair_json("tables", tmp_path / "signed.so"))
+    built("ia64_probe")
+    itanium = binutils.link(tmp_path / "ia64", '.include "macros.s"\nenter _start\nleave _start\n')
+    assert_keys("tables", backstair_json("tables", tmp_path / "signed.so"),
+                backstair_json("tables", itanium))
 
 
 def test_a_changed_type_is_noticed():
