@@ -45,11 +45,12 @@ struct bks_arena {
     void (*destroy)(bks_arena *arena);                    /* every region has been released */
 
     /* Optional, and the only calls without the lock. `load` comes before a commit's `seal`, for
-     * regions that have not been checked yet. `tidy` follows each commit, with its regions, and
-     * each retire. It returns false if one could not get its memory back after a failed commit. */
+     * regions that have not been checked yet. `after_unlock` follows each commit, with its regions,
+     * and each retire. It returns false if one could not get its memory back after its commit had
+     * failed. */
     bks_status (*load)(bks_arena *arena, const bks_region *region,
                        const bks_registry_region *record, bks_error *error);
-    bool (*tidy)(bks_arena *arena, const bks_region *regions, size_t count);
+    bool (*after_unlock)(bks_arena *arena, const bks_region *regions, size_t count);
     uint32_t needless; /* BKS_PUBLISH_* whose readers see its regions without being told */
 };
 

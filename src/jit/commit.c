@@ -166,7 +166,7 @@ bks_status bks_jit_commit_some(bks_jit *jit, const bks_region *regions,
         bks_registry_collect();
         bks_os_unlock_writers();
     }
-    if (!bks_jit_tidy(jit, regions, count))
+    if (!bks_jit_after_unlock(jit, regions, count))
         bks_error_prefix(error, "a region's memory is lost, so retire it");
     for (size_t i = 0; i < count; i++)
         bks_writer_deinit(&steps[i].record);

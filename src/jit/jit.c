@@ -10,7 +10,7 @@
 #include "registry/writer.h"
 
 static bks_jit *all_jits;
-static bks_unload_duty *duties;
+static bks_unload_hook *unload_hooks;
 
 static void follow_fork(bks_fork_phase phase) {
     if (phase == BKS_FORK_CHILD)
@@ -26,9 +26,9 @@ static void follow_fork(bks_fork_phase phase) {
 
 static void keep_memory(bks_arena *arena, const bks_region *region) { (void)arena, (void)region; }
 
-void bks_jits_on_unload(bks_unload_duty *duty, void (*run)(bks_unload_duty *duty)) {
-    *duty = (bks_unload_duty){duties, run};
-    duties = duty;
+void bks_jits_on_unload(bks_unload_hook *hook, void (*run)(bks_unload_hook *hook)) {
+    *hook = (bks_unload_hook){unload_hooks, run};
+    unload_hooks = hook;
 }
 
 /* What readers were given points into this copy. The code itself stays, in case it still runs. */
@@ -38,8 +38,8 @@ static void withdraw_everything(void) {
         jit->arena->release = keep_memory;
         bks_jit_retire_all(jit);
     }
-    for (bks_unload_duty *duty = duties; duty; duty = duty->next)
-        duty->run(duty);
+    for (bks_unload_hook *hook = unload_hooks; hook; hook = hook->next)
+        hook->run(hook);
     bks_registry_close();
     bks_os_unlock_writers();
 }
@@ -110,7 +110,7 @@ void bks_jit_destroy(bks_jit *jit) {
     bks_os_lock_writers();
     bks_jit_retire_all(jit);
     bks_os_unlock_writers();
-    (void)bks_jit_tidy(jit, NULL, 0);
+    (void)bks_jit_after_unlock(jit, NULL, 0);
     bks_os_lock_writers();
     *(jit->previous ? &jit->previous->next : &all_jits) = jit->next;
     if (jit->next)

@@ -76,8 +76,8 @@ void bks_entry_withdraw(bks_entry *entry, size_t count);
 void bks_jit_finish_publishing(bks_jit *jit);
 
 /* Lets the arena do what it cannot under the lock, which must not be held. */
-static inline bool bks_jit_tidy(bks_jit *jit, const bks_region *regions, size_t count) {
-    return !jit->arena->tidy || jit->arena->tidy(jit->arena, regions, count);
+static inline bool bks_jit_after_unlock(bks_jit *jit, const bks_region *regions, size_t count) {
+    return !jit->arena->after_unlock || jit->arena->after_unlock(jit->arena, regions, count);
 }
 
 /* Forgets a reservation, and leaves its memory alone. */

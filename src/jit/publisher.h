@@ -31,14 +31,14 @@ typedef struct bks_publisher {
 } bks_publisher;
 
 /* Something to give back if this copy of the library is unloaded. */
-typedef struct bks_unload_duty {
-    struct bks_unload_duty *next;
-    void (*run)(struct bks_unload_duty *duty);
-} bks_unload_duty;
+typedef struct bks_unload_hook {
+    struct bks_unload_hook *next;
+    void (*run)(struct bks_unload_hook *hook);
+} bks_unload_hook;
 
-/* Call it once for a static `duty`, under the writers' lock. `run` is called under it too, once all
+/* Call it once for a static `hook`, under the writers' lock. `run` is called under it too, once all
  * regions are withdrawn. */
-void bks_jits_on_unload(bks_unload_duty *duty, void (*run)(bks_unload_duty *duty));
+void bks_jits_on_unload(bks_unload_hook *hook, void (*run)(bks_unload_hook *hook));
 
 /* Queues a message for the user's diagnostic callback, if there is one. */
 void bks_diagnose(const bks_jit_options *options, const char *format, ...) BKS_PRINTF(2, 3);

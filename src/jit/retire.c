@@ -118,7 +118,7 @@ bks_status bks_jit_retire(bks_jit *jit, const bks_region *regions, size_t count,
     if (status == BKS_OK)
         retire_claimed(jit, regions, count);
     bks_os_unlock_writers();
-    (void)bks_jit_tidy(jit, NULL, 0);
+    (void)bks_jit_after_unlock(jit, NULL, 0);
     bks_diagnostics_deliver(&jit->options);
     return status;
 }

@@ -37,7 +37,7 @@ static bks_map_section *section_of(const bks_record *record) {
     return bks_function_of(record)->section;
 }
 
-static void let_go(const bks_held_sites *held, hold *ending) {
+static void end_hold(const bks_held_sites *held, hold *ending) {
     const hold ended = *ending;
     *ending = (hold){0};
     if (!ended.retired)
@@ -75,7 +75,7 @@ const bks_site *bks_held_sites_find(bks_held_sites *held, const bks_map *ids, ui
         site = after->id == id ? bks_site_of(chosen->successor) : NULL;
     else
         site = bks_id_index_find(ids, id, after);
-    let_go(held, chosen);
+    end_hold(held, chosen);
     memmove(thread->holds + 1, thread->holds, index * sizeof *chosen);
     thread->holds[0] = (hold){.record = bks_record_of(site)};
     return site;
@@ -99,6 +99,6 @@ bool bks_held_sites_keep(bks_held_sites *held, bks_map_section *section,
 void bks_held_sites_deinit(bks_held_sites *held) {
     size_t cursor = 0;
     for (hold *each = next_hold(held, &cursor); each; each = next_hold(held, &cursor))
-        let_go(held, each);
+        end_hold(held, each);
     bks_map_deinit(&held->threads, free);
 }

@@ -179,8 +179,8 @@ static bool seek_pdb(const bks_module *module, pdb_search *search) {
 }
 
 /* A dump may know the signature of an image that is missing, and with it the PDB's path. */
-static bool recall_codeview(bks_target *target, const bks_module *module, char guess[LONGEST_NAME],
-                            bks_pe_codeview *codeview) {
+static bool codeview_from_dump(bks_target *target, const bks_module *module,
+                               char guess[LONGEST_NAME], bks_pe_codeview *codeview) {
     if (module->build_id_size != BKS_PE_ID_SIZE)
         return false;
     const bks_mapping *mapping = bks_space_mapping_at(target, module->start);
@@ -201,7 +201,7 @@ static void open_pdb(bks_symbol_sink *sink, source *self, const bks_module *modu
     pdb_search search = {.sink = sink, .self = self};
     char guess[LONGEST_NAME];
     if (!(self->names.pe.header.magic && bks_pe_find_codeview(&self->names.pe, &search.wanted)) &&
-        !recall_codeview(bks_sink_target(sink), module, guess, &search.wanted))
+        !codeview_from_dump(bks_sink_target(sink), module, guess, &search.wanted))
         return;
     char key[2 * BKS_PE_ID_SIZE + 1];
     const char *name = bks_windows_basename(search.wanted.path);

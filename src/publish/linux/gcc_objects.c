@@ -4,7 +4,11 @@
 #include "base/array.h"
 #include "os/pages.h"
 
-enum { LARGEST_SLAB = 1 << 20, RESTING_BYTES = 8 << 20, MOST_RESTING = 2 * RESTING_BYTES / 4096 };
+enum {
+    LARGEST_SLAB = 1 << 20,
+    DISCARDED_BYTES = 8 << 20,
+    MOST_DISCARDED = 2 * DISCARDED_BYTES / 4096
+};
 
 __attribute__((weak, visibility("default"))) void __lsan_register_root_region(const void *start,
                                                                               size_t size);
@@ -24,8 +28,8 @@ static page *current;      /* which is being handed out */
 static bks_gcc_object *untouched;
 
 /* The pages that were discarded, as a ring. */
-static page *resting[MOST_RESTING];
-static size_t first_resting, resting_count;
+static page *discarded[MOST_DISCARDED];
+static size_t first_discarded, discarded_count;
 
 static size_t objects_in_page(void) {
     return (bks_os_page_size() - sizeof(page)) / sizeof(bks_gcc_object);
@@ -58,12 +62,12 @@ static bool add_slab(void) {
 }
 
 static page *take_page(void) {
-    if (resting_count * bks_os_page_size() >= RESTING_BYTES) {
-        page *rested = resting[first_resting];
-        first_resting = (first_resting + 1) % MOST_RESTING;
-        resting_count--;
-        *rested = (page){.is_reused = true};
-        return rested;
+    if (discarded_count * bks_os_page_size() >= DISCARDED_BYTES) {
+        page *oldest = discarded[first_discarded];
+        first_discarded = (first_discarded + 1) % MOST_DISCARDED;
+        discarded_count--;
+        *oldest = (page){.is_reused = true};
+        return oldest;
     }
     if (slab_offset == slab.size && !add_slab())
         return NULL;
@@ -109,8 +113,8 @@ void bks_gcc_object_give(bks_gcc_object *object) {
     if (++home->given < objects_in_page())
         return;
     bks_os_discard(&(bks_pages){.base = (uint8_t *)home, .size = size}, 0, size);
-    if (resting_count < MOST_RESTING)
-        resting[(first_resting + resting_count++) % MOST_RESTING] = home;
+    if (discarded_count < MOST_DISCARDED)
+        discarded[(first_discarded + discarded_count++) % MOST_DISCARDED] = home;
 }
 
 bks_gcc_object *bks_gcc_object_renew(bks_gcc_object *object) {
@@ -129,7 +133,7 @@ void bks_gcc_objects_release(void) {
     }
     bks_writer_deinit(&slabs);
     slab = (bks_pages){0};
-    slab_offset = first_resting = resting_count = 0;
+    slab_offset = first_discarded = discarded_count = 0;
     current = NULL;
     untouched = NULL;
 }

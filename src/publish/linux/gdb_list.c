@@ -91,8 +91,8 @@ static bool is_in_own_image(const void *address) {
 }
 
 /* A list in this copy's own image goes with it. */
-static void free_ends(bks_unload_duty *duty) {
-    (void)duty;
+static void free_ends(bks_unload_hook *hook) {
+    (void)hook;
     ours.descriptor->first = NULL;
     free(bks_pointer(bks_address(front->file)));
     free(front);
@@ -117,9 +117,9 @@ static bks_status join(const interface *found, bool is_own, bks_error *error) {
         continue;
     if (ends[1].next)
         ends[1].next->previous = &ends[1];
-    static bks_unload_duty duty;
+    static bks_unload_hook hook;
     if (is_own) {
-        bks_jits_on_unload(&duty, free_ends);
+        bks_jits_on_unload(&hook, free_ends);
     } else {
         annex->gdb_list = bks_address(found->descriptor);
         annex->gdb_entries = bks_address(ends);

@@ -166,8 +166,8 @@ static bks_status ensure_open(bks_perf_file *file, bks_error *error) {
     return status;
 }
 
-static void let_go(bks_unload_duty *duty) {
-    bks_perf_file *file = (bks_perf_file *)duty;
+static void close_on_unload(bks_unload_hook *hook) {
+    bks_perf_file *file = (bks_perf_file *)hook;
     if (holds_descriptor(file))
         close(file->descriptor);
     if (file->marker)
@@ -184,7 +184,7 @@ static bks_status open_in(bks_perf_file *file, const char *folder, bks_error *er
         return bks_fail_errno(error, errno, "cannot use the folder %s", folder);
     bks_status status = ensure_open(file, error);
     if (status == BKS_OK) {
-        bks_jits_on_unload(&file->duty, let_go);
+        bks_jits_on_unload(&file->hook, close_on_unload);
     } else {
         free(file->folder);
         file->folder = NULL;

@@ -9,7 +9,7 @@
 #include "jit/publisher.h"
 
 typedef struct bks_perf_file {
-    bks_unload_duty duty;        /* first, so that it leads to the rest */
+    bks_unload_hook hook;        /* first, so that it leads to the rest */
     uint32_t flag;               /* its publisher's */
     const char *prefix, *suffix; /* around the pid */
     /* Appends what the file says of a region. */

@@ -79,19 +79,19 @@ static void consider(bks_runtime runtime) {
     found.all[found.count++] = runtime;
 }
 
-static void propose(bks_runtimes *list, bks_runtime runtime) {
+static void add_if_usable(bks_runtimes *list, bks_runtime runtime) {
     if (runtime.add && runtime.remove && runtime.find &&
         !(list->count && list->all[0].add == runtime.add))
         list->all[list->count++] = runtime;
 }
 
 static void load_all(bks_runtimes *list) {
-    propose(list, (bks_runtime){.add = __register_frame,
-                                .remove = __deregister_frame,
-                                .find = _Unwind_Find_FDE,
-                                .add_section = __register_frame_info,
-                                .add_table = __register_frame_info_table,
-                                .remove_object = __deregister_frame_info});
+    add_if_usable(list, (bks_runtime){.add = __register_frame,
+                                      .remove = __deregister_frame,
+                                      .find = _Unwind_Find_FDE,
+                                      .add_section = __register_frame_info,
+                                      .add_table = __register_frame_info_table,
+                                      .remove_object = __deregister_frame_info});
     /* A static program's C library uses the unwinder that is linked in. */
     bool is_static = list->count && !getauxval(AT_BASE);
     void *library = is_static ? NULL : dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_NODELETE);
@@ -104,7 +104,7 @@ static void load_all(bks_runtimes *list) {
     *(void **)&shared.add_section = dlsym(library, "__register_frame_info");
     *(void **)&shared.add_table = dlsym(library, "__register_frame_info_table");
     *(void **)&shared.remove_object = dlsym(library, "__deregister_frame_info");
-    propose(list, shared);
+    add_if_usable(list, shared);
 }
 
 /* No thread waits for another's load: it may be in a constructor, and so hold the loader's lock. */

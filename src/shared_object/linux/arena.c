@@ -242,7 +242,7 @@ static void dispose(const shared_arena *arena, image *self) {
     free(self);
 }
 
-static bool tidy(bks_arena *arena, const bks_region *regions, size_t count) {
+static bool after_unlock(bks_arena *arena, const bks_region *regions, size_t count) {
     shared_arena *owner = (shared_arena *)arena;
     bool is_whole = true;
     for (size_t i = 0; i < count; i++) {
@@ -338,7 +338,7 @@ bks_status bks_shared_object_arena_create(const bks_jit_options *options, bks_ar
                     .patches_live = true,
                     .destroy = destroy,
                     .load = load,
-                    .tidy = tidy,
+                    .after_unlock = after_unlock,
                     .needless = BKS_PUBLISH_UNWINDER | BKS_PUBLISH_GDB | BKS_PUBLISH_JITDUMP};
     bks_os_lock_writers();
     self->next = all_arenas;

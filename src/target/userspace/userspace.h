@@ -13,7 +13,7 @@ typedef struct bks_user_thread {
     uint64_t stack_used;            /* that SP */
     bks_span register_set;          /* in a core */
     char name[16];
-    bool is_resting;           /* a live thread that was read without a stop, */
+    bool is_unstopped;         /* a live thread that was read without a stop, */
     uint64_t switches;         /* when it had left its CPU this many times */
     uint64_t call_pc, call_sp; /* of the system call that it was in before the stop, or 0 */
 } bks_user_thread;

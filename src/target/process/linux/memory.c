@@ -90,7 +90,7 @@ static bool find_in(const bks_writer *list, size_t item_size, uint64_t address, 
 static bool find_copy(const bks_process *process, uint64_t address, bks_span *bytes) {
     const bks_registry_copy *registry = &process->registry;
     return find_in(&process->stacks.list, sizeof(bks_extent), address, bytes) ||
-           find_in(&process->resting_stacks, sizeof(bks_extent), address, bytes) ||
+           find_in(&process->unstopped_stacks, sizeof(bks_extent), address, bytes) ||
            find_in(&process->outer_stacks.list, sizeof(bks_extent), address, bytes) ||
            (!registry->is_abandoned &&
             (find_in(&registry->heads.list, sizeof(bks_extent), address, bytes) ||

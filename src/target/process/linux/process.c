@@ -83,12 +83,12 @@ static bks_status copy_while_stopped(bks_process *process, bks_error *error) {
     BKS_TRY(set_mappings(process, BKS_MAP_SAME_IMAGES, error));
     if (bks_process_copy_registry(process) != BKS_OK || bks_process_copy_stacks(process) != BKS_OK)
         return bks_fail_no_memory(error);
-    bks_process_check_resting(process);
+    bks_process_check_unstopped(process);
     return BKS_OK;
 }
 
 static void forget_snapshot(bks_process *process) {
-    bks_process_forget_resting(process);
+    bks_process_forget_unstopped(process);
     process->space.threads.size = 0;
     process->stacks.list.size = 0;
     bks_extents_deinit(&process->outer_stacks);

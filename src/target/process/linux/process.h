@@ -60,11 +60,11 @@ typedef struct bks_process {
     uint64_t pointer_auth_mask;
     bks_writer maps_text; /* holds the mappings' paths */
     bks_extents stacks, outer_stacks;
-    bks_writer resting_stacks; /* bks_extent, by address; each owns its bytes */
-    bks_map transferring;      /* by ID, the threads that were last seen in bks_is_transfer() */
-    bks_map needed_stops;      /* by ID, what resting.c learned from stopping a blocked thread */
-    uint64_t waits_left;       /* for running threads to block, in this snapshot */
-    bool has_looked;           /* there was an earlier snapshot */
+    bks_writer unstopped_stacks; /* bks_extent, by address; each owns its bytes */
+    bks_map transferring;        /* by ID, the threads that were last seen in bks_is_transfer() */
+    bks_map needed_stops;  /* by ID, what unstopped.c learned from stopping a blocked thread */
+    uint64_t waits_left;   /* for running threads to block, in this snapshot */
+    bool has_had_snapshot; /* there was an earlier snapshot */
     bks_registry_copy registry;
     bks_map pages;
 } bks_process;
@@ -172,15 +172,15 @@ bool bks_find_sleep(bks_process *process, uint64_t id, bks_sleep *sleep);
 /* How often the thread has blocked, or UINT64_MAX if that is not known. */
 uint64_t bks_count_sleeps(const bks_process *process, uint64_t id);
 
-/* resting.c */
+/* unstopped.c */
 
-/* Reads the thread where it lies, and sets is_resting, if it should not be stopped. */
-bks_status bks_process_try_resting(bks_process *process, bks_user_thread *thread);
+/* If a stop could disturb the thread, reads it without one and sets is_unstopped. */
+bks_status bks_process_read_unstopped(bks_process *process, bks_user_thread *thread);
 
 /* During the stop: warns of those whose copies may no longer fit the JIT registry's, and notes the
  * frame pointers of those that had to be stopped. */
-void bks_process_check_resting(bks_process *process);
+void bks_process_check_unstopped(bks_process *process);
 
-void bks_process_forget_resting(bks_process *process);
+void bks_process_forget_unstopped(bks_process *process);
 
 #endif

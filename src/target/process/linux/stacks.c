@@ -103,7 +103,7 @@ static bool needs_walk(const bks_process *process, const bks_user_thread *thread
     uint64_t sp = sp_of(process, thread);
     const bks_extent *copy = bks_last_at_or_below(&process->stacks.list, sizeof *copy, sp);
     *is_copied = copy && sp < thread->stack_high && copy->start + copy->size >= thread->stack_high;
-    return thread->thread.registers.known && !thread->is_resting &&
+    return thread->thread.registers.known && !thread->is_unstopped &&
            (!*is_copied || may_be_on_inner_stack(thread, sp, copy));
 }
 
@@ -119,7 +119,7 @@ bks_status bks_process_copy_stacks(bks_process *process) {
     uint64_t budget = LARGEST_TOTAL;
     for (size_t i = 0; i < thread_count(process); i++) {
         bks_user_thread *thread = thread_at(process, i);
-        if (!thread->is_resting)
+        if (!thread->is_unstopped)
             (void)plan(process, thread, sp_of(process, thread), &process->stacks, &budget);
     }
     bks_sort_by_start(&process->stacks.list, sizeof(bks_extent));

@@ -1,4 +1,4 @@
-/* Stops the threads of a process, but for those of resting.c, from a thread of ours that then
+/* Stops the threads of a process, but for those of unstopped.c, from a thread of ours that then
  * exits.
  *
  * That exit is what resumes the process. Unlike PTRACE_DETACH it also releases a thread that never
@@ -105,21 +105,21 @@ static bks_status describe_fresh_threads(tracer *t) {
 }
 
 /* Reading one takes time, in which another may have blocked. */
-static bks_status spare_blocked_threads(tracer *t, size_t first) {
-    bool has_spared = true;
-    for (int pass = 0; pass < 2 && has_spared; pass++) {
-        has_spared = false;
+static bks_status read_blocked_threads(tracer *t, size_t first) {
+    bool has_read_any = true;
+    for (int pass = 0; pass < 2 && has_read_any; pass++) {
+        has_read_any = false;
         for (size_t i = first; i < thread_count(t); i++) {
             bks_user_thread *thread = thread_at(t, i);
             const char *state = thread->thread.state;
             bool may_notice = state == state_name('S') || state == state_name('R') ||
                               (state == state_name('D') &&
                                bks_map_get(&t->process->transferring, thread->thread.id));
-            if (thread->is_resting || !may_notice)
+            if (thread->is_unstopped || !may_notice)
                 continue;
-            if (bks_process_try_resting(t->process, thread) != BKS_OK)
+            if (bks_process_read_unstopped(t->process, thread) != BKS_OK)
                 return bks_fail_no_memory(t->error);
-            has_spared |= thread->is_resting;
+            has_read_any |= thread->is_unstopped;
         }
     }
     return BKS_OK;
@@ -131,7 +131,7 @@ static bks_status seize(tracer *t, size_t first) {
     for (size_t i = first; i < thread_count(t); i++) {
         pid_t id = (pid_t)thread_at(t, i)->thread.id;
         int number =
-            thread_at(t, i)->is_resting || ptrace(PTRACE_SEIZE, id, NULL, NULL) == 0 ? 0 : errno;
+            thread_at(t, i)->is_unstopped || ptrace(PTRACE_SEIZE, id, NULL, NULL) == 0 ? 0 : errno;
         if (!number)
             *thread_at(t, kept++) = *thread_at(t, i);
         else if (!bks_state_is_dead(bks_proc_thread_state(t->process, id, NULL)))
@@ -220,17 +220,17 @@ static bks_status stop_fresh_threads(tracer *t) {
     BKS_TRY(describe_fresh_threads(t));
     if (!first)
         bks_process_find_transfers(t->process);
-    BKS_TRY(spare_blocked_threads(t, first));
+    BKS_TRY(read_blocked_threads(t, first));
     t->process->waits_left = 0; /* from here on they would lengthen the stop */
     bks_atomic_store(&t->is_seizing, 1);
     BKS_TRY(seize(t, first));
     bks_atomic_store(&t->is_seizing, 0);
     for (size_t i = first; i < thread_count(t); i++)
-        if (!thread_at(t, i)->is_resting)
+        if (!thread_at(t, i)->is_unstopped)
             (void)ptrace(PTRACE_INTERRUPT, (pid_t)thread_at(t, i)->thread.id, NULL, NULL);
     t->interrupted_at = microseconds(CLOCK_MONOTONIC);
     for (size_t i = first; i < thread_count(t); i++)
-        if (!thread_at(t, i)->is_resting)
+        if (!thread_at(t, i)->is_unstopped)
             BKS_TRY(await_stop(t, thread_at(t, i)));
     return BKS_OK;
 }
@@ -260,7 +260,7 @@ static bks_status drop_exited_threads(tracer *t) {
         return bks_process_explain(t->process, t->process->id, ESRCH, t->error);
     /* One that is stopped cannot exit meanwhile. */
     size_t reader = 0;
-    while (reader + 1 < kept && thread_at(t, reader)->is_resting)
+    while (reader + 1 < kept && thread_at(t, reader)->is_unstopped)
         reader++;
     t->process->reader = (pid_t)thread_at(t, reader)->thread.id;
     return BKS_OK;

@@ -67,7 +67,8 @@ bool bks_find_sleep(bks_process *process, uint64_t id, bks_sleep *sleep) {
 void bks_process_find_transfers(bks_process *process) {
     enum { PAUSE_MICROSECONDS = 2000 };
     bool has_met_other_wait = false;
-    process->waits_left = process->has_looked && process->may_disturb ? 0 : WAITS_IN_SNAPSHOT / 4;
+    process->waits_left =
+        process->has_had_snapshot && process->may_disturb ? 0 : WAITS_IN_SNAPSHOT / 4;
     BKS_FOR_EACH (bks_user_thread, thread, process->space.threads) {
         const char *state = thread->thread.state;
         bks_sleep sleep;
@@ -80,6 +81,6 @@ void bks_process_find_transfers(bks_process *process) {
     /* Or a busy event loop would always be shown waiting. */
     if (has_met_other_wait)
         (void)usleep(PAUSE_MICROSECONDS);
-    process->has_looked = true;
+    process->has_had_snapshot = true;
     process->waits_left = WAITS_IN_SNAPSHOT;
 }

@@ -1,4 +1,4 @@
-/* Threads that are read where they lie.
+/* Blocked threads that are read without a stop.
  *
  * A stop ends some blocked calls early: a write returns short, and a timed wait starts afresh.
  * /proc gives such a thread's PC and SP without one. It is walked from those, the stacks that the
@@ -151,10 +151,10 @@ static bks_status copy(bks_process *process, reading *r) {
 }
 
 static bks_status keep(bks_process *process, reading *r) {
-    bks_write_bytes(&process->resting_stacks, r->stacks, r->count * sizeof *r->stacks);
-    if (process->resting_stacks.failed)
+    bks_write_bytes(&process->unstopped_stacks, r->stacks, r->count * sizeof *r->stacks);
+    if (process->unstopped_stacks.failed)
         return BKS_ERROR_NO_MEMORY;
-    bks_sort_by_start(&process->resting_stacks, sizeof *r->stacks);
+    bks_sort_by_start(&process->unstopped_stacks, sizeof *r->stacks);
     r->count = 0;
     return BKS_OK;
 }
@@ -199,11 +199,11 @@ static bks_status read_once(bks_process *process, bks_user_thread *thread, readi
                            thread->thread.id);
         return BKS_OK;
     }
-    thread->is_resting = true;
+    thread->is_unstopped = true;
     return keep(process, r);
 }
 
-static bool is_in_fragile_call(bks_process *process, bks_user_thread *thread) {
+static bool stop_may_disturb(bks_process *process, bks_user_thread *thread) {
     uint64_t id = thread->thread.id;
     bks_sleep sleep;
     if (bks_find_sleep(process, id, &sleep)) {
@@ -215,24 +215,24 @@ static bool is_in_fragile_call(bks_process *process, bks_user_thread *thread) {
            !bks_state_is_dead(bks_proc_thread_state(process, (pid_t)id, NULL));
 }
 
-bks_status bks_process_try_resting(bks_process *process, bks_user_thread *thread) {
-    if (!is_in_fragile_call(process, thread))
+bks_status bks_process_read_unstopped(bks_process *process, bks_user_thread *thread) {
+    if (!stop_may_disturb(process, thread))
         return BKS_OK;
     bks_status status = BKS_END;
     for (unsigned i = 0; status == BKS_END && i < ATTEMPTS; i++) {
         reading r = {0};
         status = read_once(process, thread, &r);
         drop(&r);
-        if (!thread->is_resting)
+        if (!thread->is_unstopped)
             thread->thread.registers.known = 0;
     }
     if (status != BKS_END)
         return status;
-    if (!process->may_disturb && is_in_fragile_call(process, thread)) {
+    if (!process->may_disturb && stop_may_disturb(process, thread)) {
         bks_userspace_warn(&process->space,
                            "thread %" PRIu64 " wakes too often to be read without a stop",
                            thread->thread.id);
-        thread->is_resting = true;
+        thread->is_unstopped = true;
     }
     return BKS_OK;
 }
@@ -246,12 +246,12 @@ static void undo_rewind(const bks_process *process, bks_user_thread *thread) {
         values[cpu->pc] = thread->call_pc;
 }
 
-void bks_process_check_resting(bks_process *process) {
+void bks_process_check_unstopped(bks_process *process) {
     BKS_FOR_EACH (bks_user_thread, thread, process->space.threads) {
         undo_rewind(process, thread);
         learn_from_stop(process, &thread->thread);
-        if (process->registry.has_changed && thread->is_resting && thread->thread.registers.known &&
-            has_run(process, thread))
+        if (process->registry.has_changed && thread->is_unstopped &&
+            thread->thread.registers.known && has_run(process, thread))
             bks_userspace_warn(&process->space,
                                "thread %" PRIu64 " ran on while the JIT changed, so its JIT frames "
                                "may be stale",
@@ -259,8 +259,8 @@ void bks_process_check_resting(bks_process *process) {
     }
 }
 
-void bks_process_forget_resting(bks_process *process) {
-    BKS_FOR_EACH (bks_extent, stack, process->resting_stacks)
+void bks_process_forget_unstopped(bks_process *process) {
+    BKS_FOR_EACH (bks_extent, stack, process->unstopped_stacks)
         free(stack->data);
-    bks_writer_deinit(&process->resting_stacks);
+    bks_writer_deinit(&process->unstopped_stacks);
 }
