@@ -9,7 +9,6 @@
 #include "os/self.h"
 
 enum { PAGE = BKS_SMALLEST_PAGE, ALIGNMENT = BKS_STACK_MAP_ALIGNMENT };
-enum { DT_FLAGS_TAG = 30, HAS_TEXT_RELOCATIONS = 4 };
 
 typedef struct search {
     bks_loaded_elf image;
@@ -80,7 +79,7 @@ static uint64_t search_page(search *s, uint64_t start) {
 
 static bool may_hold_addresses(const bks_loaded_elf *image, const bks_elf_segment *segment) {
     return (segment->flags & BKS_PF_W) || !image->bias ||
-           (bks_loaded_dynamic_value(image, DT_FLAGS_TAG) & HAS_TEXT_RELOCATIONS);
+           (bks_loaded_dynamic_value(image, BKS_DT_FLAGS) & BKS_DF_TEXTREL);
 }
 
 bks_status bks_discover_stack_map(const bks_module *module, bool is_thorough,

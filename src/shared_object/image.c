@@ -6,7 +6,7 @@
 #include "os/self.h"
 #include "publish/debug_info.h"
 
-enum { TABLE_ALIGNMENT = 8, CODE_ALIGNMENT = 16, DT_SYMENT = 11 };
+enum { TABLE_ALIGNMENT = 8, CODE_ALIGNMENT = 16 };
 enum { SHT_HASH = 5, SHT_DYNAMIC = 6, PT_GNU_STACK = 0x6474e551, MAX_SEGMENTS = 8 };
 /* Sections that others refer to come first, so that their numbers are known. */
 enum { NOTE_SECTION = 1, TEXT_SECTION, NAMES_SECTION, SYMBOLS_SECTION };
@@ -117,10 +117,12 @@ static void add_symbols(builder *b, bks_writer *dynamic) {
     const bks_elf_section strings = add_table(b, ".dynstr", tables[0], &names);
     const bks_elf_section entries = add_table(b, ".dynsym", tables[1], &symbols);
     const bks_elf_section index = add_table(b, ".hash", tables[2], &hash);
-    const bks_elf_dynamic tags[] = {
-        {BKS_DT_HASH, index.address},        {BKS_DT_STRTAB, strings.address},
-        {BKS_DT_SYMTAB, entries.address},    {BKS_DT_STRSZ, strings.size},
-        {DT_SYMENT, sizeof(bks_elf_symbol)}, {0}};
+    const bks_elf_dynamic tags[] = {{BKS_DT_HASH, index.address},
+                                    {BKS_DT_STRTAB, strings.address},
+                                    {BKS_DT_SYMTAB, entries.address},
+                                    {BKS_DT_STRSZ, strings.size},
+                                    {BKS_DT_SYMENT, sizeof(bks_elf_symbol)},
+                                    {0}};
     bks_write_bytes(dynamic, tags, sizeof tags);
 }
 

@@ -61,9 +61,12 @@ enum {
     BKS_DT_STRTAB = 5,
     BKS_DT_SYMTAB = 6,
     BKS_DT_STRSZ = 10,
+    BKS_DT_SYMENT = 11,
     BKS_DT_DEBUG = 21,
+    BKS_DT_FLAGS = 30,
     BKS_DT_GNU_HASH = 0x6ffffef5
 };
+enum { BKS_DF_TEXTREL = 4 };
 enum { BKS_PF_X = 1, BKS_PF_W = 2, BKS_PF_R = 4 };
 enum {
     BKS_SHT_PROGBITS = 1,

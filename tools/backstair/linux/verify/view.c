@@ -50,7 +50,6 @@ bks_status view_open(view *self, uint64_t pid, bks_error *error) {
     if (status != BKS_OK)
         return status;
     const bks_accessors accessors = {.size = sizeof accessors,
-
                                      .read = read_memory,
                                      .find_module = find_module,
                                      .base = self->process};
