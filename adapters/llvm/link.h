@@ -57,6 +57,9 @@ bks_status bks_llvm_commit_stubs(bks_jit *jit, const bks_region *region, bks_err
 bks_status bks_llvm_adopt_stubs(bks_jit *jit, void *code, size_t size, bks_region *region,
                                 bks_error *error);
 
+/* Whether any JIT's region holds `address`. */
+bool bks_llvm_is_described(uint64_t address);
+
 /* RuntimeDyld appends a section's jump stubs to it, and does not say how many. */
 typedef struct bks_llvm_stub_room {
     uint64_t address;

@@ -75,12 +75,6 @@ uint64_t loaded_address(llvm::ExecutionEngine &engine, llvm::StringRef name) {
     return reinterpret_cast<uintptr_t>(address);
 }
 
-bool is_described(uint64_t address) {
-    bks_module module;
-    return bks_target_find_module(bks_target_self(), address, &module) == BKS_OK &&
-           module.sections[BKS_SECTION_REGION].size;
-}
-
 /* A later module may have defined a name again, so a few are tried. Global ones come last. */
 bool has_loaded(llvm::ExecutionEngine &engine, const llvm::object::ObjectFile &file) {
     constexpr size_t tries = 8;
@@ -96,7 +90,7 @@ bool has_loaded(llvm::ExecutionEngine &engine, const llvm::object::ObjectFile &f
     std::reverse(functions.begin(), functions.end());
     functions.resize(std::min(functions.size(), tries));
     for (const auto &[name, address] : functions) {
-        if (is_described(address))
+        if (bks_llvm_is_described(address))
             return false;
         if (loaded_address(engine, name) == address)
             return true;

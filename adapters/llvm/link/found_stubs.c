@@ -19,8 +19,7 @@ static const uint8_t mark[] = {0xff, 0x25}; /* jmp *disp32(%rip) */
 
 enum { MOST_ROOMS = BKS_SHN_LORESERVE / 2 };
 
-/* A stub or two can lie in what passed for the padding between a region's sections. */
-static bool is_taken(uint64_t address) {
+bool bks_llvm_is_described(uint64_t address) {
     bks_module module;
     return bks_target_find_module(bks_target_self(), address, &module) == BKS_OK &&
            module.sections[BKS_SECTION_REGION].size;
@@ -46,7 +45,8 @@ bks_status bks_llvm_commit_found_stubs(bks_jit *jit, const bks_llvm_stub_room *r
     for (size_t i = 0; i < count && i < MOST_ROOMS; i++) {
         uint64_t start = rooms[i].address;
         size_t size = size_of_stubs(&rooms[i]);
-        if (!size || is_taken(start))
+        /* A stub or two can lie in what passed for the padding between a region's sections. */
+        if (!size || bks_llvm_is_described(start))
             continue;
         bks_elf_add_function(&elf, BKS_LLVM_STUBS, bks_elf_add_text(&elf, start, size), 0, size);
         bks_row_writer rows;
