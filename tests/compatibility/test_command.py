@@ -33,6 +33,9 @@ FLAGS = {
     "backstair verify": "--help --only=",
     "backstair-lli": "--help --version --engine= --load= --llvm= --no-uwtable"}
 
+REGISTERS = [*"rax rbx rcx rdx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip rflags".split(),
+             *(f"x{number}" for number in range(31)), "sp", "pc", "pstate"]
+
 # By command and object, each key with its type. An address is a string that begins with 0x.
 TARGET = {"target": "kind:str arch:str"}
 KEYS = {
@@ -48,11 +51,10 @@ KEYS = {
         "threads[].frames[]": """pc:address function:str offset:int inlined:bool jit:bool module:str
             module_offset:address file:str line:int method:str guessed:bool
             interrupted:bool interrupted_by:str fault_address:address user:bool""",
-        "threads[].frames[].registers": " ".join(f"{name}:address" for name in """rax rbx rcx rdx
-            rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip rflags""".split())},
+        "threads[].frames[].registers": " ".join(f"{name}:address" for name in REGISTERS)},
     "log": {
         "": "schema:int warnings[]:str",
-        "target": "kind:str arch:str release:str kaslr_offset:address panic:str",
+        "target": "kind:str arch:str release:str kaslr_offset:address taint:str panic:str",
         "records[]": "time_us:int level:int facility:int text:str"},
     "regions": {
         "": "schema:int", **TARGET,
@@ -69,7 +71,7 @@ KEYS = {
         "": "schema:int arch:str",
         "functions[]": "start:address end:address table:str records[]:str",
         "functions[].rows[]": "start:address end:address cfa:str interrupted:bool signed:bool",
-        "functions[].rows[].registers": "x30:str"}}
+        "functions[].rows[].registers": "x30:str ip:str cfm:str"}}
 
 # A made-up kernel has no clock, so kernel/test_story.py checks this one in real guests.
 IN_GUESTS_ALONE = {"threads[].waited_ms:int"}
@@ -79,7 +81,8 @@ WORDS = {
     "bks_stop_name": """none end_of_stack frame_limit no_module no_unwind_table bad_unwind_table
         unmapped_memory not_in_dump unknown_register bad_stack null_return_address missing_image
         mismatched_image no_registers no_memory swapped_out never_read""",
-    "bks_method_name": "context dwarf win64 orc frame_pointer stub leaf epilogue ia64 derived scan go"}
+    "bks_method_name": """context dwarf win64 orc frame_pointer stub leaf epilogue ia64 derived scan
+        go"""}
 
 CORE = STORED / "registry-1.0.core"
 
@@ -87,6 +90,12 @@ CORE = STORED / "registry-1.0.core"
 def test_flags():
     assert {command: {name + "=" * bool(value) for name, value in helps.options(command).items()}
             for command in helps.commands()} == {k: set(v.split()) for k, v in FLAGS.items()}
+
+
+def test_short_flags():
+    assert {(command, name) for command in helps.commands()
+            for name in re.findall(r"^  (-\w) ", helps.text(command), re.M)
+            } == {("backstair profile", "-o")}
 
 
 def keys_in(value, path=""):
@@ -154,8 +163,16 @@ def after_a_panic(kernel, folder):
     return folder / "panic"
 
 
+def with_aarch64_registers(folder):
+    kernel = Build(folder, "aarch64", *build_options(folder, "aarch64"))
+    (folder / "aarch64").write_bytes(ToyWithProcess(kernel, "maple").elf())
+    return folder / "aarch64"
+
+
 def test_keys_of_log(kernel, tmp_path):
-    assert_keys("log", backstair_json("log", after_a_panic(kernel, tmp_path)))
+    dump = after_a_panic(kernel, tmp_path)
+    dump.write_bytes(dump.read_bytes()[:-1])  # for a warning
+    assert_keys("log", backstair_json("log", dump))
 
 
 def test_keys_of_stack(kernel, tmp_path):
@@ -165,6 +182,7 @@ def test_keys_of_stack(kernel, tmp_path):
                 backstair_json("stack", with_lost_threads(tmp_path), "--group", "--no-guess"),
                 backstair_json("stack", tmp_path / "ram"),
                 backstair_json("stack", tmp_path / "user", "--user"),
+                backstair_json("stack", with_aarch64_registers(tmp_path), "--user"),
                 backstair_json("stack", after_a_panic(kernel, tmp_path)),
                 backstair_json("stack", with_fast_fail(tmp_path)))
 
