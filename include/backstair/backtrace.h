@@ -37,7 +37,7 @@ BKS_API int bks_backtrace(void **frames, int capacity);
  * trace ends. Signal-safe. */
 BKS_API int bks_backtrace_from(const void *context, void **frames, int capacity, bks_stop *stop);
 
-/* What is known of a frame. */
+/* What bks_backtrace_guess() knows of a frame. */
 enum {
     BKS_BACKTRACE_GUESSED = 1,     /* it was reached by a guess, or lies outward of one that was */
     BKS_BACKTRACE_INTERRUPTED = 2, /* its address is no return address: a signal stopped it there */
@@ -45,8 +45,8 @@ enum {
 };
 
 /* Like bks_backtrace_from(), but crosses code that has no table, as BKS_WALK_GUESS does. `flags`
- * may be NULL, or receives each frame's BKS_BACKTRACE_* bits. It may take 10 KB of stack.
- * Signal-safe. */
+ * may be NULL, or has room for `capacity` entries and receives each frame's BKS_BACKTRACE_* bits.
+ * The call may take 10 KB of stack. Signal-safe. */
 BKS_API int bks_backtrace_guess(const void *context, void **frames, uint8_t *flags, int capacity,
                                 bks_stop *stop);
 

@@ -11,13 +11,13 @@
 
 BKS_BEGIN_DECLS
 
-/* The bks_region.id that the JIT was given. Signal-safe. */
+/* The bks_region.id that the JIT was given for it. Signal-safe. */
 BKS_API uint64_t bks_region_id(const bks_module *region);
 
 /* These store the first `capacity` entries and return how many there are, so call them with NULL
  * and 0 to learn the size. Functions and lines come in order of offset, which counts from
- * region->start. A function's `frame` is NULL. A line's `inlined` and a call's `parent` are 0
- * unless they are sound. Signal-safe. */
+ * region->start. A function's `frame` is NULL. A line's `inlined` or a call's `parent` that is
+ * damaged becomes 0. Signal-safe. */
 BKS_API size_t bks_region_functions(const bks_module *region, bks_function *functions,
                                     size_t capacity);
 BKS_API size_t bks_region_lines(const bks_module *region, bks_line *lines, size_t capacity);

@@ -34,15 +34,15 @@ enum {
 
 /* Addresses are those that the file was linked for. It may grow. */
 typedef struct bks_table_row {
-    const char *table; /* a section's name, such as ".eh_frame"; "leaf" or "derived" */
+    const char *table; /* a section's name, such as ".eh_frame", or else "leaf" or "derived" */
     uint64_t entry_start, entry_end; /* the function, or the part of one, that holds the row */
     uint64_t start, end;
     uint32_t flags; /* BKS_TABLE_ROW_* */
     bks_table_rule cfa;
     const bks_table_rule *rules; /* a register without one is unchanged if the ABI preserves it */
     size_t rule_count;
-    const char *records; /* in .IA_64.unwind: the entry's, one on each line; otherwise NULL */
-    int32_t cfa_addend;  /* added to what `cfa` gives, where that is loaded from an address */
+    const char *records; /* Itanium: the entry's unwind records, one a line; otherwise NULL */
+    int32_t cfa_addend;  /* if cfa.is_address: the CFA is the word there, plus this */
 } bks_table_row;
 
 /* Opens an executable or shared library. Gives BKS_ERROR_NOT_FOUND if an ELF file has no unwind

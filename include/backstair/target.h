@@ -25,11 +25,12 @@ typedef enum bks_section_kind BKS_INT_ENUM {
     BKS_SECTION_XDATA = 4,       /* optional copy of the unwind info that PDATA refers to */
     BKS_SECTION_ORC_IP = 5,
     BKS_SECTION_ORC = 6,
-    BKS_SECTION_STACK_MAP = 7,    /* .llvm_stackmaps, relocated */
-    BKS_SECTION_OBJECT = 8,       /* an ELF or COFF image of code that has no file */
-    BKS_SECTION_REGION = 9,       /* a JIT region's record; see registry_format.h */
-    BKS_SECTION_IA64_UNWIND = 3,  /* on Itanium: .IA_64.unwind */
-    BKS_SECTION_IA64_SEGMENT = 4, /* what its offsets count from, which holds the unwind info */
+    BKS_SECTION_STACK_MAP = 7, /* .llvm_stackmaps, relocated */
+    BKS_SECTION_OBJECT = 8,    /* an ELF or COFF image of code that has no file */
+    BKS_SECTION_REGION = 9,    /* a JIT region's record; see registry_format.h */
+    /* On Itanium these two take the places of PDATA and XDATA. */
+    BKS_SECTION_IA64_UNWIND = 3,  /* .IA_64.unwind */
+    BKS_SECTION_IA64_SEGMENT = 4, /* the segment that its offsets count from */
     BKS_SECTION_CAPACITY = 12     /* final; the sections without a kind yet must be absent */
 } bks_section_kind;
 
@@ -104,17 +105,18 @@ typedef struct bks_thread {
     /* What a kernel's task waits for. Each is 0 or NULL if it does not wait, or that is unknown. */
     uint64_t waited_ns;    /* since it last ran, if it is blocked or waits for a lock */
     const char *lock_kind; /* "mutex", "rwsem" or "rt_mutex" */
-    uint64_t lock;         /* its address */
-    uint64_t lock_owner;   /* the id of the task that holds it, if the next is not NULL */
+    uint64_t lock;         /* the lock's address */
+    uint64_t lock_owner;   /* the id of the task that holds it, unless `lock_owner_name` is NULL */
     const char *lock_owner_name;
-    const uint64_t
-        *deadlock; /* ids from its own on: each waits for the next, and the last for it */
+    /* The ids of the tasks in its deadlock, beginning with its own. Each waits for the next, and
+     * the last for the first. */
+    const uint64_t *deadlock;
     size_t deadlock_count;
 
-    uint64_t fast_fail; /* Windows: the reason that it gave to __fastfail() */
+    uint64_t fast_fail; /* with BKS_THREAD_HAS_FAST_FAIL: the code that it gave to __fastfail() */
 } bks_thread;
 
-/* The kernel that a target holds. What is unknown is NULL. */
+/* The kernel that a target holds. A string that is unknown is NULL. */
 typedef struct bks_system {
     size_t size;
     const char *release;
@@ -124,6 +126,7 @@ typedef struct bks_system {
     bool has_kaslr_offset;
 } bks_system;
 
+/* One message of a kernel's log. */
 typedef struct bks_log_record {
     size_t size;
     uint64_t time_ns;  /* since the kernel started */
@@ -136,8 +139,8 @@ typedef struct bks_log_record {
 typedef struct bks_interruption {
     size_t size;
     const char *kind;       /* "interrupt", "exception" or "nmi"; NULL if that is unknown */
-    const char *flags_name; /* "rflags" or "pstate"; NULL if the next is unknown */
-    uint64_t flags;
+    const char *flags_name; /* "rflags" or "pstate"; NULL if `flags` is unknown */
+    uint64_t flags;         /* the value of that register */
     uint64_t fault_address;
     bool has_fault_address;
 } bks_interruption;
@@ -205,13 +208,14 @@ typedef struct bks_accessors {
     bks_status (*refresh)(void *context, bks_error *error);
     void (*destroy)(void *context);
 
-    /* A target to lie on, which must outlive this one; at most four can be stacked. Whatever these
-     * accessors lack or do not find is then the base's: memory, threads, modules, JIT regions,
-     * names and warnings. The base's fix_return runs before this one, and a refresh refreshes the
-     * base first. Using either target counts as using both. */
+    /* Another target to build on, which must outlive this one. Whatever these accessors lack or do
+     * not find is then taken from the base: memory, threads, modules, JIT regions, names and
+     * warnings. The base's fix_return runs before this one, and a refresh refreshes the base first.
+     * Using either target counts as using both. At most four targets can be stacked, the lowest
+     * included. */
     bks_target *base;
-    /* Makes the target a process that gives its mappings (see mappings.h), and says where their
-     * files may be. It is copied, and its `flags` are ignored. */
+    /* Makes the target a process, whose mappings you give to bks_target_set_mappings(), and says
+     * where to look for their files. It is copied, and its `flags` are ignored. */
     const struct bks_open_options *files;
 
     /* Itanium: gives one of r1 to r31 in the thread's first frame, if a table needs it. */
@@ -220,12 +224,13 @@ typedef struct bks_accessors {
     /* For a kernel: answers bks_target_find_process(). `error` is never NULL. */
     bks_status (*find_process)(void *context, uint64_t task, bks_target **process,
                                bks_thread *thread, bks_error *error);
-    /* For a Linux process of another system: the path of a local copy of the file that it knows as
-     * `path`, or NULL. It is mapped at `address`, unless that is 0. With this accessor, a file that
-     * lies at `path` on this machine is used only if its build ID proves it. */
+    /* For a Linux process of another machine, such as one in a kernel's dump. Returns the path of a
+     * local copy of the file that the process knows as `path`, or NULL. The file is mapped at
+     * `address`, unless that is 0. With this accessor, a file that lies at `path` on this machine
+     * is used only if its build ID proves it. */
     const char *(*find_file)(void *context, const char *path, uint64_t address);
-    /* Says where and why `read` last gave BKS_ERROR_NOT_IN_DUMP: BKS_STOP_NOT_IN_DUMP,
-     * BKS_STOP_SWAPPED_OUT or BKS_STOP_NEVER_READ. */
+    /* Explains the last BKS_ERROR_NOT_IN_DUMP from `read`. Stores the address that was missing, and
+     * returns BKS_STOP_NOT_IN_DUMP, BKS_STOP_SWAPPED_OUT or BKS_STOP_NEVER_READ. */
     bks_stop (*why_missing)(void *context, uint64_t *address);
 
     /* For a kernel: these answer bks_target_system(), bks_target_log(), whose `error` is never NULL
@@ -257,7 +262,8 @@ BKS_API uint64_t bks_registry_anchor_address(void);
  * The built-in targets find their anchors themselves. Adding one twice is harmless. Exclusive. */
 BKS_API bks_status bks_target_add_registry(bks_target *target, uint64_t anchor, bks_error *error);
 
-/* The anchors that were added or found, and then 0. Exclusive. */
+/* The address of a bks_registry_anchor that was added to the target or found in it, or 0 past the
+ * last one. Exclusive. */
 BKS_API uint64_t bks_target_registry(bks_target *target, size_t index);
 
 /* Call this when the target has run since it was last read. What it gave before, cursors included,
@@ -298,9 +304,9 @@ BKS_API bks_status bks_target_find_procedure(bks_target *target, uint64_t addres
 
 typedef bks_status (*bks_module_visitor)(void *context, const bks_module *module);
 
-/* Visit the modules that the accessors list, and the JIT regions in address order within each copy
- * of the library. Those of other JITs in another process's GDB list follow, with the ID 0. `visit`
- * must not refresh the target. Exclusive. */
+/* The first visits the target's modules. The second visits its JIT regions, in address order within
+ * each copy of the library. In another process, the objects in other JITs' GDB lists follow, as
+ * regions with the ID 0. `visit` must not refresh the target. Exclusive. */
 BKS_API bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit,
                                           void *context, bks_error *error);
 BKS_API bks_status bks_target_each_region(bks_target *target, bks_module_visitor visit,
@@ -316,11 +322,13 @@ BKS_API bks_status bks_target_thread(bks_target *target, size_t index, bks_threa
 BKS_API bks_status bks_target_find_process(bks_target *target, uint64_t task, bks_target **process,
                                            bks_thread *thread, bks_error *error);
 
-/* Set system->size first. Gives BKS_ERROR_NOT_FOUND unless the target is a kernel. Exclusive. */
+/* Describes the target's kernel. Set system->size first. Gives BKS_ERROR_NOT_FOUND unless the
+ * target is a kernel. Exclusive. */
 BKS_API bks_status bks_target_system(bks_target *target, bks_system *system);
 
-/* A record of a kernel's log, from the oldest on. Set record->size first. Returns BKS_END past the
- * last, and BKS_ERROR_NOT_FOUND if the target has no log. Damage becomes a warning. Exclusive. */
+/* Gives a record of a kernel's log, of which index 0 is the oldest. Set record->size first. Returns
+ * BKS_END past the last, and BKS_ERROR_NOT_FOUND if the target has no log. Damage becomes a
+ * warning. Exclusive. */
 BKS_API bks_status bks_target_log(bks_target *target, size_t index, bks_log_record *record,
                                   bks_error *error);
 

@@ -23,10 +23,10 @@ typedef enum bks_method BKS_INT_ENUM {
     BKS_METHOD_STUB = 5,     /* a PLT entry or signal trampoline, known by its instructions */
     BKS_METHOD_LEAF = 6,     /* the return address was taken from where a call leaves it */
     BKS_METHOD_EPILOGUE = 7, /* the function's instructions were followed to its return */
-    BKS_METHOD_IA64 = 8,
-    BKS_METHOD_DERIVED = 9, /* the function's instructions were followed from its entry */
-    BKS_METHOD_SCAN = 10,   /* the stack was searched for a return address */
-    BKS_METHOD_GO = 11      /* Go's own table, .gopclntab */
+    BKS_METHOD_IA64 = 8,     /* Itanium's own table, .IA_64.unwind */
+    BKS_METHOD_DERIVED = 9,  /* the function's instructions were followed from its entry */
+    BKS_METHOD_SCAN = 10,    /* the stack was searched for a return address */
+    BKS_METHOD_GO = 11       /* Go's own table, .gopclntab */
 } bks_method;
 
 /* Flags for starting a walk. */
@@ -34,8 +34,9 @@ enum {
     /* Where there is no table, go by the code, the frame pointer or a search of the stack, and
      * mark all further frames as guessed. */
     BKS_WALK_GUESS = 1,
-    /* The first PC is a return address, as in a fiber's saved context. One that has yet to start is
-     * recognised. */
+    /* The first PC is a return address, as in a fiber's saved context. In a context of this
+     * process, a fiber that has yet to start is recognised, and its PC is taken for a function's
+     * first. */
     BKS_WALK_RETURN_ADDRESS = 2,
     /* In this process: ask the system about each page of the stack before reading it, in case one
      * has been protected. Without it, a thread's stack is trusted once it has been found whole. */
@@ -73,9 +74,10 @@ BKS_API uint64_t bks_cursor_sp(const bks_cursor *cursor);
  * Signal-safe. */
 BKS_API bool bks_cursor_at_return_address(const bks_cursor *cursor);
 
-/* At an interrupted frame of a kernel's task, other than its first: what stopped the frame. In the
- * task's process that is the first, unless it made a system call. Set interruption->size first.
- * Gives BKS_ERROR_NOT_FOUND at any other frame. As its target. */
+/* Says what stopped the frame. It serves an interrupted frame of a kernel's task, other than the
+ * task's first frame. In a target from bks_target_find_process() it serves the first frame, unless
+ * that made a system call. Set interruption->size first. Gives BKS_ERROR_NOT_FOUND at any other
+ * frame. As its target. */
 BKS_API bks_status bks_cursor_interruption(const bks_cursor *cursor,
                                            bks_interruption *interruption);
 
