@@ -50,8 +50,10 @@ BKS_NOINLINE static bks_stop step_slowly(bks_trace *trace) {
     walker.stamps = trace->stamps;
     walker.progress.stack_switches = trace->stack_switches;
     bks_frame_state *frame = &walker.frame;
-    bks_frame_set_value(frame, cpu->pc, frame->pc = trace->pc);
-    bks_frame_set_value(frame, cpu->sp, frame->sp = trace->sp);
+    frame->pc = trace->pc;
+    frame->sp = trace->sp;
+    bks_frame_set_value(frame, cpu->pc, trace->pc);
+    bks_frame_set_value(frame, cpu->sp, trace->sp);
     if (trace->fp_address == bks_address(&trace->fp))
         bks_frame_set_value(frame, cpu->fp, trace->fp);
     else if (trace->fp_address)
@@ -122,7 +124,7 @@ static bool cross_signal_frame(bks_trace *trace) {
 }
 
 /* The last place whose walk soon met a signal frame. Its next walk will likely do so too, and the
- * few frames of a handler are not worth a record or a scout. */
+ * few frames of a handler are not worth a record or a lookahead. */
 static bks_atomic_word handler_site BKS_RESIDENT;
 enum { HANDLER_FRAMES = 8 };
 
@@ -131,9 +133,7 @@ static void note_site(uint64_t site) {
         atomic_store_explicit(&handler_site, site, memory_order_relaxed);
 }
 
-static bool is_sigreturn(bks_cached_rule rule) {
-    return (rule & BKS_CACHED_SPECIAL) && (rule & BKS_CACHED_SIGRETURN);
-}
+static bool is_sigreturn(bks_cached_rule rule) { return bks_cached_is(rule, BKS_CACHED_SIGRETURN); }
 
 static bks_cached_rule first_run(bks_trace *trace) {
     if (BKS_UNLIKELY(atomic_load_explicit(&handler_site, memory_order_relaxed) == trace->pc) &&
@@ -156,7 +156,7 @@ static bks_stop follow(bks_trace *trace) {
             trace->next -= rule != BKS_TRACE_NULL_RETURN; /* a step appends even a zero */
             return BKS_HOST_IS_WINDOWS ? BKS_STOP_END_OF_STACK : BKS_STOP_NULL_RETURN;
         }
-        if ((rule & BKS_CACHED_SPECIAL) && (rule & BKS_CACHED_OUTERMOST))
+        if (bks_cached_is(rule, BKS_CACHED_OUTERMOST))
             return BKS_STOP_END_OF_STACK;
         if (is_sigreturn(rule) && !trace->is_sample && trace->next - first <= HANDLER_FRAMES)
             note_site(site);

@@ -65,7 +65,7 @@ BKS_NOINLINE static void remember(const bks_trace *trace, bks_stop stop, uint64_
 bks_stop bks_step_unless_dead_end(bks_trace *trace, bks_cached_rule rule, bks_slow_step *step) {
     /* A process whose traces are whole need never look for the lists. */
     static _Atomic(bool) has_met_one BKS_RESIDENT;
-    bool is_noted = (rule & BKS_CACHED_SPECIAL) && (rule & BKS_CACHED_DEAD_END);
+    bool is_noted = bks_cached_is(rule, BKS_CACHED_DEAD_END);
     bool may_be = is_noted || (!(rule & ~(uint64_t)BKS_CACHED_SPECIAL) &&
                                atomic_load_explicit(&has_met_one, memory_order_relaxed));
     uint64_t digest = may_be ? take_digest() : 0;

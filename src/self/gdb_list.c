@@ -22,7 +22,8 @@ static bks_status try_object(void *context, const bks_gdb_object *object) {
             return BKS_ERROR_LIMIT;
         if (bks_gdb_is_code(&section) && l->pc - section.address < section.size) {
             l->object = *object;
-            return bks_add(l->start = section.address, section.size, &l->end) ? BKS_END : BKS_OK;
+            l->start = section.address;
+            return bks_add(section.address, section.size, &l->end) ? BKS_END : BKS_OK;
         }
     }
     return BKS_OK;

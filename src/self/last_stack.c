@@ -31,8 +31,8 @@ static bool take(bks_last_stack *stack, const bks_trace *trace) {
     uint64_t taker = 0;
     if (BKS_LIKELY(atomic_compare_exchange_strong(&stack->taker, &taker, bks_address(trace))))
         return true;
-    if (taker - bks_address(trace) + sizeof *trace - 1 >= 2 * sizeof *trace - 1 ||
-        !atomic_compare_exchange_strong(&stack->taker, &taker, bks_address(trace)))
+    bool overlaps = taker - bks_address(trace) + sizeof *trace - 1 < 2 * sizeof *trace - 1;
+    if (!overlaps || !atomic_compare_exchange_strong(&stack->taker, &taker, bks_address(trace)))
         return false;
     bks_last_stack_clear(stack);
     return true;
@@ -156,9 +156,12 @@ static void keep_fresh(bks_last_stack *stack, const bks_trace *trace, size_t cou
     size_t to = stack->first - moved;
     uint64_t stamps = 0;
     for (size_t i = moved; i-- > 0;) {
-        uint64_t sp = stack->sp[to + i] = stack->sp[from + i];
+        uint64_t sp = stack->sp[from + i];
+        stack->sp[to + i] = sp;
         stack->places[bks_stack_place(sp)] = (uint16_t)(to + i);
-        stamps |= stack->stamp[to + i] = stack->stamp[from + i];
+        uint64_t stamp = stack->stamp[from + i];
+        stack->stamp[to + i] = stamp;
+        stamps |= stamp;
         if (!BKS_HOST_CALL_PUSHES)
             stack->slot[to + i] = stack->slot[from + i];
     }
@@ -174,8 +177,8 @@ bks_cached_rule bks_last_stack_join(bks_last_stack *stack, bks_trace *trace, siz
     bool ends = first < LAST && !stack->pc[LAST];
     size_t callers = LAST - first - ends;
     size_t copied = bks_min(callers, (size_t)(trace->end - trace->next));
-    if (!BKS_HOST_CALL_PUSHES &&
-        count) /* the same PC may lie elsewhere in another callee's frame */
+    /* The same PC may lie elsewhere in another callee's frame. */
+    if (!BKS_HOST_CALL_PUSHES && count)
         stack->slot[first] = stack->slot[count];
     keep_fresh(stack, trace, count);
     memcpy((void *)trace->next, &stack->pc[first + 1], copied * sizeof *stack->pc);

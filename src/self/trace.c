@@ -1,6 +1,10 @@
-/* The fast path: steps through the cache until they join the thread's last stack. */
+/* The fast path. A trace steps by rules from the cache, and notes each frame as a fresh one of the
+ * thread's last stack (last_stack.h). Once it comes to a frame that was kept from last time, it
+ * copies the rest from there. While it steps, it prefetches the entries that it will want
+ * (prefetch.h). A step that is in any way unusual ends the run, and backtrace.c hands it to a
+ * cursor. */
 #include "self/learn.h"
-#include "self/scout.h"
+#include "self/prefetch.h"
 
 enum { LOOKAHEAD = BKS_STACK_LOOKAHEAD, SHORTEST_KEPT = 4, MOST_UNKEPT = 8 };
 
@@ -37,12 +41,12 @@ static BKS_ALWAYS_INLINE bool find_cfa(const bks_trace *trace, const bks_positio
 
 /* These two return false at a step that fails, and true at fresh frame `most` or at a kept frame.
  * There must be room for one step. */
-static BKS_ALWAYS_INLINE bool step_with_scout(bks_trace *trace, run *steps, size_t most) {
+static BKS_ALWAYS_INLINE bool step_looking_ahead(bks_trace *trace, run *steps, size_t most) {
     const bks_cache_table table = *trace->stamps.table;
     bks_last_stack *stack = steps->stack;
     bks_position at = {trace->pc, trace->sp, trace->fp_address, trace->next};
     size_t count = steps->count;
-    bks_scout ahead = {0, 0, 0};
+    bks_lookahead ahead = {0, 0, 0};
     bool stepped = true;
     stack->sp[count + 1] = 0;
     do {
@@ -59,14 +63,14 @@ static BKS_ALWAYS_INLINE bool step_with_scout(bks_trace *trace, run *steps, size
         if (BKS_LIKELY(cfa == guess)) {
             cfa = *(volatile uint64_t *)&stack->sp[count]; /* this does not wait for the entry */
             bks_position_move(&at, entry.rule, cfa);
-            stack->sp[count + LOOKAHEAD] = bks_scout_advance(&ahead, &table);
+            stack->sp[count + LOOKAHEAD] = bks_prefetch_next(&ahead, &table);
         } else {
             if (guess == at.sp && !bks_hinted_size(&table, at.pc))
                 bks_cache_set_hint(&table, at.pc, cfa - at.sp);
             stack->sp[count] = cfa;
             bks_position_move(&at, entry.rule, cfa);
             if (!bks_last_stack_has(stack, at.pc, at.sp))
-                ahead = bks_scout_send(&table, trace->window.high, at.pc, &stack->sp[count]);
+                ahead = bks_prefetch_ahead(&table, trace->window.high, at.pc, &stack->sp[count]);
         }
     } while (BKS_LIKELY(!bks_last_stack_has(stack, at.pc, at.sp)) && count < most);
     steps->count = count;
@@ -75,12 +79,12 @@ static BKS_ALWAYS_INLINE bool step_with_scout(bks_trace *trace, run *steps, size
 }
 
 static BKS_ALWAYS_INLINE bool step_plainly(bks_trace *trace, run *steps, size_t most) {
-    enum { SWEEP_AGAIN_WITHIN = 128 };
+    enum { PREFETCH_AGAIN_WITHIN = 128 };
     const bks_cache_table table = *trace->stamps.table;
     bks_last_stack *stack = steps->stack;
     bks_position at = {trace->pc, trace->sp, trace->fp_address, trace->next};
     size_t count = steps->count;
-    uint64_t swept = trace->is_sample ? 0 : UINT64_MAX;
+    uint64_t prefetched = trace->is_sample ? 0 : UINT64_MAX;
     bool stepped = true;
     do {
         bks_cache_entry entry = find_entry(trace, &table, at.pc);
@@ -96,8 +100,8 @@ static BKS_ALWAYS_INLINE bool step_plainly(bks_trace *trace, run *steps, size_t 
         if (!BKS_HOST_CALL_PUSHES)
             stack->slot[count] = slot;
         bks_position_move(&at, entry.rule, cfa);
-        if (slot + SWEEP_AGAIN_WITHIN > swept)
-            swept = bks_scout_sweep(&table, slot, swept, trace->window.high);
+        if (slot + PREFETCH_AGAIN_WITHIN > prefetched)
+            prefetched = bks_prefetch_nearby(&table, slot, prefetched, trace->window.high);
     } while (BKS_LIKELY(!bks_last_stack_has(stack, at.pc, at.sp)) && count < most);
     steps->count = count;
     bks_position_finish(trace, &at);
@@ -133,21 +137,21 @@ static bks_cached_rule join(bks_trace *trace, const run *steps) {
 }
 
 static BKS_ALWAYS_INLINE bks_cached_rule run_with(bks_trace *trace, bks_last_stack *stack,
-                                                  bool has_scout) {
+                                                  bool looks_ahead) {
     run steps = {stack, 0, 0};
-    bool is_full;
-    while (!(is_full = trace->next == trace->end)) {
+    while (trace->next != trace->end) {
         if (steps.count >= bks_last_stack_room(stack))
             steps.count = stack->fresh_uses = 0;
         size_t left = (size_t)(trace->end - trace->next);
         size_t most = bks_min(bks_last_stack_room(stack), steps.count + left);
-        if (!(has_scout ? step_with_scout(trace, &steps, most) : step_plainly(trace, &steps, most)))
+        if (!(looks_ahead ? step_looking_ahead(trace, &steps, most)
+                          : step_plainly(trace, &steps, most)))
             break;
         if (bks_last_stack_meet(stack, trace))
             return join(trace, &steps);
     }
-    /* A signal frame or a rare row may have ended the steps short of a longer run of kept frames.
-     */
+    bool is_full = trace->next == trace->end;
+    /* A signal frame or a rare row may have ended the steps short of more frames that are kept. */
     if (steps.count >= SHORTEST_KEPT &&
         (is_full || steps.count >= bks_last_stack_ahead(stack, trace->sp)))
         bks_last_stack_replace(stack, trace, steps.count);
@@ -155,7 +159,7 @@ static BKS_ALWAYS_INLINE bks_cached_rule run_with(bks_trace *trace, bks_last_sta
 }
 
 /* Apart, so that a sample fetches none of its code. */
-BKS_NOINLINE static bks_cached_rule run_with_scout(bks_trace *trace, bks_last_stack *stack) {
+BKS_NOINLINE static bks_cached_rule run_looking_ahead(bks_trace *trace, bks_last_stack *stack) {
     return run_with(trace, stack, true);
 }
 
@@ -185,7 +189,7 @@ bks_cached_rule bks_trace_run(bks_trace *trace) {
     if (!stack)
         return run_alone(trace);
     bks_cached_rule rule = BKS_HOST_CALL_PUSHES && !trace->is_sample
-                               ? run_with_scout(trace, stack)
+                               ? run_looking_ahead(trace, stack)
                                : run_with(trace, stack, false);
     bks_last_stack_release(stack);
     return rule;

@@ -32,6 +32,11 @@ enum {
     BKS_CACHED_OFFSET_SHIFT = 44
 };
 
+/* `special` is one of the three kinds of special rule. */
+static inline bool bks_cached_is(bks_cached_rule rule, uint64_t special) {
+    return (rule & BKS_CACHED_SPECIAL) && (rule & special);
+}
+
 static inline uint64_t bks_cached_offset(bks_cached_rule rule) {
     return rule >> BKS_CACHED_OFFSET_SHIFT;
 }

@@ -18,7 +18,9 @@ BKS_NOINLINE static signing signing_of_callee(const bks_walker *walker) {
     bks_row row;
     if (!bks_peek_row(walker->target, walker->callee, &row))
         return walker->target->is_self && !cpu_can_sign() ? UNSIGNED : UNKNOWN;
-    return !(row.flags & BKS_ROW_SIGNED) ? UNSIGNED : row.flags & BKS_ROW_B_KEY ? B_KEY : A_KEY;
+    if (!(row.flags & BKS_ROW_SIGNED))
+        return UNSIGNED;
+    return row.flags & BKS_ROW_B_KEY ? B_KEY : A_KEY;
 }
 
 static uint64_t signed_with(signing key, uint64_t address, uint64_t sp) {
