@@ -41,7 +41,7 @@ static bool lists_are_empty(void) {
     bool all_are = true;
     for (size_t i = 0; all_are && i < workspace->sites.count; i++)
         all_are = is_empty(workspace, &workspace->sites.all[i]);
-    bks_registry_unpin(bks_workspace_pin(workspace));
+    bks_workspace_release(workspace);
     return all_are;
 }
 

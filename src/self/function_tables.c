@@ -36,7 +36,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     bool is_found = search(workspace, pc, &found);
     if (is_found)
         bks_describe_dynamic(&workspace->memory, &found, pc, module);
-    bks_registry_unpin(bks_workspace_pin(workspace));
+    bks_workspace_release(workspace);
     return is_found ? BKS_OK : BKS_ERROR_NOT_FOUND;
 }
 

@@ -108,7 +108,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
         is_found = workspace->sites.all[i].kind == BKS_LIST_GDB &&
                    search_list(workspace, workspace->sites.all[i].address, &l);
     if (!is_found || !ends_in_memory(&l.object)) {
-        bks_registry_unpin(bks_workspace_pin(workspace));
+        bks_workspace_release(workspace);
         return BKS_ERROR_NOT_FOUND;
     }
     bks_module_detail *detail = &workspace->detail;

@@ -39,7 +39,7 @@ static bool take(bks_last_stack *stack, const bks_trace *trace) {
 }
 
 bks_last_stack *bks_last_stack_take(const bks_trace *trace) {
-    bks_last_stack *stack = &stacks[trace->window.high * BKS_CACHE_MIXER >> (64 - STACK_BITS)];
+    bks_last_stack *stack = &stacks[trace->window.high * BKS_HASH_FACTOR >> (64 - STACK_BITS)];
     if (!take(stack, trace))
         return NULL;
     /* A record that was never used has no such stamp. */

@@ -106,7 +106,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     if (!workspace)
         return BKS_ERROR_NO_MEMORY;
     if (!search(workspace, pc)) {
-        bks_registry_unpin(bks_workspace_pin(workspace));
+        bks_workspace_release(workspace);
         return BKS_ERROR_NOT_FOUND;
     }
     workspace->detail.witness = complete_witness(workspace);

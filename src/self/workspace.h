@@ -34,9 +34,13 @@ typedef struct bks_workspace {
 /* Takes one, with its `sites` filled in. Returns NULL if all are taken. */
 bks_workspace *bks_workspace_take(void);
 
-/* Give it back with bks_registry_unpin(). */
+/* For a lookup whose result points into the workspace: letting go of the pin gives it back. */
 static inline bks_pin bks_workspace_pin(bks_workspace *workspace) {
     return (bks_pin){&workspace->holders, 0};
+}
+
+static inline void bks_workspace_release(bks_workspace *workspace) {
+    bks_registry_unpin(bks_workspace_pin(workspace));
 }
 
 /* Has the next reads see memory as it is then. */

@@ -5,7 +5,7 @@ enum { IS_JIT = 1 << 7, METHOD_SHIFT = 8, LOST_SHIFT = 16 };
 
 /* No PC has such a key. */
 static uint64_t mix(uint64_t key, uint64_t more) {
-    key = (key ^ key >> 29 ^ more) * BKS_CACHE_MIXER;
+    key = (key ^ key >> 29 ^ more) * BKS_HASH_FACTOR;
     return (key ^ key >> 32) % BKS_BIT(62) | BKS_BIT(62);
 }
 
@@ -28,12 +28,12 @@ static bool needs_only_caller(const bks_walker *walker) {
 static uint64_t key_of(const bks_walker *walker) {
     uint64_t commits = bks_registry_count_commits();
     uint64_t key =
-        mix(bks_cache_key(walker->frame.pc, walker->at_return_address), commits * BKS_CACHE_MIXER);
+        mix(bks_cache_key(walker->frame.pc, walker->at_return_address), commits * BKS_HASH_FACTOR);
     return needs_only_caller(walker) ? key : mix_code(key, walker->frame.pc);
 }
 
 static uint64_t pair_key(uint64_t key, bks_cached_rule rule, uint64_t frame_size, uint64_t caller) {
-    return mix(key + (rule | BKS_CACHED_JIT), caller + frame_size * BKS_CACHE_MIXER);
+    return mix(key + (rule | BKS_CACHED_JIT), caller + frame_size * BKS_HASH_FACTOR);
 }
 
 static uint64_t other_preserved(void) { return BKS_HOST_CPU.preserved & ~BKS_BIT(BKS_HOST_FP); }

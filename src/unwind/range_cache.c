@@ -12,7 +12,7 @@ static const uint64_t range_bits = BKS_BIT(BKS_CACHED_OFFSET_SHIFT) - BKS_BIT(FI
 static _Alignas(BKS_SMALLEST_PAGE) bks_cache_cell cells[LINES * BKS_LINE_CELLS];
 
 static inline bks_cache_cell *line_of(uint64_t block) {
-    return &cells[(block * BKS_CACHE_MIXER >> 48) % LINES * BKS_LINE_CELLS];
+    return &cells[(block * BKS_HASH_FACTOR >> 48) % LINES * BKS_LINE_CELLS];
 }
 
 static inline bool covers(bks_cached_rule rule, uint64_t address) {

@@ -34,7 +34,6 @@ enum {
 };
 
 #define BKS_FIRST_PERMANENT_STAMP UINT64_C(0x0851f42d4c950000)
-#define BKS_CACHE_MIXER UINT64_C(0x9e3779b97f4a7c15)
 
 typedef struct bks_cache_entry {
     uint64_t stamp; /* the one that it was stored with, if it was stored for this key */
@@ -70,12 +69,12 @@ static inline uint64_t bks_make_stamp(uint64_t owner, uint64_t identity) {
 static inline void bks_stamps_init(bks_stamps *stamps) {
     const bks_registry_changes changes = bks_registry_count_changes();
     uint64_t permanent = BKS_FIRST_PERMANENT_STAMP ^
-                         bks_make_stamp(BKS_OWNER_PERMANENT, changes.overlays * BKS_CACHE_MIXER);
+                         bks_make_stamp(BKS_OWNER_PERMANENT, changes.overlays * BKS_HASH_FACTOR);
     BKS_UNROLL
     for (size_t i = 0; i < BKS_OWNERS; i++)
         stamps->of[i] = permanent;
     stamps->of[BKS_OWNER_JIT] =
-        bks_make_stamp(BKS_OWNER_JIT, changes.retirements * BKS_CACHE_MIXER);
+        bks_make_stamp(BKS_OWNER_JIT, changes.retirements * BKS_HASH_FACTOR);
     stamps->table = atomic_load_explicit(&bks_cache_in_use, memory_order_relaxed);
 }
 
@@ -103,17 +102,17 @@ static inline uint64_t bks_cache_key(uint64_t pc, bool is_return_address) {
 }
 
 static inline bks_cache_cell *bks_cache_line(const bks_cache_table *table, uint64_t key) {
-    return &table->cells[(key * BKS_CACHE_MIXER >> table->shift) * BKS_LINE_CELLS];
+    return &table->cells[(key * BKS_HASH_FACTOR >> table->shift) * BKS_LINE_CELLS];
 }
 
 /* Distinct for each key, with a tag that does not repeat the line's index. */
 static inline uint64_t bks_key_word(uint64_t key) {
-    uint64_t hash = key * BKS_CACHE_MIXER;
+    uint64_t hash = key * BKS_HASH_FACTOR;
     return hash >> 32 | hash << 32;
 }
 
 static inline uint64_t bks_rule_word(bks_cached_rule rule) {
-    return rule * BKS_CACHE_MIXER >> BKS_TAG_BITS << BKS_TAG_BITS;
+    return rule * BKS_HASH_FACTOR >> BKS_TAG_BITS << BKS_TAG_BITS;
 }
 
 static inline bool bks_cell_has_tag(const bks_cache_cell *cell, uint64_t key) {
