@@ -2,9 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/map.h"
+#include "format/dwarf/header.h"
 #include "standin.h"
 
-enum { WORD = sizeof(uint64_t), DW_EH_PE_UDATA8 = 4 };
+enum { WORD = sizeof(uint64_t) };
 
 /* Accessors take aligned words. Some, such as perf's, fail with a positive number. */
 static bool access_word(unw_space *space, uint64_t address, uint64_t *word, bool write) {
@@ -66,7 +68,7 @@ static standin_cached *cache_slot(unw_space *space, uint64_t ip) {
         space->cache = calloc(space->cache_size, sizeof *space->cache);
     if (!space->caches || !space->cache)
         return NULL;
-    return &space->cache[(ip * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (space->cache_size - 1)];
+    return &space->cache[(ip * BKS_HASH_FACTOR >> 32) & (space->cache_size - 1)];
 }
 
 /* What find_proc_info gave is either the FDE that one of our calls found, or a whole table. */
@@ -115,7 +117,7 @@ static bks_status find_module(void *context, uint64_t pc, bks_module *module) {
     /* The CIE may lie anywhere, so the section is all of memory. */
     space->header =
         (standin_header){.version = 1,
-                         .encodings = {DW_EH_PE_UDATA8, DW_EH_PE_UDATA8, DW_EH_PE_UDATA8},
+                         .encodings = {DW_EH_PE_udata8, DW_EH_PE_udata8, DW_EH_PE_udata8},
                          .count = 1,
                          .entry = entry};
     module->start = pc;
@@ -157,20 +159,17 @@ UNW_EXPORT(dwarf_search_unwind_table);
 
 /* Describes the table of an .eh_frame_hdr in the form that linkers write. */
 static int read_header(unw_space *space, uint64_t address, unw_dyn_info *table, void *arg) {
-    enum { SIZE_BITS = 0x07, FOUR_BYTES = 3, DATA_RELATIVE_PAIRS = 0x3b };
-    struct {
-        uint8_t version, target_encoding, count_encoding, table_encoding;
-        uint32_t target, count;
-    } header;
+    enum { SIZE_BITS = 0x07 };
+    bks_eh_header header;
     standin_call call = {.arg = arg};
     standin_call *outer = standin_enter(space, &call);
     bool is_read = read_memory(space, address, &header, sizeof header) == BKS_OK;
     standin_leave(space, outer);
-    if (is_read && header.version != 1)
+    if (is_read && header.version != BKS_EH_HEADER_VERSION)
         return -UNW_EBADVERSION;
-    if (!is_read || (header.target_encoding & SIZE_BITS) != FOUR_BYTES ||
-        (header.count_encoding & SIZE_BITS) != FOUR_BYTES ||
-        header.table_encoding != DATA_RELATIVE_PAIRS)
+    if (!is_read || (header.target_encoding & SIZE_BITS) != DW_EH_PE_udata4 ||
+        (header.count_encoding & SIZE_BITS) != DW_EH_PE_udata4 ||
+        header.table_encoding != BKS_EH_TABLE_ENCODING)
         return -UNW_EINVAL;
     table->format = UNW_INFO_FORMAT_REMOTE_TABLE;
     table->segbase = address;

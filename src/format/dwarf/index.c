@@ -1,7 +1,7 @@
 /* Builds the .eh_frame_hdr that a section came without. */
 #include "base/array.h"
 #include "format/dwarf/cfi.h"
-#include "format/dwarf/constants.h"
+#include "format/dwarf/header.h"
 
 typedef struct index_entry {
     uint64_t start, fde;
@@ -45,17 +45,14 @@ void bks_cfi_make_header_relative(bks_writer *header) {
 }
 
 void bks_cfi_write_linker_header(const bks_cfi *cfi, uint64_t address, bks_writer *out) {
-    static const uint8_t encodings[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                        DW_EH_PE_datarel | DW_EH_PE_sdata4};
     /* This comes first, since the section may lie in `out`. */
     bks_writer wide = {0};
     bks_fault fault;
     if (bks_cfi_build_header(cfi, &wide, &fault) == BKS_OK) {
         size_t count = (wide.size - sizeof(index_header)) / sizeof(index_entry);
         const index_entry *entries = (const index_entry *)(wide.data + sizeof(index_header));
-        bks_write_bytes(out, encodings, sizeof encodings);
-        bks_write_u32(out, (uint32_t)(cfi->section.address - address - sizeof encodings));
-        bks_write_u32(out, (uint32_t)count);
+        const bks_eh_header fields = bks_eh_header_of(cfi->section.address - address, count);
+        bks_write_bytes(out, &fields, sizeof fields);
         for (size_t i = 0; i < count; i++) {
             bks_write_u32(out, (uint32_t)(entries[i].start - address));
             bks_write_u32(out, (uint32_t)(entries[i].fde - address));

@@ -9,7 +9,7 @@
  *                         empty, as it is for a function that compiles to nothing
  */
 #include "base/bisect.h"
-#include "format/dwarf/constants.h"
+#include "format/dwarf/header.h"
 #include "format/dwarf/usual.h"
 
 typedef struct header_fields {
@@ -19,8 +19,6 @@ typedef struct header_fields {
     size_t field_size; /* 0 if there is no table that can be bisected */
     uint8_t encoding;
 } header_fields;
-
-enum { USUAL_ENCODING = DW_EH_PE_datarel | DW_EH_PE_sdata4 };
 
 static bks_status parse_header(const bks_section *header, const bks_memory *memory,
                                header_fields *out, bks_fault *fault) {
@@ -66,7 +64,7 @@ bks_status bks_cfi_header_target(const bks_section *header, const bks_memory *me
 static inline bks_status read_field(const bks_cfi *cfi, const bks_section *header,
                                     const header_fields *fields, uint64_t index, uint64_t *value) {
     uint64_t offset = fields->table_offset + index * fields->field_size;
-    if (fields->encoding == USUAL_ENCODING) {
+    if (fields->encoding == BKS_EH_TABLE_ENCODING) {
         int32_t distance = 0;
         BKS_TRY(bks_section_read(header, cfi->memory, offset, &distance, sizeof distance));
         *value = header->address + (uint64_t)distance;

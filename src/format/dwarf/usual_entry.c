@@ -1,40 +1,31 @@
 /* Finds and reads the usual FDE. */
-#include "format/dwarf/constants.h"
+#include "format/dwarf/header.h"
 #include "format/dwarf/usual.h"
 
 enum { FROM_HERE = DW_EH_PE_pcrel | DW_EH_PE_sdata4, LINE_SIZE = 64 };
 
-typedef struct index_header {
-    uint8_t version, target_encoding, count_encoding, encoding;
-    int32_t target;
-    uint32_t count;
-} index_header;
-
-typedef struct index_pair {
-    int32_t start, fde;
-} index_pair;
-
 bool bks_usual_index_open(const bks_section *header, bks_usual_index *index) {
-    index_header fields;
+    bks_eh_header fields;
     if (!bks_span_copy(bks_section_span(header), 0, &fields, sizeof fields) ||
-        fields.version != 1 || fields.target_encoding != FROM_HERE ||
-        fields.count_encoding != DW_EH_PE_udata4 ||
-        fields.encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || !fields.count ||
-        !bks_fits(sizeof fields, fields.count * sizeof(index_pair), header->size))
+        fields.version != BKS_EH_HEADER_VERSION ||
+        fields.target_encoding != BKS_EH_TARGET_ENCODING ||
+        fields.count_encoding != BKS_EH_COUNT_ENCODING ||
+        fields.table_encoding != BKS_EH_TABLE_ENCODING || !fields.count ||
+        !bks_fits(sizeof fields, fields.count * sizeof(bks_eh_header_entry), header->size))
         return false;
     *index = (bks_usual_index){header->data, header->address, fields.count};
     return true;
 }
 
 uint64_t bks_usual_index_target(const bks_usual_index *index) {
-    index_header fields;
+    bks_eh_header fields;
     memcpy(&fields, index->header, sizeof fields);
-    return index->address + offsetof(index_header, target) + (uint64_t)fields.target;
+    return index->address + offsetof(bks_eh_header, target) + (uint64_t)fields.target;
 }
 
-static inline index_pair pair_at(const bks_usual_index *index, size_t entry) {
-    index_pair pair;
-    memcpy(&pair, index->header + sizeof(index_header) + entry * sizeof pair, sizeof pair);
+static inline bks_eh_header_entry pair_at(const bks_usual_index *index, size_t entry) {
+    bks_eh_header_entry pair;
+    memcpy(&pair, index->header + sizeof(bks_eh_header) + entry * sizeof pair, sizeof pair);
     return pair;
 }
 
@@ -47,8 +38,7 @@ uint64_t bks_usual_index_fde(const bks_usual_index *index, size_t entry) {
     return index->address + (uint64_t)pair_at(index, entry).fde;
 }
 
-/* The time goes in waiting for memory, so each round loads seven starts at once, without a branch.
- */
+/* The time goes in waiting for memory, so each round loads seven starts at once, with no branch. */
 size_t bks_usual_index_search(const bks_usual_index *index, uint64_t pc, size_t guess) {
     enum { PARTS = 8, NEAR = PARTS * PARTS, PAIRS_IN_LINE = 8 };
     int64_t wanted = (int64_t)(pc - index->address);
@@ -58,7 +48,8 @@ size_t bks_usual_index_search(const bks_usual_index *index, uint64_t pc, size_t 
     if (near < count && count - near > NEAR) {
         BKS_NO_UNROLL
         for (size_t i = 0; i <= NEAR; i += PAIRS_IN_LINE)
-            BKS_PREFETCH(index->header + sizeof(index_header) + (near + i) * sizeof(index_pair));
+            BKS_PREFETCH(index->header + sizeof(bks_eh_header) +
+                         (near + i) * sizeof(bks_eh_header_entry));
         if (pair_at(index, near).start <= wanted && pair_at(index, near + NEAR).start > wanted) {
             low = near;
             count = NEAR;

@@ -12,22 +12,12 @@
 #include "base/atomic.h"
 #include "base/map.h"
 #include "format/dwarf/cfi.h"
-#include "format/dwarf/constants.h"
+#include "format/dwarf/header.h"
 #include "os/self.h"
 
 enum { SLOT_COUNT = 256, ARENA_WORDS = 1 << 20 };
 
-/* The form that linkers write, which is the quickest to search. Its address counts as that of
- * .eh_frame, so that all distances fit. */
-typedef struct header_fields {
-    uint8_t version, target_encoding, count_encoding, table_encoding;
-    int32_t target;
-    uint32_t count;
-} header_fields;
-
-typedef struct pair {
-    int32_t start, fde;
-} pair;
+typedef bks_eh_header_entry pair;
 
 typedef struct slot {
     bks_atomic_word key; /* 0 if the slot is free. Stored last */
@@ -114,7 +104,7 @@ static size_t find_room(size_t *first_word) {
 }
 
 static void build_header(slot *place, bool has_end) {
-    enum { FIELD_WORDS = sizeof(header_fields) / sizeof *arena, PAIR_WORDS = 2 };
+    enum { FIELD_WORDS = sizeof(bks_eh_header) / sizeof *arena, PAIR_WORDS = 2 };
     size_t words = find_room(&place->first_word);
     place->word_count = 0;
     if (words <= FIELD_WORDS)
@@ -125,12 +115,8 @@ static void build_header(slot *place, bool has_end) {
     if (!count || count > room)
         return;
     heap_sort(pairs, count);
-    const header_fields fields = {1,
-                                  DW_EH_PE_pcrel | DW_EH_PE_sdata4,
-                                  DW_EH_PE_udata4,
-                                  DW_EH_PE_datarel | DW_EH_PE_sdata4,
-                                  -(int32_t)offsetof(header_fields, target),
-                                  (uint32_t)count};
+    /* The header's address counts as that of .eh_frame, so that all distances fit. */
+    const bks_eh_header fields = bks_eh_header_of(0, count);
     memcpy(&arena[place->first_word], &fields, sizeof fields);
     place->word_count = FIELD_WORDS + PAIR_WORDS * count;
 }
