@@ -2,7 +2,6 @@
  * They also expect libunwind's answer: the nearest function symbol, whatever its size. */
 #include <errno.h>
 
-#include "base/bisect.h"
 #include "files.h"
 #include "image/elf/symtab.h"
 #include "os/file.h"
@@ -40,11 +39,7 @@ static symbol in_memory(const bks_module *module, uint64_t ip) {
     bks_span record = bks_section_span(&module->sections[BKS_SECTION_REGION]);
     bks_span functions = bks_record_item(record, BKS_ITEM_FUNCTIONS);
     bks_registry_function function;
-    size_t count = bks_count_up_to(functions.data, functions.size / sizeof function,
-                                   sizeof function, sizeof function.offset, ip - module->start);
-    if (count &&
-        bks_span_copy(functions, (count - 1) * sizeof function, &function, sizeof function) &&
-        ip - module->start - function.offset < function.size)
+    if (bks_record_find_function(functions, ip - module->start, &function))
         return (symbol){bks_span_string(bks_record_item(record, BKS_ITEM_STRINGS), function.name),
                         module->start + function.offset};
     bks_span object = bks_section_span(&module->sections[BKS_SECTION_OBJECT]);

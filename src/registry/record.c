@@ -1,5 +1,6 @@
 #include "registry/record.h"
 
+#include "base/bisect.h"
 #include "base/error.h"
 
 /* Reads the item at *offset, and moves past it. Gives BKS_END after the last. */
@@ -50,6 +51,12 @@ bks_span bks_record_item(bks_span record, uint32_t kind) {
 
 bks_section bks_record_section(bks_span record, uint32_t kind) {
     return placed(bks_record_item(record, kind));
+}
+
+bool bks_record_find_function(bks_span functions, uint64_t offset,
+                              bks_registry_function *function) {
+    return bks_copy_last_up_to(functions, offset, function, sizeof *function) &&
+           offset - function->offset < function->size;
 }
 
 static void take_item(bks_module *module, uint32_t kind, bks_span payload) {

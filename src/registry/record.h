@@ -22,6 +22,9 @@ bks_span bks_record_item(bks_span record, uint32_t kind);
 /* The same for a placed item. */
 bks_section bks_record_section(bks_span record, uint32_t kind);
 
+/* Finds the function that holds `offset`, in the payload of a BKS_ITEM_FUNCTIONS. */
+bool bks_record_find_function(bks_span functions, uint64_t offset, bks_registry_function *function);
+
 /* Fills in a zeroed module, which then points into `record`. Returns false if that is broken. */
 bool bks_record_describe(bks_span record, bks_module *module);
 

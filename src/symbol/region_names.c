@@ -11,8 +11,7 @@ static const char *find_function(const bks_module *module, bks_span record, bks_
     /* With an object, the region's name is that of a whole unit, and the object has the rest. */
     if (!functions.size)
         return module->sections[BKS_SECTION_OBJECT].size ? NULL : module->name;
-    if (!bks_copy_last_up_to(functions, offset, &function, sizeof function) ||
-        offset - function.offset >= function.size)
+    if (!bks_record_find_function(functions, offset, &function))
         return NULL;
     *start += function.offset;
     return bks_span_string(strings, function.name);
