@@ -63,15 +63,20 @@ static bool is_past_the_end(unw_cursor *cursor) {
            find_procedure(cursor, standin_lookup_address(cursor), &outermost) == 0;
 }
 
+static bool read_code(const unw_cursor *cursor, uint64_t address, uint8_t *code, size_t size) {
+    visit v;
+    begin(cursor, &v);
+    bks_status status = bks_target_read(bks_cursor_target(&cursor->walk), address, code, size);
+    end(cursor, &v);
+    return status == BKS_OK;
+}
+
 /* libunwind takes code with neither a table nor a frame pointer for the outermost. */
 static int lack_of_table(const unw_cursor *cursor) {
     uint8_t code;
-    visit v;
-    begin(cursor, &v);
-    bks_status status = bks_target_read(bks_cursor_target(&cursor->walk),
-                                        standin_lookup_address(cursor), &code, sizeof code);
-    end(cursor, &v);
-    return status == BKS_OK ? 0 : unreadable(cursor);
+    return read_code(cursor, standin_lookup_address(cursor), &code, sizeof code)
+               ? 0
+               : unreadable(cursor);
 }
 
 static int step_failure(const unw_cursor *cursor, bks_status status, int refusal) {
@@ -268,13 +273,8 @@ UNW_EXPORT(get_elf_filename);
 static int unw_is_plt_entry(unw_cursor *cursor) {
     enum { PUSH_AT = 6, JUMP_AT = 11 };
     uint8_t code[JUMP_AT + 1];
-    visit v;
-    begin(cursor, &v);
-    bks_status status = bks_target_read(bks_cursor_target(&cursor->walk),
-                                        bks_cursor_pc(&cursor->walk), code, sizeof code);
-    end(cursor, &v);
-    return status == BKS_OK && code[0] == 0xff && code[1] == 0x25 && code[PUSH_AT] == 0x68 &&
-           code[JUMP_AT] == 0xe9;
+    return read_code(cursor, bks_cursor_pc(&cursor->walk), code, sizeof code) && code[0] == 0xff &&
+           code[1] == 0x25 && code[PUSH_AT] == 0x68 && code[JUMP_AT] == 0xe9;
 }
 UNW_EXPORT(is_plt_entry);
 

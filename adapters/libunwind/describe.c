@@ -46,7 +46,7 @@ int standin_describe(bks_target *target, uint64_t ip, unw_proc_info *info, bool 
                             .handler = found.personality,
                             .flags = need_table && found.jit ? STANDIN_TRANSIENT : 0,
                             .format = UNW_INFO_FORMAT_TABLE,
-                            .unwind_info = need_table ? standin_pointer(found.entry) : NULL};
+                            .unwind_info = need_table ? bks_pointer(found.entry) : NULL};
     return 0;
 }
 

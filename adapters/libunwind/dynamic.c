@@ -112,11 +112,11 @@ static bks_bytes gather_frames(const unw_dyn_info *info) {
 }
 
 static bool publish(const unw_dyn_info *info, bks_region *region) {
-    if (bks_jit_adopt(jit, standin_pointer(info->start_ip), info->end_ip - info->start_ip, region,
+    if (bks_jit_adopt(jit, bks_pointer(info->start_ip), info->end_ip - info->start_ip, region,
                       NULL) != BKS_OK)
         return false;
     const bks_description description = {.size = sizeof description,
-                                         .name = standin_pointer(info->name),
+                                         .name = bks_pointer(info->name),
                                          .eh_frame = gather_frames(info)};
     bool is_committed = bks_jit_commit(jit, region, &description, 1, NULL) == BKS_OK;
     free((void *)description.eh_frame.data);

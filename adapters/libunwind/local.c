@@ -46,7 +46,7 @@ __attribute__((noinline)) static int guess_frames(void **frames, int capacity,
     bks_cursor_init_context(&cursor, context, BKS_WALK_GUESS | flags);
     int count = 0;
     do
-        frames[count++] = standin_pointer(bks_cursor_pc(&cursor));
+        frames[count++] = bks_pointer(bks_cursor_pc(&cursor));
     while (count < capacity && bks_cursor_step(&cursor) == BKS_OK);
     return count;
 }
@@ -72,7 +72,7 @@ static int access_mem(unw_space *space, uint64_t address, uint64_t *value, int w
     (void)space, (void)arg;
     if (!write)
         return standin_error(bks_target_read(bks_target_self(), address, value, sizeof *value));
-    *(uint64_t *)standin_pointer(address) = *value;
+    *(uint64_t *)bks_pointer(address) = *value;
     return 0;
 }
 
@@ -99,7 +99,7 @@ static int resume(unw_space *space, unw_cursor *cursor, void *arg) {
     for (int number = 0; number < UNW_REG_COUNT; number++)
         known[number] = bks_cursor_get(&cursor->walk, number, &values[number]) == BKS_OK;
     ucontext_t fresh = {0};
-    ucontext_t *context = cursor->signal_context ? standin_pointer(cursor->signal_context) : &fresh;
+    ucontext_t *context = cursor->signal_context ? bks_pointer(cursor->signal_context) : &fresh;
     for (int number = 0; number < UNW_REG_COUNT; number++)
         if (known[number])
             context->uc_mcontext.gregs[greg_of[number]] = (greg_t)values[number];

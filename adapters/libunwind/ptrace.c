@@ -12,53 +12,54 @@ typedef struct tracee {
     bool has_run; /* since its modules were read */
 } tracee;
 
-/* A target holds descriptors and a tracer may follow thousands of threads, so they take turns. */
-typedef struct seat {
+/* A target holds descriptors and a tracer may follow thousands of threads, so threads share a few
+ * slots. */
+typedef struct target_slot {
     pthread_mutex_t lock;
     const tracee *holder;
     bks_target *target;
-} seat;
+} target_slot;
 
-enum { SEAT_COUNT = 16 };
+enum { SLOT_COUNT = 16 };
 
-static seat seats[SEAT_COUNT]; /* all zeros is an unlocked mutex on Linux */
+static target_slot slots[SLOT_COUNT]; /* all zeros is an unlocked mutex on Linux */
 
 #define AT(name) offsetof(struct user_regs_struct, name)
 UNW_PUBLIC const int _UPT_reg_offset[UNW_REG_COUNT] = {
     AT(rax), AT(rdx), AT(rcx), AT(rbx), AT(rsi), AT(rdi), AT(rbp), AT(rsp), AT(r8),
     AT(r9),  AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15), AT(rip)};
 
-static seat *take_seat(const tracee *thread) {
-    seat *place = &seats[(unsigned)thread->id % SEAT_COUNT];
-    pthread_mutex_lock(&place->lock);
-    return place;
+static target_slot *lock_slot(const tracee *thread) {
+    target_slot *slot = &slots[(unsigned)thread->id % SLOT_COUNT];
+    pthread_mutex_lock(&slot->lock);
+    return slot;
 }
 
-static void vacate(seat *place) {
-    bks_target_destroy(place->target);
-    place->target = NULL;
-    place->holder = NULL;
+static void close_target(target_slot *slot) {
+    bks_target_destroy(slot->target);
+    slot->target = NULL;
+    slot->holder = NULL;
 }
 
-static bool bring_up_to_date(seat *place, tracee *thread) {
+static bool bring_up_to_date(target_slot *slot, tracee *thread) {
     static const bks_open_options options = {.size = sizeof options, .flags = BKS_OPEN_NO_STOP};
-    if (place->holder != thread ||
-        (thread->has_run && bks_target_refresh(place->target, NULL) != BKS_OK))
-        vacate(place);
+    if (slot->holder != thread ||
+        (thread->has_run && bks_target_refresh(slot->target, NULL) != BKS_OK))
+        close_target(slot);
     thread->has_run = false;
-    if (!place->holder &&
-        bks_target_open_process((uint64_t)thread->id, &options, &place->target, NULL) == BKS_OK)
-        place->holder = thread;
-    return place->holder;
+    if (!slot->holder &&
+        bks_target_open_process((uint64_t)thread->id, &options, &slot->target, NULL) == BKS_OK)
+        slot->holder = thread;
+    return slot->holder;
 }
 
 /* The target that knows the code at `ip`, or NULL. */
-static bks_target *target_for(seat *place, tracee *thread, uint64_t ip) {
+static bks_target *target_for(target_slot *slot, tracee *thread, uint64_t ip) {
     bks_module module;
     /* A caller with its own access_reg gives no sign that the thread has run, but a miss does. */
-    if (place->holder == thread && !thread->has_run)
-        thread->has_run = bks_target_find_module(place->target, ip, &module) != BKS_OK;
-    return bring_up_to_date(place, thread) ? place->target : NULL;
+    if (slot->holder == thread && !thread->has_run)
+        thread->has_run = bks_target_find_module(slot->target, ip, &module) != BKS_OK;
+    return bring_up_to_date(slot, thread) ? slot->target : NULL;
 }
 
 UNW_PUBLIC void *_UPT_create(pid_t id) {
@@ -71,20 +72,20 @@ UNW_PUBLIC void *_UPT_create(pid_t id) {
 UNW_PUBLIC void _UPT_destroy(void *arg) {
     if (!arg)
         return;
-    seat *place = take_seat(arg);
-    if (place->holder == arg)
-        vacate(place);
-    pthread_mutex_unlock(&place->lock);
+    target_slot *slot = lock_slot(arg);
+    if (slot->holder == arg)
+        close_target(slot);
+    pthread_mutex_unlock(&slot->lock);
     free(arg);
 }
 
 UNW_PUBLIC int _UPT_find_proc_info(unw_space *space, uint64_t ip, unw_proc_info *info,
                                    int need_table, void *arg) {
     (void)space;
-    seat *place = take_seat(arg);
-    bks_target *target = target_for(place, arg, ip);
+    target_slot *slot = lock_slot(arg);
+    bks_target *target = target_for(slot, arg, ip);
     int result = target ? standin_describe(target, ip, info, need_table) : -UNW_EUNSPEC;
-    pthread_mutex_unlock(&place->lock);
+    pthread_mutex_unlock(&slot->lock);
     return result;
 }
 
@@ -93,10 +94,10 @@ typedef int name_finder(bks_target *target, uint64_t ip, char *name, size_t capa
 
 static int find_name(name_finder *find, uint64_t ip, char *name, size_t capacity, uint64_t *offset,
                      void *arg) {
-    seat *place = take_seat(arg);
-    bks_target *target = target_for(place, arg, ip);
+    target_slot *slot = lock_slot(arg);
+    bks_target *target = target_for(slot, arg, ip);
     int result = target ? find(target, ip, name, capacity, offset) : -UNW_EUNSPEC;
-    pthread_mutex_unlock(&place->lock);
+    pthread_mutex_unlock(&slot->lock);
     return result;
 }
 
@@ -119,12 +120,12 @@ UNW_PUBLIC uint64_t _UPT_ptrauth_insn_mask(unw_space *space, void *arg) {
 
 static bool peek(unsigned request, const tracee *thread, uint64_t address, uint64_t *value) {
     errno = 0;
-    *value = (uint64_t)ptrace(request, thread->id, standin_pointer(address), NULL);
+    *value = (uint64_t)ptrace(request, thread->id, bks_pointer(address), NULL);
     return !errno;
 }
 
 static bool poke(unsigned request, const tracee *thread, uint64_t address, uint64_t value) {
-    return ptrace(request, thread->id, standin_pointer(address), standin_pointer(value)) == 0;
+    return ptrace(request, thread->id, bks_pointer(address), bks_pointer(value)) == 0;
 }
 
 UNW_PUBLIC int _UPT_access_mem(unw_space *space, uint64_t address, uint64_t *value, int write,

@@ -99,7 +99,8 @@ static int find_entry(unw_space *space, uint64_t ip, uint64_t *entry) {
     bool lasts = !(info.flags & STANDIN_TRANSIENT);
     result = entry_of(space, &info, ip, entry);
     /* The accessor may have resized the cache. */
-    if (!result && lasts && (slot = cache_slot(space, ip)))
+    slot = !result && lasts ? cache_slot(space, ip) : NULL;
+    if (slot)
         *slot = (standin_cached){ip, *entry};
     return result;
 }

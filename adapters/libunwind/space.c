@@ -27,7 +27,7 @@ void standin_leave(unw_space *space, standin_call *outer) {
 static void take_later_accessors(unw_space *space, const unw_accessors *accessors) {
     /* What follows _UPT_accessors is not its own, and its functions are in another library. */
     Dl_info owner;
-    if (!dladdr(standin_pointer((uintptr_t)accessors->get_proc_name), &owner) || !owner.dli_sname ||
+    if (!dladdr(bks_pointer((uintptr_t)accessors->get_proc_name), &owner) || !owner.dli_sname ||
         strcmp(owner.dli_sname, "_UPT_get_proc_name") != 0) {
         (void)bks_target_read(bks_target_self(), (uintptr_t)(accessors + 1), &space->later,
                               sizeof space->later);
@@ -44,12 +44,12 @@ static unw_space *unw_create_addr_space(const unw_accessors *accessors, int byte
     if (!accessors || (byte_order && byte_order != __LITTLE_ENDIAN))
         return NULL;
     unw_space *space = malloc(sizeof *space);
-    if (space)
-        *space = (unw_space){.accessors = *accessors,
-                             .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-                             .cache_size = DEFAULT_CACHE_SIZE};
-    if (space)
-        take_later_accessors(space, accessors);
+    if (!space)
+        return NULL;
+    *space = (unw_space){.accessors = *accessors,
+                         .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+                         .cache_size = DEFAULT_CACHE_SIZE};
+    take_later_accessors(space, accessors);
     return space;
 }
 UNW_EXPORT(create_addr_space);

@@ -8,6 +8,7 @@
 #include <ucontext.h>
 
 #include "abi.h"
+#include "base/arithmetic.h"
 
 /* An .eh_frame_hdr that lists one FDE. */
 typedef struct __attribute__((packed)) standin_header {
@@ -53,8 +54,6 @@ _Static_assert(sizeof(unw_cursor) <= UNW_CURSOR_SIZE, "callers allocate cursors"
 
 /* In unw_proc_info.flags: the code may be replaced without a change to the mappings. */
 enum { STANDIN_TRANSIENT = UNW_PI_FIRST_TARGET_FLAG };
-
-static inline void *standin_pointer(uint64_t address) { return (void *)(uintptr_t)address; }
 
 static inline uint64_t standin_lookup_address(const unw_cursor *cursor) {
     return bks_cursor_pc(&cursor->walk) - bks_cursor_at_return_address(&cursor->walk);
