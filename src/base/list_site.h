@@ -6,8 +6,7 @@
 #include <stdint.h>
 
 typedef enum bks_list_kind {
-    BKS_LIST_LIBGCC,  /* variables, among which are the heads of its lists or the roots of its trees
-                       */
+    BKS_LIST_LIBGCC,  /* variables, among which are its lists' heads or its trees' roots */
     BKS_LIST_LLVM,    /* variables, among which are the three pointers to libunwind's array */
     BKS_LIST_GDB,     /* __jit_debug_descriptor */
     BKS_LIST_WINDOWS, /* the head of ntdll's list of function tables */

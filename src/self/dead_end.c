@@ -31,7 +31,8 @@ static bool is_empty(bks_workspace *workspace, const bks_list_site *site) {
     bks_fde_search *search = &workspace->search;
     *search =
         (bks_fde_search){.cpu = &BKS_HOST_CPU, .memory = &workspace->memory, .last = UINT64_MAX};
-    return bks_search_registered(search, site) == BKS_OK && !search->trail && !search->is_disturbed;
+    return bks_search_registered(search, site) == BKS_OK && !search->nodes_digest &&
+           !search->is_disturbed;
 }
 
 static bool lists_are_empty(void) {

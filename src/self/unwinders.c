@@ -89,11 +89,11 @@ static bool search(bks_workspace *workspace, uint64_t pc) {
         bks_status status = search_sites(workspace, pc, true);
         if (status != BKS_OK)
             return status == BKS_END;
-        uint64_t trail = workspace->search.trail;
+        uint64_t nodes_digest = workspace->search.nodes_digest;
         bks_workspace_drop_pages(workspace);
         if (!workspace->search.is_disturbed &&
-            (!trail || search_sites(workspace, pc, false) != BKS_OK ||
-             workspace->search.trail == trail))
+            (!nodes_digest || search_sites(workspace, pc, false) != BKS_OK ||
+             workspace->search.nodes_digest == nodes_digest))
             break;
     }
     return false;

@@ -59,7 +59,7 @@ static bks_status scan_array(bks_fde_search *search, uint64_t array, bks_registe
     for (; search->visit && !(is_known && *is_known); array += sizeof table->address) {
         BKS_TRY(bks_search_step(search));
         if (!bks_search_read(search, array, &table->address, sizeof table->address))
-            return bks_search_stumble(search);
+            return bks_search_note_damage(search);
         if (!table->address)
             break;
         search->witness.count = facts;
@@ -75,7 +75,7 @@ static bks_status scan_object(bks_fde_search *search, const object *o) {
         .address = o->tables, .text_base = o->text_base, .data_base = o->data_base};
     if (o->flags & SORTED) { /* the vector begins with what was registered */
         if (!bks_search_read(search, o->tables, &table.address, sizeof table.address))
-            return bks_search_stumble(search);
+            return bks_search_note_damage(search);
         if (!search->has_version)
             bks_witness_add(&search->witness, o->tables, &table.address, sizeof table.address);
     }
@@ -103,8 +103,8 @@ static bks_status search_list(bks_fde_search *search, uint64_t link, uint64_t at
         BKS_TRY(bks_search_step(search));
         if (bks_list_loops(&loop, at) || !bks_search_read(search, at, &o, sizeof o) ||
             !has_shape(&o))
-            return bks_search_stumble(search);
-        bks_search_mark(search, at ^ bks_digest(&o, sizeof o));
+            return bks_search_note_damage(search);
+        bks_search_add_to_digest(search, at ^ bks_digest(&o, sizeof o));
         if (is_fresh(&o)) {
             is_unseen = true;
             BKS_TRY(scan_listed(search, link, at, &o));
@@ -144,7 +144,7 @@ static bool enter(bks_fde_search *search, uint64_t address, level *node) {
         search->is_disturbed = true;
         return false;
     }
-    bks_search_mark(search, address ^ head->version * BKS_HASH_FACTOR);
+    bks_search_add_to_digest(search, address ^ head->version * BKS_HASH_FACTOR);
     if (head->version & LOCKED) {
         search->is_disturbed = true;
         head->count += head->count < (head->type == LEAF ? LEAF_ENTRIES : INNER_ENTRIES);
@@ -169,7 +169,7 @@ static bks_status take_leaf_entry(bks_fde_search *search, uint64_t link, uint64_
         !bks_search_wants(search, entry.start, entry.start + entry.size))
         return BKS_OK;
     if (!bks_search_read(search, entry.object, &o, offsetof(object, next)) || !has_shape(&o))
-        return bks_search_stumble(search);
+        return bks_search_note_damage(search);
     search->witness = (bks_witness){.image = link};
     search->listed_object = 0;
     search->has_version = true;
@@ -204,7 +204,7 @@ static bks_status search_tree(bks_fde_search *search, uint64_t link, uint64_t ro
         } else {
             uint64_t child = take_inner_entry(search, node);
             if (child && depth == DEEPEST_TREE)
-                return bks_search_stumble(search);
+                return bks_search_note_damage(search);
             depth += child && enter(search, child, &path[depth]);
         }
     }
@@ -227,7 +227,7 @@ static bool is_cached_image(const bks_fde_search *search, const bks_list_site *s
 }
 
 /* The list of unseen objects is the earlier variable in some builds and the later in others. A
- * search that an object slips past leaves another trail than the next one. */
+ * search that an object slips past gives another digest than the next one. */
 bks_status bks_search_libgcc(bks_fde_search *search, const bks_list_site *site) {
     uint64_t root;
     for (uint64_t offset = 0; offset + sizeof root <= site->size; offset += sizeof root) {

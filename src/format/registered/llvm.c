@@ -25,8 +25,8 @@ static bks_status search_array(bks_fde_search *search, uint64_t variables, const
         at -= sizeof e;
         BKS_TRY(bks_search_step(search));
         if (!bks_search_read(search, at, &e, sizeof e))
-            return bks_search_stumble(search);
-        bks_search_mark(search, bks_digest(&e, sizeof e));
+            return bks_search_note_damage(search);
+        bks_search_add_to_digest(search, bks_digest(&e, sizeof e));
         if (!search->visit || !bks_search_wants(search, e.start, e.end))
             continue;
         search->witness = (bks_witness){.image = variables,
@@ -50,5 +50,5 @@ bks_status bks_search_llvm(bks_fde_search *search, const bks_list_site *site) {
         if (is_array(&a))
             return search_array(search, site->address + offset, &a);
     }
-    return bks_search_stumble(search);
+    return bks_search_note_damage(search);
 }

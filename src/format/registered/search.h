@@ -22,7 +22,7 @@ typedef struct bks_fde_search {
     const bks_memory *memory; /* with `view` */
     uint64_t first, last;     /* the PCs that are wanted */
     /* Hears of each FDE for any of them. Anything but BKS_OK ends the search. If it is NULL, no
-     * table is read, and the search only leaves its trail. */
+     * table is read, and the search only computes `nodes_digest`. */
     bks_status (*visit)(struct bks_fde_search *search, const bks_registered_fde *fde);
     /* Optional: whether another source has the table that begins with this FDE. A list gives no
      * ranges, so this spares a search for unknown code from reading all such tables. */
@@ -30,7 +30,7 @@ typedef struct bks_fde_search {
 
     /* The rest starts as zeros. */
     uint64_t steps;
-    uint64_t trail;    /* a digest of the nodes that were read; 0 if nothing is registered */
+    uint64_t nodes_digest; /* of those that were read; 0 if nothing is registered */
     bool is_disturbed; /* something was damaged, or in mid-update, so an FDE may have been missed */
 
     /* During a visit: the facts that led to the table, or none if they prove nothing. */

@@ -40,25 +40,27 @@ bks_status bks_scan_registered(bks_fde_search *search, const bks_registered_fde 
     for (uint32_t length; search->visit; entry.address += sizeof length + length) {
         BKS_TRY(bks_search_step(search));
         if (!bks_search_read(search, entry.address, &length, sizeof length))
-            return bks_search_stumble(search);
+            return bks_search_note_damage(search);
         if (!length)
             break;
         entry_head head;
         size_t size = bks_min(length, sizeof head);
         if (length < sizeof head.cie_distance || length > BKS_CFI_MAX_ENTRY_SIZE ||
             !bks_search_read(search, entry.address + sizeof length, &head, size))
-            return bks_search_stumble(search);
+            return bks_search_note_damage(search);
         if (!head.cie_distance)
             continue;
         bks_status status = read_range(&cfi, &head, size, &fde, &entry);
         if (status != BKS_OK)
-            return status == BKS_ERROR_NO_MEMORY ? status : bks_search_stumble(search);
+            return status == BKS_ERROR_NO_MEMORY ? status : bks_search_note_damage(search);
         /* A linker leaves the FDE of a discarded function at address 0. */
         if (entry.start && bks_search_wants(search, entry.start, entry.end))
             BKS_TRY(search->visit(search, &entry));
-        if (is_known && search->is_known && (*is_known = search->is_known(search, &entry)))
+        if (is_known && search->is_known && search->is_known(search, &entry)) {
+            *is_known = true;
             break;
-        is_known = NULL;
+        }
+        is_known = NULL; /* only a table's first FDE is asked about */
     }
     return BKS_OK;
 }

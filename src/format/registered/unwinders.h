@@ -21,12 +21,13 @@ static inline bks_status bks_search_step(bks_fde_search *search) {
     return ++search->steps > BKS_MAX_REGISTERED_STEPS ? BKS_ERROR_LIMIT : BKS_OK;
 }
 
-static inline void bks_search_mark(bks_fde_search *search, uint64_t word) {
-    search->trail = ((search->trail ^ search->trail >> 32 ^ word) * BKS_HASH_FACTOR) | 1;
+static inline void bks_search_add_to_digest(bks_fde_search *search, uint64_t word) {
+    search->nodes_digest =
+        ((search->nodes_digest ^ search->nodes_digest >> 32 ^ word) * BKS_HASH_FACTOR) | 1;
 }
 
 /* The search goes on with whatever else it can reach. */
-static inline bks_status bks_search_stumble(bks_fde_search *search) {
+static inline bks_status bks_search_note_damage(bks_fde_search *search) {
     search->is_disturbed = true;
     return BKS_OK;
 }
