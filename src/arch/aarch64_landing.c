@@ -14,7 +14,7 @@ static uint32_t word_at(const bks_memory *memory, uint64_t start, uint64_t end, 
 
 /* An ordinary return shares the epilogue, and is given up with it. */
 static bool lands(const bks_memory *memory, uint64_t start, uint64_t end, uint64_t pc) {
-    enum { SIZE = 4, B = 0x05, BL = 0x25, OFFSET_BITS = 26, BRANCH_GROUP = 0x14000000 };
+    enum { SIZE = BKS_A64_SIZE, GROUP_BITS = 0x1c000000, BRANCH_GROUP = 0x14000000 };
     if (word_at(memory, start, end, pc) == ARM_RET)
         pc -= SIZE;
     unsigned calls = 0;
@@ -22,12 +22,11 @@ static bool lands(const bks_memory *memory, uint64_t start, uint64_t end, uint64
         uint32_t word = word_at(memory, start, end, pc);
         if (word == ARM_ADD_X4_TO_SP)
             return word_at(memory, start, end, pc + SIZE) == ARM_RET;
-        bool jumps = word >> OFFSET_BITS == B, is_call = word >> OFFSET_BITS == BL;
-        if (!word || ((word & 0x1c000000U) == BRANCH_GROUP && !jumps && !is_call))
+        bool jumps = bks_a64_is_jump(word), is_call = bks_a64_is_call(word);
+        if (!word || ((word & GROUP_BITS) == BRANCH_GROUP && !jumps && !is_call))
             return false;
         calls += is_call;
-        const uint64_t sign = BKS_BIT(OFFSET_BITS - 1);
-        pc += SIZE * (jumps ? ((word & (2 * sign - 1)) ^ sign) - sign : 1);
+        pc = jumps ? bks_a64_destination(word, pc) : pc + SIZE;
     }
     return false;
 }

@@ -16,7 +16,7 @@ static bool is_patched_call(bks_span code) {
     do
         instruction = bks_read_u32(&reader);
     while (instruction == BKS_A64_NOP);
-    return (instruction & ~BKS_A64_DISTANCE) == BKS_A64_CALL && !bks_reader_left(&reader);
+    return bks_a64_is_call(instruction) && !bks_reader_left(&reader);
 }
 
 const bks_site_code bks_aarch64_site_code = {

@@ -39,19 +39,17 @@ static uint32_t last_instruction(const uint8_t code[8]) {
     return instruction;
 }
 
-static bool is_bl(uint32_t instruction) { return (instruction & 0xfc000000U) == 0x94000000U; }
-
 static bool ends_in_call(const uint8_t code[8]) {
     uint32_t instruction = last_instruction(code);
     bool is_blr = (instruction & 0xfefff000U) == 0xd63f0000U; /* its authenticating forms too */
-    return is_bl(instruction) || is_blr;
+    return bks_a64_is_call(instruction) || is_blr;
 }
 
 static uint64_t callee(const uint8_t code[8], uint64_t return_address) {
-    const uint64_t sign = BKS_BIT(25);
     uint32_t instruction = last_instruction(code);
-    uint64_t words = ((instruction & (2 * sign - 1)) ^ sign) - sign;
-    return is_bl(instruction) ? return_address + 4 * (words - 1) : 0;
+    return bks_a64_is_call(instruction)
+               ? bks_a64_destination(instruction, return_address - BKS_A64_SIZE)
+               : 0;
 }
 
 const bks_known_code bks_aarch64_known_code = {stubs, BKS_COUNT(stubs), ends_in_call, callee, NULL};

@@ -27,6 +27,19 @@ enum {
 #define BKS_A64_CALL 0x94000000U
 #define BKS_A64_DISTANCE 0x03ffffffU /* of a jump or call, in instructions */
 
+static inline bool bks_a64_is_jump(uint32_t word) {
+    return (word & ~BKS_A64_DISTANCE) == BKS_A64_JUMP;
+}
+static inline bool bks_a64_is_call(uint32_t word) {
+    return (word & ~BKS_A64_DISTANCE) == BKS_A64_CALL;
+}
+
+/* Where such a jump or call at `address` leads. */
+static inline uint64_t bks_a64_destination(uint32_t word, uint64_t address) {
+    const uint64_t sign = BKS_BIT(25);
+    return address + BKS_A64_SIZE * (((word & BKS_A64_DISTANCE) ^ sign) - sign);
+}
+
 typedef struct bks_site_code {
     uint32_t macho_type;
     uint8_t call_size; /* of a direct call */

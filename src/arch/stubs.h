@@ -13,10 +13,8 @@ typedef enum bks_stub_kind {
     BKS_STUB_THREAD_START /* that of a thread: it calls a function, and then exits */
 } bks_stub_kind;
 
-/* A bare jump's pattern ends where its operand begins: 32 bits of distance from the next
- * instruction to the word that it jumps through. */
-
-/* Code that commonly has no table, known by its instructions. */
+/* Code that commonly has no table. A bare jump's pattern ends where its operand begins: 32 bits of
+ * distance from the next instruction to the word that it jumps through. */
 typedef struct bks_stub {
     const char *pattern; /* bytes in hex; '.' matches any digit */
     uint32_t stops;      /* bit n: the PC can be at byte n */
