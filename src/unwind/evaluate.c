@@ -116,13 +116,6 @@ static bks_status apply(const bks_walker *walker, const bks_row *row, unsigned s
     return BKS_OK;
 }
 
-/* To libgcc, `.cfi_same_value` and `.cfi_undefined` leave the SP at the CFA, and code relies on it.
- */
-static bool says_where_sp_is(const bks_row *row, unsigned sp) {
-    return bks_row_has(row, sp) && row->rules[sp].kind != BKS_RULE_SAME &&
-           row->rules[sp].kind != BKS_RULE_UNDEFINED;
-}
-
 bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_frame_state *caller,
                             bks_fault *fault) {
     const bks_cpu *cpu = walker->target->cpu;
@@ -138,13 +131,10 @@ bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_fr
     *caller = walker->frame;
     caller->known &= kept & ~row->ruled;
     caller->saved &= caller->known;
-    uint64_t ruled = row->ruled;
-    if (!says_where_sp_is(row, cpu->sp)) {
+    if (!bks_row_has(row, cpu->sp))
         bks_frame_set_value(caller, cpu->sp, cfa);
-        ruled &= ~BKS_BIT(cpu->sp);
-    }
 
-    for (uint64_t left = ruled; left; left &= left - 1) {
+    for (uint64_t left = row->ruled; left; left &= left - 1) {
         unsigned slot = bks_lowest_bit(left);
         bks_status status = apply(walker, row, slot, cfa, caller, fault);
         /* Any other register is merely lost, unless the table itself is broken. */
