@@ -231,7 +231,7 @@ static bool is_unstarted_fiber(const bks_walker *walker) {
 /* A frame with no statepoint is harmless only if its function has none at all. */
 static bks_status check_function(scan *s, bks_map_section *loaded) {
     const bks_walker *walker = bks_const_walker_of(&s->cursor);
-    uint64_t address = walker->frame.pc - walker->at_return_address;
+    uint64_t address = bks_walker_address(walker);
     const bks_mapped_function *function = NULL;
     bks_map_section *section = loaded;
     for (; section && !function; section = bks_pointer(bks_atomic_load(&section->next)))

@@ -25,7 +25,7 @@ static BKS_ALWAYS_INLINE void move(bks_walker *walker, bks_cached_rule rule, uin
     frame->words[BKS_HOST_PC] = return_slot;
     frame->words[BKS_HOST_SP] = frame->sp = cfa;
     if (BKS_HOST_SIGNS_RETURNS)
-        walker->callee = frame->pc - walker->at_return_address;
+        walker->callee = bks_walker_address(walker);
     frame->pc = pc;
     walker->at_return_address = true;
     walker->method = BKS_HOST_METHOD;
@@ -34,6 +34,8 @@ static BKS_ALWAYS_INLINE void move(bks_walker *walker, bks_cached_rule rule, uin
 }
 
 void bks_walker_move_by_rule(bks_walker *walker, bks_cached_rule rule, uint64_t cfa, uint64_t pc) {
+    /* In another target, the crossing of a missing image needs it on every CPU. */
+    walker->callee = bks_walker_address(walker);
     move(walker, rule, cfa, pc);
 }
 

@@ -68,7 +68,7 @@ static bks_cached_rule rule_of_module(const bks_walker *walker, bks_code *code, 
  * without a refresh. */
 BKS_NOINLINE static bks_cached_rule find_rule(const bks_walker *walker, uint64_t key) {
     bks_kept_rules *kept = &walker->target->space.rules;
-    uint64_t address = walker->frame.pc - walker->at_return_address;
+    uint64_t address = bks_walker_address(walker);
     bks_cached_rule rule = NO_RULE;
     bks_code code;
     bks_code_init(&code);

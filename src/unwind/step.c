@@ -114,7 +114,7 @@ BKS_NOINLINE static bks_status follow(bks_walker *walker, const bks_resolved *ch
     if (chosen->is_guess && walker->target->is_self)
         bks_remember_guess(walker, chosen, &caller);
 
-    walker->callee = walker->frame.pc - walker->at_return_address;
+    walker->callee = bks_walker_address(walker);
     walker->frame = caller;
     memcpy(walker->fix_states, fix_states, sizeof fix_states);
     walker->at_return_address = !(row->flags & (BKS_ROW_SIGNAL | BKS_ROW_TO_ENTRY));

@@ -41,6 +41,11 @@ static inline const bks_walker *bks_const_walker_of(const bks_cursor *cursor) {
     return (const bks_walker *)cursor;
 }
 
+/* The address to look the walker's frame up by. A return address may lie in the next function. */
+static inline uint64_t bks_walker_address(const bks_walker *walker) {
+    return walker->frame.pc - walker->at_return_address;
+}
+
 /* Starts a walk that knows no register. Give it some, then call bks_walker_start(). */
 void bks_walker_init(bks_walker *walker, bks_target *target, uint32_t flags);
 

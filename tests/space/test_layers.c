@@ -85,8 +85,10 @@ __attribute__((noinline)) static int assert_walks_as_this_process(bks_target *ta
     assert_ok(bks_cursor_init(&there, target, &registers, BKS_WALK_RETURN_ADDRESS));
     int count = 0;
     for (; bks_cursor_step(&here) == BKS_OK; count++) {
+        uint64_t left = bks_cursor_pc(&there) - 1;
         assert_ok(bks_cursor_step(&there));
         assert_int_equal(bks_cursor_pc(&there), bks_cursor_pc(&here));
+        assert_int_equal(bks_walker_of(&there)->callee, left);
     }
     assert_status(bks_cursor_step(&there), BKS_END);
     assert_true(count >= 4);
