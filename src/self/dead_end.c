@@ -46,16 +46,11 @@ static bool lists_are_empty(void) {
     return all_are;
 }
 
-/* Whether code that looks like a stub is one depends on the frame. */
-static bool looks_like_stub(const bks_trace *trace) {
-    const bks_known_code *known = BKS_HOST_CPU.known_code;
-    return bks_match_code(bks_target_self(), trace->pc, trace->at_return_address, known->stubs,
-                          known->stub_count, NULL);
-}
-
-/* `digest` is from before the step that stopped. */
+/* `digest` is from before the step that stopped. Code that looks like a stub is left out, since
+ * whether it is one depends on the frame. */
 BKS_NOINLINE static void remember(const bks_trace *trace, bks_stop stop, uint64_t digest) {
-    if ((trace->pc & BKS_BIT(63)) || !lists_are_empty() || looks_like_stub(trace) ||
+    if ((trace->pc & BKS_BIT(63)) || !lists_are_empty() ||
+        bks_stub_at(bks_target_self(), trace->pc, trace->at_return_address, NULL) ||
         take_digest() != digest)
         return;
     bks_cached_rule rule = rule_of(digest) | (stop == BKS_STOP_NO_TABLE ? IN_MODULE : 0);

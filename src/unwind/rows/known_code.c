@@ -9,7 +9,7 @@ typedef struct code_window {
 } code_window;
 
 static void read_window(bks_target *target, uint64_t pc, code_window *window) {
-    enum { PAGE = 4096 };
+    enum { PAGE = BKS_SMALLEST_PAGE };
     uint64_t origin = pc - LONGEST_PATTERN;
     window->first = 0;
     window->end = sizeof window->bytes;
@@ -61,7 +61,6 @@ void bks_frameless_row(const bks_query *query, unsigned pushed, bks_row *row) {
 }
 
 bool bks_follows_call(bks_target *target, uint64_t pc) {
-    const bks_known_code *known = target->cpu->known_code;
     uint8_t code[8];
     if (!pc)
         return false;
@@ -69,6 +68,5 @@ bool bks_follows_call(bks_target *target, uint64_t pc) {
     if (status != BKS_OK)
         return status == BKS_ERROR_NOT_IN_DUMP;
     /* A signal handler's or a fiber's return address was planted rather than pushed by a call. */
-    return known->ends_in_call(code) ||
-           bks_match_code(target, pc, true, known->stubs, known->stub_count, NULL);
+    return target->cpu->known_code->ends_in_call(code) || bks_stub_at(target, pc, true, NULL);
 }

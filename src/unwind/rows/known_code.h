@@ -9,6 +9,13 @@
 const bks_stub *bks_match_code(bks_target *target, uint64_t pc, bool is_return_address,
                                const bks_stub *stubs, size_t count, uint64_t *start);
 
+/* The same among all the stubs of the target's CPU. */
+static inline const bks_stub *bks_stub_at(bks_target *target, uint64_t pc, bool is_return_address,
+                                          uint64_t *start) {
+    const bks_known_code *known = target->cpu->known_code;
+    return bks_match_code(target, pc, is_return_address, known->stubs, known->stub_count, start);
+}
+
 /* Whether the PC is in Linux's signal trampoline, whose frame has a known layout. */
 bool bks_at_sigreturn(const bks_query *query);
 

@@ -4,9 +4,7 @@
 #include "unwind/rows/tables.h"
 
 static const bks_stub *stub_at(const bks_query *query, uint64_t *start) {
-    const bks_known_code *known = query->target->cpu->known_code;
-    return bks_match_code(query->target, query->pc, query->is_return_address, known->stubs,
-                          known->stub_count, start);
+    return bks_stub_at(query->target, query->pc, query->is_return_address, start);
 }
 
 bool bks_at_sigreturn(const bks_query *query) {
@@ -70,12 +68,10 @@ BKS_NOINLINE static bool begins_function(bks_target *target, uint64_t address) {
 /* A jump changes no frame, so there is none here if there is none where it leads: at a function's
  * entry, or in the PLT while the function is not bound yet. */
 static bool leads_to_no_frame(bks_target *target, const bks_stub *jump, uint64_t start) {
-    const bks_known_code *known = target->cpu->known_code;
     uint64_t destination;
     if (!read_destination(target, jump, start, &destination))
         return false;
-    const bks_stub *stub =
-        bks_match_code(target, destination, false, known->stubs, known->stub_count, NULL);
+    const bks_stub *stub = bks_stub_at(target, destination, false, NULL);
     return (stub && stub->kind == BKS_STUB_FRAMELESS && !stub->pushed) ||
            begins_function(target, destination);
 }

@@ -196,17 +196,12 @@ static bool was_swept(const search *s, size_t index, const bks_piece *piece) {
     return false;
 }
 
-static bool is_stub_at(bks_target *target, uint64_t address) {
-    const bks_known_code *known = target->cpu->known_code;
-    return bks_match_code(target, address, false, known->stubs, known->stub_count, NULL) != NULL;
-}
-
 /* One table entry covers all of a PLT, so its stubs must not be swept together. */
 static void visit(search *s, size_t index) {
     uint64_t address = s->places[index];
     const bks_piece piece = bks_piece_at(s->target, address);
     bool is_function = piece.kind == BKS_IN_FUNCTION;
-    bool is_stub = is_stub_at(s->target, address);
+    bool is_stub = bks_stub_at(s->target, address, false, NULL) != NULL;
     if (piece.kind == BKS_IN_MISSING_IMAGE)
         conclude(s, piece.kind == s->goal.kind ? BKS_DOES_REACH : BKS_CANNOT_REACH);
     else if (is_function && piece.kind == s->goal.kind && piece.function == s->goal.function)
@@ -275,7 +270,7 @@ bool bks_call_is_given(bks_target *target, uint64_t return_address, uint64_t fun
     const bks_known_code *known = target->cpu->known_code;
     uint8_t code[SIZE];
     uint64_t entry = bks_direct_callee(target, return_address);
-    if (!known->each_reference || (entry && !is_stub_at(target, entry)) ||
+    if (!known->each_reference || (entry && !bks_stub_at(target, entry, false, NULL)) ||
         bks_target_read(target, return_address - SIZE, code, SIZE) != BKS_OK)
         return false;
     size_t start = SIZE - SHORTEST_CALL;
