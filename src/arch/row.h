@@ -37,6 +37,9 @@ enum {
     BKS_ROW_SCANNED = 512      /* a guess from a search of the stack */
 };
 
+/* A saved frame pointer, and the return address above it. */
+enum { BKS_FRAME_RECORD_SIZE = 16 };
+
 /* A slot without a rule is unchanged if the ABI preserves it, and otherwise lost. The SP without a
  * rule is the CFA. */
 typedef struct bks_row {
@@ -79,6 +82,31 @@ static inline void bks_row_set(bks_row *row, unsigned slot, bks_rule rule) {
 
 static inline void bks_row_save_at_cfa(bks_row *row, unsigned slot, int32_t offset) {
     bks_row_set(row, slot, bks_rule_of(BKS_RULE_AT_CFA, 0, offset));
+}
+
+/* Says that these slots' values are lost. */
+static inline void bks_row_lose(bks_row *row, uint64_t slots) {
+    for (; slots; slots &= slots - 1)
+        bks_row_set(row, bks_lowest_bit(slots), bks_rule_of(BKS_RULE_UNDEFINED, 0, 0));
+}
+
+/* The slots that the row calls lost. */
+static inline uint64_t bks_row_lost(const bks_row *row) {
+    uint64_t lost = 0;
+    for (uint64_t left = row->ruled; left; left &= left - 1)
+        if (row->rules[bks_lowest_bit(left)].kind == BKS_RULE_UNDEFINED)
+            lost |= BKS_BIT(bks_lowest_bit(left));
+    return lost;
+}
+
+/* Whether the CFA is that register plus a constant. */
+static inline bool bks_row_counts_from(const bks_row *row, unsigned slot) {
+    return row->cfa.kind == BKS_RULE_REGISTER && row->cfa.source == slot;
+}
+
+/* Whether the function has more on the stack than its call put there. */
+static inline bool bks_row_has_frame(const bks_row *row, const bks_cpu *cpu) {
+    return row->cfa.source != cpu->sp || row->cfa.offset > cpu->call_push;
 }
 
 /* The row of a function that has only just been called. */

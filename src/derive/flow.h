@@ -162,7 +162,7 @@ uint64_t bks_flow_skip_padding(bks_flow *flow, const bks_part *part, uint64_t ad
 uint32_t bks_flow_row_of(bks_flow *flow, const bks_machine *m);
 
 typedef struct bks_known_row {
-    uint64_t watched, lost; /* see machine.h */
+    uint64_t watched, lost; /* bks_row_watched() and bks_row_lost() */
     bks_row row;
 } bks_known_row;
 

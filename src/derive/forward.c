@@ -110,7 +110,7 @@ BKS_NOINLINE static void try_end(forward *f, size_t node, uint64_t address, cons
     if ((found <= f->best && !may_correct_link) || !is_above_calls(destination, &passage, &m) ||
         !bks_row_until_return(&m, destination, dropped, &row))
         return;
-    if (row.cfa.kind == BKS_RULE_REGISTER && row.cfa.source == place->cpu->sp &&
+    if (bks_row_counts_from(&row, place->cpu->sp) &&
         (row.cfa.offset < 0 || row.cfa.offset > LARGEST_FRAME))
         return;
     f->is_link = e->kind == BKS_EFFECT_SET && found == BKS_PATH_SURE && !f->keeps_chain;

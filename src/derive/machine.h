@@ -31,7 +31,7 @@ typedef struct bks_store {
     bks_value address, value;
 } bks_store;
 
-enum { BKS_MAX_STORES = 24, BKS_FRAME_RECORD_SIZE = 16 };
+enum { BKS_MAX_STORES = 24 };
 
 typedef struct bks_machine {
     const bks_cpu *cpu;
@@ -103,8 +103,5 @@ bool bks_row_until_return(const bks_machine *m, bks_value destination, int32_t d
 
 /* The slots that a row since the entry depends on. */
 uint64_t bks_row_watched(const bks_cpu *cpu, const bks_row *row);
-
-/* The preserved slots that the row calls lost. */
-uint64_t bks_row_lost(const bks_row *row);
 
 #endif

@@ -139,11 +139,3 @@ uint64_t bks_row_watched(const bks_cpu *cpu, const bks_row *row) {
     return (bks_callers_slots(cpu) & ~row->ruled) | BKS_BIT(cpu->sp) | BKS_BIT(cpu->fp) |
            BKS_BIT(row->cfa.source);
 }
-
-uint64_t bks_row_lost(const bks_row *row) {
-    uint64_t lost = 0;
-    for (uint64_t left = row->ruled; left; left &= left - 1)
-        if (row->rules[bks_lowest_bit(left)].kind == BKS_RULE_UNDEFINED)
-            lost |= BKS_BIT(bks_lowest_bit(left));
-    return lost;
-}

@@ -40,10 +40,7 @@ static uint64_t other_preserved(void) { return BKS_HOST_CPU.preserved & ~BKS_BIT
 
 /* A rule cannot say that a register is lost, so *lost gets those. */
 static bks_cached_rule compress(bks_row row, uint64_t *lost) {
-    *lost = 0;
-    for (unsigned slot = 0; slot < BKS_SLOT_COUNT; slot++)
-        if (bks_row_has(&row, slot) && row.rules[slot].kind == BKS_RULE_UNDEFINED)
-            *lost |= BKS_BIT(slot) & other_preserved();
+    *lost = bks_row_lost(&row) & other_preserved();
     row.ruled &= ~*lost;
     bks_cached_rule rule = bks_compress_row(&row, BKS_HOST_METHOD);
     if (!(rule & BKS_CACHED_COMPLETE))

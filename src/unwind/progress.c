@@ -53,8 +53,7 @@ static bool on_same_stack(const bks_walker *walker, uint64_t sp) {
 static bks_status switch_stacks(bks_walker *walker, const bks_resolved *chosen, uint64_t sp) {
     const bks_row *row = &chosen->row;
     unsigned sp_slot = walker->target->cpu->sp;
-    bool can_switch = bks_row_has(row, sp_slot) || row->cfa.kind != BKS_RULE_REGISTER ||
-                      row->cfa.source != sp_slot;
+    bool can_switch = bks_row_has(row, sp_slot) || !bks_row_counts_from(row, sp_slot);
     /* An alternate signal stack may be an array on the main one, and Go's stacks share a heap. */
     bool may_share = (row->flags & BKS_ROW_SIGNAL) || chosen->method == BKS_METHOD_GO;
     if (!can_switch || (!may_share && on_same_stack(walker, sp)))

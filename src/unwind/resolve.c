@@ -70,7 +70,7 @@ static const row_source sources[] = {
 
 static bks_method method_by_shape(const bks_cpu *cpu, const bks_resolved *resolved) {
     const bks_row *row = &resolved->row;
-    bool is_from_sp = row->cfa.kind == BKS_RULE_REGISTER && row->cfa.source == cpu->sp;
+    bool is_from_sp = bks_row_counts_from(row, cpu->sp);
     if (row->flags & BKS_ROW_SCANNED)
         return BKS_METHOD_SCAN;
     if (row->cfa.source == cpu->fp || (row->flags & BKS_ROW_SIGNAL) ||

@@ -5,17 +5,16 @@
 #include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 
-enum { FRAME_RECORD_SIZE = 16, LARGEST_GUESSED_FRAME = 1 << 24 };
+enum { LARGEST_GUESSED_FRAME = 1 << 24 };
 
 void bks_chain_row(const bks_query *query, bks_row *row) {
     const bks_cpu *cpu = query->target->cpu;
     bks_row_init(row, cpu, query->pc);
-    row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->fp, FRAME_RECORD_SIZE);
+    row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->fp, BKS_FRAME_RECORD_SIZE);
     /* The chain does not say where the other registers went. */
-    for (uint64_t left = cpu->preserved; left; left &= left - 1)
-        bks_row_set(row, bks_lowest_bit(left), bks_rule_of(BKS_RULE_UNDEFINED, 0, 0));
-    bks_row_save_at_cfa(row, cpu->fp, -FRAME_RECORD_SIZE);
-    bks_row_save_at_cfa(row, cpu->return_slot, -FRAME_RECORD_SIZE / 2);
+    bks_row_lose(row, cpu->preserved);
+    bks_row_save_at_cfa(row, cpu->fp, -BKS_FRAME_RECORD_SIZE);
+    bks_row_save_at_cfa(row, cpu->return_slot, -BKS_FRAME_RECORD_SIZE / 2);
     row->flags = BKS_ROW_SIGNED;
 }
 
@@ -60,7 +59,7 @@ bool bks_saves_frame_record(const bks_cpu *cpu, const bks_row *row) {
         return false;
     bks_rule fp = row->rules[cpu->fp], link = row->rules[cpu->return_slot];
     return fp.kind == BKS_RULE_AT_CFA && link.kind == BKS_RULE_AT_CFA &&
-           (int64_t)link.offset - fp.offset == FRAME_RECORD_SIZE / 2;
+           (int64_t)link.offset - fp.offset == BKS_FRAME_RECORD_SIZE / 2;
 }
 
 BKS_NOINLINE void bks_correct_guessed_sp(const bks_walker *walker, bks_frame_state *caller) {
@@ -69,11 +68,11 @@ BKS_NOINLINE void bks_correct_guessed_sp(const bks_walker *walker, bks_frame_sta
     uint64_t fp;
     bks_fault ignored;
     if (!bks_peek_row(walker->target, caller->pc - 1, &row) || !bks_saves_frame_record(cpu, &row) ||
-        row.cfa.kind != BKS_RULE_REGISTER || row.cfa.source != cpu->sp ||
+        !bks_row_counts_from(&row, cpu->sp) ||
         bks_walker_get(walker, caller, cpu->fp, &fp, &ignored) != BKS_OK)
         return;
     uint64_t sp = fp - (uint64_t)row.rules[cpu->fp].offset - (uint64_t)row.cfa.offset;
-    if (sp % FRAME_RECORD_SIZE || sp - caller->sp > LARGEST_GUESSED_FRAME)
+    if (sp % BKS_FRAME_RECORD_SIZE || sp - caller->sp > LARGEST_GUESSED_FRAME)
         return;
     caller->sp = sp;
     bks_frame_set_value(caller, cpu->sp, sp);

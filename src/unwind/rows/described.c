@@ -5,8 +5,7 @@ static void make_row(const bks_query *query, const bks_frame_layout *layout, bks
     const bks_cpu *cpu = query->target->cpu;
     bks_row_init(row, cpu, query->pc);
     row->cfa = bks_rule_of(BKS_RULE_REGISTER, layout->base, layout->sp_offset);
-    for (uint64_t left = cpu->preserved | BKS_BIT(cpu->return_slot); left; left &= left - 1)
-        bks_row_set(row, bks_lowest_bit(left), bks_rule_of(BKS_RULE_UNDEFINED, 0, 0));
+    bks_row_lose(row, cpu->preserved | BKS_BIT(cpu->return_slot));
     for (unsigned slot = 0; slot < cpu->general_count; slot++) {
         if (layout->saved & BKS_BIT(slot))
             bks_row_set(row, slot,

@@ -61,8 +61,8 @@ uint64_t bks_direct_callee(bks_target *target, uint64_t return_address) {
 /* No path leads to a switch's cases, but the callee may have a frame of just this size nearby. */
 static bool fits_nearby(const bks_query *query, bks_caller caller, const bks_row *row) {
     const bks_cpu *cpu = query->target->cpu;
-    return bks_may_share_function(row->start, query->pc) && row->cfa.kind == BKS_RULE_REGISTER &&
-           row->cfa.source == cpu->sp && row->cfa.offset > cpu->call_push && caller.slot &&
+    return bks_may_share_function(row->start, query->pc) && bks_row_counts_from(row, cpu->sp) &&
+           bks_row_has_frame(row, cpu) && caller.slot &&
            bks_caller_by(query->walker, row).slot == caller.slot;
 }
 

@@ -82,8 +82,7 @@ static void describe(const bks_query *query, const frame *f, bks_row *row) {
     uint64_t kept = BKS_BIT(cpu->fp) | BKS_BIT(cpu->sp) | BKS_BIT(cpu->return_slot);
     if (f->role != CALLED_FROM_C)
         kept |= BKS_BIT(bks_go_g_slot(cpu));
-    for (uint64_t left = cpu->preserved & ~kept; left; left &= left - 1)
-        bks_row_set(row, bks_lowest_bit(left), bks_rule_of(BKS_RULE_UNDEFINED, 0, 0));
+    bks_row_lose(row, cpu->preserved & ~kept);
 
     bool is_record_on_top = cpu->call_push || f->role == CALLED_FROM_C;
     int32_t return_offset = is_record_on_top ? -WORD : -size;

@@ -33,10 +33,6 @@ static bool get_fp(const guess *g, uint64_t *fp) {
            *fp % WORD == 0;
 }
 
-static bool counts_from_sp(const bks_cpu *cpu, const bks_row *row) {
-    return row->cfa.kind == BKS_RULE_REGISTER && row->cfa.source == cpu->sp;
-}
-
 static bool take_forward(guess *g) {
     *g->row = g->forward_row;
     return true;
@@ -57,7 +53,7 @@ static bool may_have_higher_sp(const guess *g) {
     const bks_walker *walker = g->query->walker;
     return walker->method == BKS_METHOD_FRAME_POINTER && walker->at_return_address &&
            g->forward >= BKS_PATH_PAST_CALLS &&
-           counts_from_sp(walker->target->cpu, &g->forward_row);
+           bks_row_counts_from(&g->forward_row, walker->target->cpu->sp);
 }
 
 static bool by_own_record(guess *g) {
@@ -170,7 +166,7 @@ static void count_from_frame_pointer(const guess *g) {
     const bks_cpu *cpu = g->query->target->cpu;
     bks_row *row = g->row;
     uint64_t fp;
-    if (counts_from_sp(cpu, row) && bks_saves_frame_record(cpu, row) && get_fp(g, &fp) &&
+    if (bks_row_counts_from(row, cpu->sp) && bks_saves_frame_record(cpu, row) && get_fp(g, &fp) &&
         fp - g->query->walker->frame.sp ==
             (uint64_t)row->cfa.offset + (uint64_t)row->rules[cpu->fp].offset)
         row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->fp, -row->rules[cpu->fp].offset);

@@ -43,18 +43,13 @@ static bool anchor_at(const bks_query *query, uint64_t slot, bks_row *row) {
     return true;
 }
 
-static bool has_frame(const bks_cpu *cpu, const bks_row *row) {
-    return row->cfa.source != cpu->sp || row->cfa.offset > cpu->call_push;
-}
-
 /* A dead frame unwinds to the live return address above it, whose call was to another function.
  * `row` is scratch. */
 BKS_NOINLINE static bool is_refuted_above(const bks_query *query, bks_caller caller, bks_row *row) {
     bks_target *target = query->target;
     const bks_cpu *cpu = target->cpu;
     if (!cpu->record_ends_frame || !bks_peek_row(target, caller.pc - 1, row) ||
-        (row->flags & (BKS_ROW_OUTERMOST | BKS_ROW_SIGNAL)) || row->cfa.source != cpu->sp ||
-        row->cfa.kind != BKS_RULE_REGISTER)
+        (row->flags & (BKS_ROW_OUTERMOST | BKS_ROW_SIGNAL)) || !bks_row_counts_from(row, cpu->sp))
         return false;
     uint64_t slot = caller.sp + (uint64_t)row->cfa.offset - WORD;
     uint64_t above;
@@ -80,7 +75,7 @@ static bks_evidence try_slot(const bks_query *query, bks_caller caller, bks_row 
     bks_evidence evidence = bks_examine(query, caller, &path, row);
     if (evidence != BKS_FOLLOWS_CALL)
         return evidence;
-    if (path != BKS_PATH_TO_JUMP || !has_frame(query->target->cpu, row))
+    if (path != BKS_PATH_TO_JUMP || !bks_row_has_frame(row, query->target->cpu))
         make_bare_row(query, caller.slot, row);
     else if (!anchor_at(query, caller.slot, row))
         return BKS_REFUTED;

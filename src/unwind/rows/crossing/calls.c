@@ -105,15 +105,11 @@ static void go_through_word(search *s, uint64_t word) {
     }
 }
 
-static bool has_frame(const bks_cpu *cpu, const bks_row *row) {
-    return row->cfa.source != cpu->sp || row->cfa.offset > cpu->call_push;
-}
-
 /* It is entered by a jump from the rest of its function, or through a switch's table. */
 static bool is_cold_part(bks_target *target, const bks_piece *piece) {
     bks_row row;
     return piece->kind == BKS_IN_FUNCTION && bks_peek_row(target, piece->function, &row) &&
-           has_frame(target->cpu, &row);
+           bks_row_has_frame(&row, target->cpu);
 }
 
 /* An indirect jump that keeps its frame stays in its function. But a table that counts from the
@@ -121,7 +117,7 @@ static bool is_cold_part(bks_target *target, const bks_piece *piece) {
 static bool is_switch(bks_target *target, uint64_t jump) {
     bks_row row;
     return bks_peek_row(target, jump, &row) && row.cfa.source == target->cpu->sp &&
-           has_frame(target->cpu, &row);
+           bks_row_has_frame(&row, target->cpu);
 }
 
 static bool decode(search *s, uint64_t address, bks_effect *effect) {
