@@ -3,7 +3,7 @@
 #include "unwind/guess_cache.h"
 #include "unwind/kept_rule.h"
 #include "unwind/resolve.h"
-#include "unwind/rows/known_code.h"
+#include "unwind/rows/chain.h"
 
 static bks_status stop(bks_walker *walker, bks_stop reason, bks_status status, const char *what,
                        uint64_t where) {

@@ -1,4 +1,6 @@
 /* The frame-pointer chain. */
+#include "unwind/rows/chain.h"
+
 #include "registry/record.h"
 #include "unwind/effort.h"
 #include "unwind/resolve.h"
@@ -71,7 +73,7 @@ BKS_NOINLINE void bks_correct_guessed_sp(const bks_walker *walker, bks_frame_sta
         !bks_row_counts_from(&row, cpu->sp) ||
         bks_walker_get(walker, caller, cpu->fp, &fp, &ignored) != BKS_OK)
         return;
-    uint64_t sp = fp - (uint64_t)row.rules[cpu->fp].offset - (uint64_t)row.cfa.offset;
+    uint64_t sp = bks_sp_by_record(cpu, &row, fp);
     if (sp % BKS_FRAME_RECORD_SIZE || sp - caller->sp > LARGEST_GUESSED_FRAME)
         return;
     caller->sp = sp;

@@ -43,14 +43,8 @@ uint64_t bks_direct_callee(bks_target *target, uint64_t return_address);
 /* Where the function at the query's PC begins, by a symbol or a JIT's list; or 0. */
 uint64_t bks_known_entry(const bks_query *query);
 
-/* chain.c */
-
-/* The row of a frame whose record the frame pointer points at. */
-void bks_chain_row(const bks_query *query, bks_row *row);
-
 /* scan.c: searches the stack from the SP up to `limit` for this frame's return address. Returns the
- * evidence for the row that it made, which is BKS_NO_CALLER unless it is at least `least`. It works
- * for every CPU and convention, and where the module's file is missing. */
+ * evidence for the row that it made, which is BKS_NO_CALLER unless it is at least `least`. */
 bks_evidence bks_scan_stack(const bks_query *query, uint64_t limit, bks_evidence least,
                             bks_row *row);
 

@@ -7,6 +7,7 @@
  *   a scan                by dead return addresses */
 #include "image/elf/layout.h"
 #include "unwind/effort.h"
+#include "unwind/rows/chain.h"
 #include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 
@@ -167,8 +168,7 @@ static void count_from_frame_pointer(const guess *g) {
     bks_row *row = g->row;
     uint64_t fp;
     if (bks_row_counts_from(row, cpu->sp) && bks_saves_frame_record(cpu, row) && get_fp(g, &fp) &&
-        fp - g->query->walker->frame.sp ==
-            (uint64_t)row->cfa.offset + (uint64_t)row->rules[cpu->fp].offset)
+        bks_sp_by_record(cpu, row, fp) == g->query->walker->frame.sp)
         row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->fp, -row->rules[cpu->fp].offset);
 }
 

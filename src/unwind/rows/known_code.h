@@ -16,6 +16,14 @@ static inline const bks_stub *bks_stub_at(bks_target *target, uint64_t pc, bool 
     return bks_match_code(target, pc, is_return_address, known->stubs, known->stub_count, start);
 }
 
+/* The row of code that has pushed this many bytes since it was called, and saved nothing. */
+void bks_frameless_row(const bks_query *query, unsigned pushed, bks_row *row);
+
+/* Whether `pc` can be a return address. Code that a dump left out gets the benefit of the doubt. */
+bool bks_follows_call(bks_target *target, uint64_t pc);
+
+/* stub.c */
+
 /* Whether the PC is in Linux's signal trampoline, whose frame has a known layout. */
 bool bks_at_sigreturn(const bks_query *query);
 
@@ -23,11 +31,7 @@ bool bks_at_sigreturn(const bks_query *query);
 bool bks_at_fiber_start(const bks_query *query);
 void bks_sigreturn_row(const bks_query *query, bks_row *row);
 
-/* The row of code that has pushed this many bytes since it was called, and saved nothing. */
-void bks_frameless_row(const bks_query *query, unsigned pushed, bks_row *row);
-
-/* Whether `pc` can be a return address. Code that a dump left out gets the benefit of the doubt. */
-bool bks_follows_call(bks_target *target, uint64_t pc);
+/* wild_call.c */
 
 /* Whether nothing can have run at the PC. The frame pointer is then still the caller's, and
  * following it would skip the very function that made the call. */
@@ -38,12 +42,5 @@ bool bks_register_holds_pc(const bks_query *query);
 
 /* The row of a function that has only just been called, if it leads to a caller. */
 bks_row_finder bks_wild_call_row;
-
-/* Whether the row has the frame pointer saved right below the return address. */
-bool bks_saves_frame_record(const bks_cpu *cpu, const bks_row *row);
-
-/* Where a frame record may lie anywhere in its frame, the chain gives only the least that the
- * caller's SP can be. If the caller's table says where its own record is, that gives the SP. */
-void bks_correct_guessed_sp(const bks_walker *walker, bks_frame_state *caller);
 
 #endif

@@ -5,6 +5,7 @@
  * neither its callee nor its own caller refutes. */
 #include "unwind/effort.h"
 #include "unwind/resolve.h"
+#include "unwind/rows/chain.h"
 #include "unwind/rows/evidence.h"
 
 enum { WORD = 8, MAX_WORDS = 2048, MAX_EXAMINED = 24, NEAR = 1 << 20 };

@@ -14,6 +14,7 @@
  * catch block, that may tell which word it is, and then the words before it are not tried. */
 #include "unwind/effort.h"
 #include "unwind/resolve.h"
+#include "unwind/rows/chain.h"
 #include "unwind/rows/crossing/calls.h"
 #include "unwind/rows/crossing/clues_win64.h"
 #include "unwind/rows/crossing/trial.h"
@@ -36,7 +37,7 @@ static bool find_callers_sp(const bks_query *query, uint64_t pc, uint64_t fp, ui
         return false;
     if (row.cfa.source != cpu->sp)
         return true;
-    uint64_t exact = fp - (uint64_t)row.rules[cpu->fp].offset - (uint64_t)row.cfa.offset;
+    uint64_t exact = bks_sp_by_record(cpu, &row, fp);
     bool is_near = exact - *sp <= LARGEST_FRAME;
     *sp = exact;
     return is_near;
