@@ -5,7 +5,6 @@
  *   from the entry        by a symbol where no call arrives
  *   the frame pointer     by a function that keeps none: the chain then skips its caller
  *   a scan                by dead return addresses */
-#include "image/elf/layout.h"
 #include "unwind/effort.h"
 #include "unwind/rows/chain.h"
 #include "unwind/rows/evidence.h"
@@ -215,19 +214,4 @@ bks_status bks_guessed_row(const bks_query *query, bks_row *row) {
         }
     }
     return BKS_ERROR_NOT_FOUND;
-}
-
-bks_status bks_process_start_row(const bks_query *query, bks_row *row) {
-    const bks_module *module = query->module;
-    bks_elf_header header;
-    if (!module || (module->flags & BKS_MODULE_JIT) ||
-        bks_target_read(query->target, module->start, &header, sizeof header) != BKS_OK ||
-        memcmp(header.magic, BKS_ELF_MAGIC, sizeof header.magic) != 0)
-        return BKS_ERROR_NOT_FOUND;
-    const bks_code_place place = bks_place_of(query);
-    if (!bks_derive_is_start(&place, module->base + header.entry))
-        return BKS_ERROR_NOT_FOUND;
-    bks_frameless_row(query, 0, row);
-    row->flags = BKS_ROW_OUTERMOST;
-    return BKS_OK;
 }

@@ -41,8 +41,11 @@ bks_row_finder bks_stub_row, bks_guessed_stub_row;
 /* chain.c: by frame pointers that the code's owner promises */
 bks_row_finder bks_promised_chain_row;
 
-/* guess.c: the code at a program's entry point, and all other code without a table */
-bks_row_finder bks_process_start_row, bks_guessed_row;
+/* process_start.c: the code at a program's entry point */
+bks_row_finder bks_process_start_row;
+
+/* guess.c: all other code without a table */
+bks_row_finder bks_guessed_row;
 
 /* crossing/scan.c: from an image whose file is missing to the next frame in one that is at hand */
 bks_row_finder bks_crossing_row;
