@@ -34,7 +34,8 @@ enum {
     BKS_ROW_SECOND_STACK = 64, /* the caller lies further along another stack, which has an end */
     BKS_ROW_TO_ENTRY = 128,    /* the caller resumes at its start, so its PC is no return address */
     BKS_ROW_FROM_ENTRY = 256,  /* a guess from the code between the function's entry and the PC */
-    BKS_ROW_SCANNED = 512      /* a guess from a search of the stack */
+    BKS_ROW_SCANNED = 512,     /* a guess from a search of the stack */
+    BKS_ROW_SHARED_MAPPING = 1024 /* the caller's stack may be another in the same mapping */
 };
 
 /* A saved frame pointer, and the return address above it. */

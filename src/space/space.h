@@ -43,8 +43,6 @@ struct bks_space {
     bks_memory own_memory; /* the target's own bytes, never those of a file that stands in */
     bool refuses_files;    /* during such a read */
 
-    uint8_t stated_address[1 + sizeof(uint64_t)]; /* the last row's expression; see rows/go.c */
-
     bks_kept_rules rules;
     bks_map fde_indexes;
     uint64_t refreshes, indexed_at; /* see fde_index.c */

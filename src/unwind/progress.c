@@ -50,12 +50,11 @@ static bool on_same_stack(const bks_walker *walker, uint64_t sp) {
            low <= sp && sp < high;
 }
 
-static bks_status switch_stacks(bks_walker *walker, const bks_resolved *chosen, uint64_t sp) {
-    const bks_row *row = &chosen->row;
+static bks_status switch_stacks(bks_walker *walker, const bks_row *row, uint64_t sp) {
     unsigned sp_slot = walker->target->cpu->sp;
     bool can_switch = bks_row_has(row, sp_slot) || !bks_row_counts_from(row, sp_slot);
-    /* An alternate signal stack may be an array on the main one, and Go's stacks share a heap. */
-    bool may_share = (row->flags & BKS_ROW_SIGNAL) || chosen->method == BKS_METHOD_GO;
+    /* An alternate signal stack may be an array on the main one. */
+    bool may_share = row->flags & (BKS_ROW_SIGNAL | BKS_ROW_SHARED_MAPPING);
     if (!can_switch || (!may_share && on_same_stack(walker, sp)))
         return refuse(walker, sp);
     if (walker->progress.stack_switches == MAX_STACK_SWITCHES)
@@ -76,5 +75,5 @@ bks_status bks_check_progress(bks_walker *walker, const bks_resolved *chosen,
         return refuse(walker, sp);
     if (caller->sp == sp)
         return chosen->row.flags & BKS_ROW_SECOND_STACK ? BKS_OK : stay_level(walker, caller);
-    return switch_stacks(walker, chosen, caller->sp);
+    return switch_stacks(walker, &chosen->row, caller->sp);
 }

@@ -79,6 +79,7 @@ static void describe(const bks_query *query, const frame *f, bks_row *row) {
     const bks_cpu *cpu = query->target->cpu;
     int32_t size = f->size.value;
     bks_frameless_row(query, (unsigned)size, row);
+    row->flags = BKS_ROW_SHARED_MAPPING; /* the stacks of goroutines lie in one heap */
     uint64_t kept = BKS_BIT(cpu->fp) | BKS_BIT(cpu->sp) | BKS_BIT(cpu->return_slot);
     if (f->role != CALLED_FROM_C)
         kept |= BKS_BIT(bks_go_g_slot(cpu));
@@ -98,7 +99,7 @@ static void describe(const bks_query *query, const frame *f, bks_row *row) {
 
 /* Has the row count from `sp` in place of the frame's own. */
 static bks_status move_to(const bks_query *query, uint64_t sp, bks_row *row) {
-    uint8_t *program = query->target->space.stated_address;
+    uint8_t *program = query->target->row_program;
     program[0] = DW_OP_addr;
     memcpy(program + 1, &sp, sizeof sp);
     row->programs[0] = program;

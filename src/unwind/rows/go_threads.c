@@ -13,7 +13,10 @@ static const struct convention {
     uint16_t elf_machine;
     uint8_t g;
     saved_places places[LAYOUTS]; /* in newer releases and in older ones */
-} conventions[] = {{62, 14, {{8, 0, 16}, {48, 40, 64}}}, {183, 28, {{0, 8, 16}, {0, 8, 16}}}};
+} conventions[] = {
+    {62, 14, {{8, 0, 16}, {48, 40, 64}}}, /* amd64 */
+    {183, 28, {{0, 8, 16}, {0, 8, 16}}},  /* arm64 */
+};
 
 static const struct convention *convention_of(const bks_cpu *cpu) {
     for (size_t i = 0; i < BKS_COUNT(conventions); i++)
