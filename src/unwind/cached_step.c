@@ -50,18 +50,11 @@ static bool reach(bks_walker *walker, uint64_t address) {
 }
 
 static BKS_ALWAYS_INLINE bool step_by(bks_walker *walker, bks_cached_rule rule) {
-    const bks_cpu *cpu = &BKS_HOST_CPU;
-    bks_frame_state *frame = &walker->frame;
-    if (walker->stop == BKS_STOP_NO_REGISTERS)
+    uint64_t cfa;
+    if (walker->stop == BKS_STOP_NO_REGISTERS || !bks_walker_cfa_by_rule(walker, rule, &cfa))
         return false;
-    uint64_t base = frame->sp;
-    bks_fault ignored;
-    if ((rule & BKS_CACHED_FROM_FP) &&
-        bks_walker_get(walker, frame, cpu->fp, &base, &ignored) != BKS_OK)
-        return false;
-    uint64_t cfa = base + bks_cached_offset(rule);
     uint64_t return_slot = cfa - bks_cached_return_depth(rule);
-    if (cfa <= frame->sp ||
+    if (cfa <= walker->frame.sp ||
         (!bks_window_holds(walker->window, return_slot) && !reach(walker, return_slot)))
         return false;
     uint64_t pc = bks_window_load(return_slot);

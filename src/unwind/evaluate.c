@@ -88,22 +88,12 @@ static bks_status compute_cfa(const bks_walker *walker, const bks_row *row, uint
     return BKS_OK;
 }
 
-/* Moving the word rather than the value keeps the place where a register is saved. */
-static void carry(const bks_frame_state *from, unsigned source, bks_frame_state *to,
-                  unsigned slot) {
-    if (source >= BKS_SLOT_COUNT || !(from->known & BKS_BIT(source)))
-        return;
-    if (from->saved & BKS_BIT(source))
-        bks_frame_set_address(to, slot, from->words[source]);
-    else
-        bks_frame_set_value(to, slot, from->words[source]);
-}
-
 static bks_status apply(const bks_walker *walker, const bks_row *row, unsigned slot, uint64_t cfa,
                         bks_frame_state *caller, bks_fault *fault) {
     bks_rule rule = row->rules[slot];
     if (rule.kind == BKS_RULE_SAME || (rule.kind == BKS_RULE_REGISTER && !rule.offset)) {
-        carry(&walker->frame, rule.kind == BKS_RULE_SAME ? slot : rule.source, caller, slot);
+        bks_frame_carry(&walker->frame, rule.kind == BKS_RULE_SAME ? slot : rule.source, caller,
+                        slot);
     } else if (rule.kind != BKS_RULE_UNDEFINED) {
         uint64_t word;
         BKS_TRY(compute(walker, row, rule, &cfa, &word, fault));
@@ -145,7 +135,7 @@ bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_fr
     BKS_TRY(bks_walker_get(walker, caller, cpu->sp, &caller->sp, fault));
     BKS_TRY(bks_walker_get(walker, caller, row->return_slot, &caller->pc, fault));
     if (row->return_slot != cpu->pc) {
-        carry(caller, row->return_slot, caller, cpu->pc);
+        bks_frame_carry(caller, row->return_slot, caller, cpu->pc);
         caller->known &= ~BKS_BIT(row->return_slot);
         caller->saved &= caller->known;
     }

@@ -68,13 +68,8 @@ BKS_NOINLINE void bks_remember_guess(const bks_walker *walker, const bks_resolve
 
 static bool find_caller(const bks_walker *walker, bks_cached_rule rule, uint64_t *cfa,
                         uint64_t *pc) {
-    uint64_t base = walker->frame.sp;
-    bks_fault ignored;
-    if ((rule & BKS_CACHED_FROM_FP) &&
-        bks_walker_get(walker, &walker->frame, BKS_HOST_FP, &base, &ignored) != BKS_OK)
-        return false;
-    *cfa = base + bks_cached_offset(rule);
-    if (bks_walker_load(walker, *cfa - bks_cached_return_depth(rule), pc) != BKS_OK)
+    if (!bks_walker_cfa_by_rule(walker, rule, cfa) ||
+        bks_walker_load(walker, *cfa - bks_cached_return_depth(rule), pc) != BKS_OK)
         return false;
     *pc = bks_strip_signature(walker->target, *pc);
     return true;

@@ -96,20 +96,15 @@ static bks_cached_rule rule_for(const bks_walker *walker) {
 
 bool bks_plan_kept_step(const bks_walker *walker, bks_kept_step *step) {
     bks_target *target = walker->target;
-    const bks_frame_state *frame = &walker->frame;
     if (!target->space.rules.store || target->cpu != &BKS_HOST_CPU ||
         walker->stop == BKS_STOP_NO_REGISTERS)
         return false;
     step->rule = rule_for(walker);
-    uint64_t base = frame->sp;
-    bks_fault ignored;
     if (!(step->rule & BKS_CACHED_COMPLETE) ||
-        ((step->rule & BKS_CACHED_FROM_FP) &&
-         bks_walker_get(walker, frame, BKS_HOST_FP, &base, &ignored) != BKS_OK))
+        !bks_walker_cfa_by_rule(walker, step->rule, &step->sp))
         return false;
-    step->sp = base + bks_cached_offset(step->rule);
     step->slot = step->sp - bks_cached_return_depth(step->rule);
-    if (step->sp <= frame->sp ||
+    if (step->sp <= walker->frame.sp ||
         bks_target_read(target, step->slot, &step->pc, sizeof step->pc) != BKS_OK)
         return false;
     if (step->rule & BKS_CACHED_SIGNED)

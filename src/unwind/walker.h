@@ -61,6 +61,17 @@ static inline void bks_frame_set_address(bks_frame_state *frame, unsigned slot, 
     frame->saved |= BKS_BIT(slot);
 }
 
+/* Gives `slot` what `source` has, if that is known. A saved register keeps its place. */
+static inline void bks_frame_carry(const bks_frame_state *from, unsigned source,
+                                   bks_frame_state *to, unsigned slot) {
+    if (source >= BKS_SLOT_COUNT || !(from->known & BKS_BIT(source)))
+        return;
+    if (from->saved & BKS_BIT(source))
+        bks_frame_set_address(to, slot, from->words[source]);
+    else
+        bks_frame_set_value(to, slot, from->words[source]);
+}
+
 /* Reads the first PC and SP, or stops the walk if they or its flags are unknown. */
 bks_status bks_walker_start(bks_walker *walker);
 
@@ -70,6 +81,18 @@ bks_status bks_walker_load(const bks_walker *walker, uint64_t address, uint64_t 
 /* The value of a slot in `frame`. */
 bks_status bks_walker_get(const bks_walker *walker, const bks_frame_state *frame, unsigned slot,
                           uint64_t *value, bks_fault *fault);
+
+/* The CFA that a rule gives the walker's frame. Returns false if it needs an FP that is lost. */
+static BKS_ALWAYS_INLINE bool bks_walker_cfa_by_rule(const bks_walker *walker, bks_cached_rule rule,
+                                                     uint64_t *cfa) {
+    uint64_t base = walker->frame.sp;
+    bks_fault ignored;
+    if ((rule & BKS_CACHED_FROM_FP) &&
+        bks_walker_get(walker, &walker->frame, BKS_HOST_FP, &base, &ignored) != BKS_OK)
+        return false;
+    *cfa = base + bks_cached_offset(rule);
+    return true;
+}
 
 /* One step by the cached rule for the walker's PC, in this process. Returns false, and changes
  * nothing, if there is no such rule or the step is in any way unusual. */

@@ -91,14 +91,9 @@ static uint64_t entry_in_region(const bks_module *module, uint64_t address) {
     bks_span record = bks_section_span(&module->sections[BKS_SECTION_REGION]);
     bks_span list = bks_record_item(record, BKS_ITEM_FUNCTIONS);
     bks_registry_function function;
-    uint64_t offset = address - module->start;
-    size_t below = bks_count_up_to(list.data, list.size / sizeof function, sizeof function,
-                                   sizeof function.offset, offset);
     if (!list.size)
         return module->start;
-    return below &&
-                   bks_span_copy(list, (below - 1) * sizeof function, &function, sizeof function) &&
-                   offset - function.offset < function.size
+    return bks_record_find_function(list, address - module->start, &function)
                ? module->start + function.offset
                : 0;
 }

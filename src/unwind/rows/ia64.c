@@ -54,10 +54,7 @@ static bks_status load(const step *s, uint64_t address, uint64_t *value) {
 }
 
 static void carry(step *s, unsigned source, unsigned slot) {
-    if (s->frame->saved & BKS_BIT(source))
-        bks_frame_set_address(&s->caller, slot, s->frame->words[source]);
-    else if (has(s->frame, source))
-        bks_frame_set_value(&s->caller, slot, s->frame->words[source]);
+    bks_frame_carry(s->frame, source, &s->caller, slot);
 }
 
 /* Where the register that belongs at `address` of the backing store was spilled. */

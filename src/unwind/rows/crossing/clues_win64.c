@@ -80,7 +80,7 @@ uint64_t bks_least_frame_register(const bks_walker *walker, unsigned slot, bool 
     bks_win64_info info;
     bks_win64_code code;
     uint64_t start, value = walker->frame.sp;
-    if (!read_info(walker->target, walker->frame.pc - walker->at_return_address, &info, &start) ||
+    if (!read_info(walker->target, bks_walker_address(walker), &info, &start) ||
         info.frame_slot != slot)
         return 0;
     for (size_t i = 0;

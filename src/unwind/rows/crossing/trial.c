@@ -28,13 +28,9 @@ typedef struct trial {
     unsigned proofs;
 } trial;
 
-static uint64_t address_of(const bks_walker *walker) {
-    return walker->frame.pc - walker->at_return_address;
-}
-
 static bool lacks_table(const bks_walker *walker) {
     return !walker->target->accessors.windows &&
-           bks_piece_at(walker->target, address_of(walker)).kind == BKS_IN_NO_FUNCTION;
+           bks_piece_at(walker->target, bks_walker_address(walker)).kind == BKS_IN_NO_FUNCTION;
 }
 
 /* A step pays off some debt, and these must not. Code without a table is crossed as it will be in
@@ -80,8 +76,8 @@ static bks_reach judge_by_code(const bks_walker *callee, const bks_walker *calle
 /* Code that is not at hand gets the benefit of the doubt. */
 static bks_reach judge_step(const trial *t, const bks_walker *caller) {
     bks_target *target = caller->target;
-    uint64_t callee = address_of(&t->walker);
-    uint64_t address = address_of(caller);
+    uint64_t callee = bks_walker_address(&t->walker);
+    uint64_t address = bks_walker_address(caller);
     const bks_mapping *mapping = bks_space_mapping_at(target, address);
     if (mapping && (mapping->flags & BKS_MAPPING_NOT_CODE))
         return BKS_CANNOT_REACH;
