@@ -155,11 +155,8 @@ void bks_target_destroy(bks_target *target) {
 static bks_status ask_to_refresh(bks_target *target, bks_error *error) {
     bks_error cause = {.status = BKS_OK};
     bks_status status = target->accessors.refresh(target->context, &cause);
-    if (status != BKS_OK && cause.status != status)
-        return bks_fail(error, status, "cannot refresh the target: %s", bks_status_name(status));
-    if (status != BKS_OK && error)
-        *error = cause;
-    return status;
+    return status == BKS_OK ? status
+                            : bks_pass_on(error, status, &cause, "cannot refresh the target");
 }
 
 bks_status bks_target_refresh(bks_target *target, bks_error *error) {

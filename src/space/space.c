@@ -160,11 +160,7 @@ static bks_status list(bks_target *target, bool wants_regions, bks_module_visito
                 status = each(&layer->space, source->state, &listing);
         }
     }
-    if (status != BKS_OK && cause.status == BKS_OK)
-        return bks_fail(error, status, "the visit ended: %s", bks_status_name(status));
-    if (status != BKS_OK && error)
-        *error = cause;
-    return status;
+    return status == BKS_OK ? status : bks_pass_on(error, status, &cause, "the visit ended");
 }
 
 bks_status bks_target_each_module(bks_target *target, bks_module_visitor visit, void *context,

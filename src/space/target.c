@@ -84,6 +84,15 @@ bks_status bks_target_thread(bks_target *target, size_t index, bks_thread *threa
     return BKS_OK;
 }
 
+bks_status bks_pass_on(bks_error *error, bks_status status, const bks_error *cause,
+                       const char *what) {
+    if (cause->status != status)
+        return bks_fail(error, status, "%s: %s", what, bks_status_name(status));
+    if (error)
+        *error = *cause;
+    return status;
+}
+
 bks_status bks_target_find_process(bks_target *target, uint64_t task, bks_target **process,
                                    bks_thread *thread, bks_error *error) {
     if (!process || !thread || !bks_sized_is_sound(thread, BKS_SIZE_THROUGH(bks_thread, registers)))
@@ -96,13 +105,10 @@ bks_status bks_target_find_process(bks_target *target, uint64_t task, bks_target
     bks_error cause = {.status = BKS_OK};
     bks_status status =
         target->accessors.find_process(target->context, task, process, &ours, &cause);
-    if (status == BKS_OK)
-        bks_sized_export(thread, &ours, sizeof ours);
-    else if (cause.status != status)
-        bks_error_set(error, status, "cannot find the task's process: %s", bks_status_name(status));
-    else if (error)
-        *error = cause;
-    return status;
+    if (status != BKS_OK)
+        return bks_pass_on(error, status, &cause, "cannot find the task's process");
+    bks_sized_export(thread, &ours, sizeof ours);
+    return BKS_OK;
 }
 
 static const char *accessors_warning(const void *target, size_t index) {

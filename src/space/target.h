@@ -59,6 +59,11 @@ static inline const bks_target *bks_target_explainer(const bks_target *target) {
     return target->accessors.why_missing ? target : NULL;
 }
 
+/* Fails with the error that a callback left in `cause`. If it left none for this status, the
+ * message begins with `what`. */
+bks_status bks_pass_on(bks_error *error, bks_status status, const bks_error *cause,
+                       const char *what);
+
 /* Where the function that holds `address` begins, by any symbol that the target knows; or 0. */
 uint64_t bks_target_find_entry(bks_target *target, uint64_t address);
 

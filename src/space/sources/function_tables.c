@@ -23,19 +23,10 @@ static bks_status take_each(void *context, const bks_dynamic_code *code) {
     return tables->code.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
 }
 
-static bool is_ntdll(const char *path) {
-    static const char wanted[] = "ntdll.dll";
-    const char *name = bks_windows_basename(path);
-    size_t i = 0;
-    while (wanted[i] && (name[i] | ' ') == wanted[i])
-        i++;
-    return !wanted[i] && !name[i];
-}
-
 static bks_status read_list(function_tables *tables, bks_space *space) {
     const bks_mapping *mapping = BKS_ITEMS(space->mappings, bks_mapping);
     size_t left = BKS_ITEM_COUNT(space->mappings, bks_mapping);
-    for (; left && !is_ntdll(mapping->path); left--)
+    for (; left && !bks_is_windows_file(mapping->path, "ntdll.dll"); left--)
         mapping++;
     bks_list_site list;
     if (!left || !bks_find_function_table_list(&space->own_memory, mapping->start, &list))

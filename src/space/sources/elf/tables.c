@@ -59,7 +59,8 @@ static void set_eh_frame(const bks_space *space, bks_image *image) {
     }
 }
 
-/* Such a table's offsets count from the segment that holds it. A core leaves both to the file. */
+/* Itanium's table, whose offsets count from the segment that holds it. A core leaves both to the
+ * file. */
 static void set_function_table(const bks_space *space, bks_image *image) {
     const bks_loaded_elf loaded = bks_image_loaded(space, image);
     uint32_t type = space->target->cpu->table_segment;
@@ -69,9 +70,9 @@ static void set_function_table(const bks_space *space, bks_image *image) {
     if (!holder)
         return;
     bks_section *sections = image->module.sections;
-    sections[BKS_SECTION_PDATA] =
+    sections[BKS_SECTION_IA64_UNWIND] =
         (bks_section){loaded.bias + table->address, table->memory_size, NULL};
-    sections[BKS_SECTION_XDATA] =
+    sections[BKS_SECTION_IA64_SEGMENT] =
         (bks_section){loaded.bias + holder->address, holder->memory_size, NULL};
 }
 
