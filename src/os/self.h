@@ -51,12 +51,10 @@ bool bks_os_is_image_code(uint64_t address);
 bool bks_os_is_program_table(uint64_t address);
 
 /* A loaded image. `module` arrives zeroed, and its sections get local data. Its path is only the
- * loader's word until bks_own_file_prove() has judged it. */
-bks_status bks_os_find_module(uint64_t pc, bks_module *module);
+ * loader's word until bks_own_file_prove() has judged it. No step needs its build ID, so that may
+ * be left out unless it is wanted. */
+bks_status bks_os_find_module(uint64_t pc, bool wants_build_id, bks_module *module);
 bks_status bks_os_module_at(size_t index, bks_module *module);
-
-/* As bks_os_find_module(), but it may leave out the build ID, which no step needs. */
-bks_status bks_os_find_code(uint64_t pc, bks_module *module);
 
 /* Where a ucontext_t or CONTEXT keeps the register in `slot`, or 0 if it does not. */
 uint64_t bks_os_context_slot(const void *context, unsigned slot);

@@ -115,7 +115,7 @@ bks_status bks_check_image_is_loaded(const bks_map_section *loaded, uint64_t add
     if (last->start <= address && address < last->end)
         return BKS_OK;
     bks_module module = {0};
-    if (bks_os_find_module(address, &module) != BKS_OK)
+    if (bks_os_find_module(address, true, &module) != BKS_OK)
         return check_other_code(address, error);
     if (!bks_image_is_loaded(loaded, &module))
         BKS_TRY(check_image(&module, error));

@@ -62,12 +62,12 @@ static bks_status find_image(bks_space *space, void *state, uint64_t pc, bks_mod
                              bks_pin *pin) {
     (void)space, (void)state, (void)pin;
     *module = (bks_module){0};
-    return bks_os_find_code(pc, module);
+    return bks_os_find_module(pc, false, module);
 }
 
 static void identify_image(uint64_t pc, bks_module *module) {
     *module = (bks_module){0};
-    (void)bks_os_find_module(pc, module);
+    (void)bks_os_find_module(pc, true, module);
 }
 
 static void prove_path(bks_module *module) { (void)bks_own_file_prove(module, NULL); }

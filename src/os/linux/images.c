@@ -51,20 +51,13 @@ static void identify(const bks_loaded_image *image, bks_module *module) {
     module->build_id_size = (uint32_t)id.size;
 }
 
-bks_status bks_os_find_code(uint64_t pc, bks_module *module) {
+bks_status bks_os_find_module(uint64_t pc, bool wants_build_id, bks_module *module) {
     bks_loaded_image image;
     if (!bks_loader_find(pc, &image))
         return BKS_ERROR_NOT_FOUND;
     describe(&image, module);
-    return BKS_OK;
-}
-
-bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
-    bks_loaded_image image;
-    if (!bks_loader_find(pc, &image))
-        return BKS_ERROR_NOT_FOUND;
-    describe(&image, module);
-    identify(&image, module);
+    if (wants_build_id)
+        identify(&image, module);
     return BKS_OK;
 }
 

@@ -213,17 +213,14 @@ static const void *ask_kernel(uint64_t address) {
     return is_image ? area.AllocationBase : NULL;
 }
 
-bks_status bks_os_find_module(uint64_t pc, bks_module *module) {
+bks_status bks_os_find_module(uint64_t pc, bool wants_build_id, bks_module *module) {
+    (void)wants_build_id;
     uint64_t range;
     size_t index = index_of(pc, &range);
     if (index == MAX_IMAGES)
         return describe_stranger(ask_kernel(pc), module);
     describe_known(index, range, module);
     return BKS_OK;
-}
-
-bks_status bks_os_find_code(uint64_t pc, bks_module *module) {
-    return bks_os_find_module(pc, module);
 }
 
 bool bks_os_image_identity(uint64_t pc, uint64_t *identity) {
