@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bisect.h"
 #include "base/map.h"
 #include "format/dwarf/header.h"
 #include "standin.h"
@@ -41,25 +42,35 @@ static bks_status write_memory(void *context, uint64_t address, const void *buff
     return BKS_OK;
 }
 
-static int bisect(unw_space *space, const unw_dyn_info *table, uint64_t ip, uint64_t *fde) {
+typedef struct table_reader {
+    bks_target *holder;
+    const unw_dyn_info *table;
+    bool *has_failed;
+} table_reader;
+
+static unw_table_entry entry_at(const table_reader *reader, size_t index) {
+    unw_table_entry entry = {0};
+    if (!*reader->has_failed)
+        *reader->has_failed =
+            bks_target_read(reader->holder, reader->table->table + index * sizeof entry, &entry,
+                            sizeof entry) != BKS_OK;
+    return entry;
+}
+
+static uint64_t start_at(const void *items, size_t index) {
+    const table_reader *reader = items;
+    return standin_entry_start(reader->table, entry_at(reader, index));
+}
+
+static int search_table(unw_space *space, const unw_dyn_info *table, uint64_t ip, uint64_t *fde) {
     if (!standin_is_table(table))
         return -UNW_EINVAL;
-    *fde = 0;
-    for (uint64_t low = 0, high = table->table_words; low < high;) {
-        uint64_t middle = low + (high - low) / 2;
-        uint64_t address = table->table + middle * WORD;
-        unw_table_entry entry;
-        bks_target *holder =
-            table->format == UNW_INFO_FORMAT_TABLE ? bks_target_self() : space->target;
-        if (bks_target_read(holder, address, &entry, sizeof entry) != BKS_OK)
-            return -UNW_EINVAL;
-        if (standin_entry_start(table, entry) <= ip) {
-            *fde = table->segbase + (uint64_t)entry.fde;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
+    bool is_local = table->format == UNW_INFO_FORMAT_TABLE, has_failed = false;
+    const table_reader reader = {is_local ? bks_target_self() : space->target, table, &has_failed};
+    size_t count = bks_bisect(&reader, table->table_words, ip, start_at);
+    *fde = count ? table->segbase + (uint64_t)entry_at(&reader, count - 1).fde : 0;
+    if (has_failed)
+        return -UNW_EINVAL;
     return *fde ? 0 : -UNW_ENOINFO;
 }
 
@@ -80,7 +91,7 @@ static int entry_of(unw_space *space, unw_proc_info *info, uint64_t ip, uint64_t
         return 0;
     }
     bool is_table = info->unwind_info_size == sizeof(unw_dyn_info);
-    int result = is_table ? bisect(space, info->unwind_info, ip, entry) : -UNW_EINVAL;
+    int result = is_table ? search_table(space, info->unwind_info, ip, entry) : -UNW_EINVAL;
     if (space->accessors.put_unwind_info)
         space->accessors.put_unwind_info(space, info, space->call->arg);
     return result;
@@ -148,7 +159,7 @@ static int unw_dwarf_search_unwind_table(unw_space *space, uint64_t ip, const un
     standin_call *outer = standin_enter(space, &call);
     int result = standin_make_target(space);
     if (!result)
-        result = bisect(space, table, ip, &call.entry);
+        result = search_table(space, table, ip, &call.entry);
     if (!result)
         result = standin_describe(space->target, ip, info, need_table);
     if (!result)
