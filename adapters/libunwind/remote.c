@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/bisect.h"
-#include "base/map.h"
+#include "base/hash.h"
 #include "format/dwarf/header.h"
 #include "standin.h"
 

@@ -3,8 +3,8 @@
 #define BKS_BASE_MAP_H
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+#include "base/hash.h"
 
 typedef struct bks_map_entry {
     uint64_t key;
@@ -29,19 +29,5 @@ void *bks_map_get_or_add(bks_map *map, uint64_t key, size_t size);
 
 /* Returns the value that was removed, or NULL. Never allocates. */
 void *bks_map_remove(bks_map *map, uint64_t key);
-
-#define BKS_HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
-
-/* Keys come from files, which could choose them to collide and so make a table take quadratic time.
- * A file cannot know where the table lies. */
-static inline uint64_t bks_hash_salt(const void *table) {
-    return (uintptr_t)table * BKS_HASH_FACTOR;
-}
-
-/* A key for a run of bytes. Different runs may share one. */
-uint64_t bks_hash_bytes(const void *data, size_t size);
-
-/* Continues a CRC-32, without its first and last inversion. Signal-safe. */
-uint32_t bks_crc32(uint32_t crc, const uint8_t *bytes, size_t size);
 
 #endif

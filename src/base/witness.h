@@ -6,7 +6,7 @@
 #ifndef BKS_BASE_WITNESS_H
 #define BKS_BASE_WITNESS_H
 
-#include "base/map.h"
+#include "base/hash.h"
 #include "base/reader.h"
 
 enum { BKS_MAX_FACTS = 6 };

@@ -1,6 +1,6 @@
 #include "registry/pin.h"
 
-#include "base/map.h"
+#include "base/hash.h"
 #include "os/self.h"
 
 enum { MOST_ATTEMPTS = 64 };

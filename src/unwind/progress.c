@@ -1,6 +1,6 @@
 #include "unwind/progress.h"
 
-#include "base/map.h"
+#include "base/hash.h"
 #include "unwind/resolve.h"
 
 enum { MAX_STACK_SWITCHES = 64, MAX_LEVEL_STEPS = 4096 };

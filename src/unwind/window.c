@@ -1,7 +1,7 @@
 #include "unwind/window.h"
 
 #include "base/atomic.h"
-#include "base/map.h"
+#include "base/hash.h"
 
 /* A probed page can be unmapped a moment later. The pages just above a live frame are as good as
  * certain to be its stack, so only those are trusted. */
