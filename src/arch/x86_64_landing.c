@@ -1,12 +1,13 @@
 #include "arch/table.h"
 
-enum { CALL = 0xe8, CALL_SIZE = 5, POP_RCX = 0x59, POP_AND_JUMP_SIZE = 3 };
+enum { POP_RCX = 0x59, POP_AND_JUMP_SIZE = 3 };
 
 static const uint8_t switch_stacks[] = {0x48, 0x8b, 0x6d, 0x00, 0x48, 0x89, 0xcc};
 
 /* Both callees are close by, which tells a call from its opcode within another instruction. */
 static bool is_near_call(const uint8_t *code) {
-    return code[0] == CALL && (code[CALL_SIZE - 1] == 0 || code[CALL_SIZE - 1] == UINT8_MAX);
+    uint8_t top = code[BKS_X86_BRANCH_SIZE - 1];
+    return code[0] == BKS_X86_CALL && (top == 0 || top == UINT8_MAX);
 }
 
 static bool is_landing(const uint8_t *code, size_t size, size_t pc) {

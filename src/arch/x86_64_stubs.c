@@ -34,10 +34,10 @@ static const bks_stub stubs[] = {
     {"ff25", AT(0), BKS_STUB_BARE_JUMP, 0},
 };
 
-enum { CALL_RELATIVE = 0xe8, GROUP_5 = 0xff, CALL_INDIRECT = 2 };
+enum { GROUP_5 = 0xff, CALL_INDIRECT = 2 };
 
 static bool ends_in_call(const uint8_t code[8]) {
-    if (code[3] == CALL_RELATIVE)
+    if (code[3] == BKS_X86_CALL)
         return true;
     for (unsigned length = 2; length <= 7; length++) {
         const uint8_t *call = code + 8 - length;
@@ -58,18 +58,18 @@ static bool ends_in_call(const uint8_t code[8]) {
 static uint64_t callee(const uint8_t code[8], uint64_t return_address) {
     int32_t distance;
     memcpy(&distance, code + 4, sizeof distance);
-    return code[3] == CALL_RELATIVE ? return_address + (uint64_t)distance : 0;
+    return code[3] == BKS_X86_CALL ? return_address + (uint64_t)distance : 0;
 }
 
 static void each_reference(bks_span code, uint64_t address, void (*visit)(void *, uint64_t),
                            void *context) {
-    enum { LEA = 0x8d, PC_RELATIVE = 5, JUMP = 0xe9, SHORT_JUMP = 0xeb, ESCAPE = 0x0f };
+    enum { LEA = 0x8d, PC_RELATIVE = 5, SHORT_JUMP = 0xeb, ESCAPE = 0x0f };
     enum { BRANCH = 0x80, SHORT_BRANCH = 0x70 };
     int32_t distance;
     for (size_t at = 2; at + sizeof distance <= code.size; at++) {
         unsigned before = code.data[at - 2], last = code.data[at - 1];
         memcpy(&distance, code.data + at, sizeof distance);
-        if (last == JUMP || (before == LEA && (last & 0xc7U) == PC_RELATIVE) ||
+        if (last == BKS_X86_JUMP || (before == LEA && (last & 0xc7U) == PC_RELATIVE) ||
             (before == ESCAPE && (last & 0xf0U) == BRANCH))
             visit(context, address + at + sizeof distance + (uint64_t)distance);
         else if (last == SHORT_JUMP || (last & 0xf0U) == SHORT_BRANCH)

@@ -128,25 +128,25 @@ static void collect(bks_flow *flow, const bks_part *part, bks_derived_function *
 
 /* A part may begin without a frame and return, yet know less of itself than its function does. */
 static bool is_better(const bks_derived_function *a, const bks_derived_function *b) {
-    unsigned both = 1U << a->standing | 1U << b->standing;
-    if (a->standing == b->standing)
+    unsigned both = 1U << a->basis | 1U << b->basis;
+    if (a->basis == b->basis)
         return a->unknown_bytes < b->unknown_bytes;
     if (both != (1U << BKS_JUMPED_INTO | 1U << BKS_RETURNS))
-        return a->standing > b->standing;
+        return a->basis > b->basis;
     if (a->unknown_bytes == b->unknown_bytes)
-        return a->standing == BKS_JUMPED_INTO;
+        return a->basis == BKS_JUMPED_INTO;
     return a->unknown_bytes < b->unknown_bytes;
 }
 
 /* `part` is NULL if the whole function has a problem. */
-static void offer(bks_flow *flow, bks_derived_function *function, const bks_part *part,
-                  uint8_t standing) {
+static void keep_if_better(bks_flow *flow, bks_derived_function *function, const bks_part *part,
+                           uint8_t basis) {
     bks_derivation *d = flow->derivation;
     size_t earlier_size = d->stretches.size;
     bks_derived_function result = {.start = function->start,
                                    .code = function->code,
                                    .first_stretch = (uint32_t)(earlier_size / sizeof(bks_stretch)),
-                                   .standing = standing};
+                                   .basis = basis};
     if (part)
         collect(flow, part, &result);
     else
@@ -157,7 +157,7 @@ static void offer(bks_flow *flow, bks_derived_function *function, const bks_part
         d->stretches.size = earlier_size;
 }
 
-static uint8_t standing_of(const bks_part *part) {
+static uint8_t basis_of(const bks_part *part) {
     if (part->returns_badly)
         return BKS_UNPROVED;
     return part->is_start_reached ? BKS_JUMPED_TO : BKS_JUMPED_INTO;
@@ -166,12 +166,12 @@ static uint8_t standing_of(const bks_part *part) {
 static void analyse(bks_flow *flow, bks_derived_function *function) {
     bks_flow_run(flow, function);
     if (flow->problem || flow->has_failed) {
-        offer(flow, function, NULL, BKS_UNPROVED);
+        keep_if_better(flow, function, NULL, BKS_UNPROVED);
         return;
     }
-    offer(flow, function, flow->parts, flow->returns ? BKS_RETURNS : BKS_UNPROVED);
+    keep_if_better(flow, function, flow->parts, flow->returns ? BKS_RETURNS : BKS_UNPROVED);
     for (const bks_part *part = flow->parts + 1; part < flow->parts + flow->part_count; part++)
-        offer(flow, part->function, part, standing_of(part));
+        keep_if_better(flow, part->function, part, basis_of(part));
 }
 
 bool bks_derivation_run(bks_derivation *d) {
@@ -185,7 +185,7 @@ bool bks_derivation_run(bks_derivation *d) {
     for (size_t i = bks_derived_count(d); i-- > 0 && !flow.has_failed;) {
         bks_derived_function *function = bks_derived_at(d, i);
         flow.budget = spare + BUDGET_PER_BYTE * (int64_t)function->code.size;
-        if (function->standing != BKS_JUMPED_TO)
+        if (function->basis != BKS_JUMPED_TO)
             analyse(&flow, function);
         spare = flow.budget > 0 ? (int64_t)bks_min((uint64_t)flow.budget, 16 * LEAST_BUDGET) : 0;
     }

@@ -43,7 +43,7 @@ typedef struct bks_derived_function {
 
     /* The rest is the derivation's own. */
     uint32_t first_stretch, stretch_count, unknown_bytes;
-    uint8_t standing;
+    uint8_t basis;
 } bks_derived_function;
 
 typedef struct bks_derivation {

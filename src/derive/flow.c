@@ -124,7 +124,7 @@ static bool decode(const bks_flow *flow, const bks_part *part, uint64_t address,
     return true;
 }
 
-/* Runs the instruction that ends at `next`. After a branch, call turn(). */
+/* Runs the instruction that ends at `next`. After a branch, call choose_branch(). */
 static void step(bks_flow *flow, bks_trail *trail, const bks_effect *e, uint64_t next) {
     bks_machine_step(&trail->machine, e);
     update_row(flow, trail);
@@ -139,7 +139,7 @@ static void step(bks_flow *flow, bks_trail *trail, const bks_effect *e, uint64_t
     flow->budget--;
 }
 
-static void turn(bks_flow *flow, bks_trail *trail, const bks_effect *e, bool is_taken) {
+static void choose_branch(bks_flow *flow, bks_trail *trail, const bks_effect *e, bool is_taken) {
     if (trail->machine.compared == BKS_NO_SLOT)
         return;
     bks_machine_branch(&trail->machine, e, is_taken);
@@ -157,7 +157,7 @@ BKS_NOINLINE static uint32_t split(bks_flow *flow, const bks_part *part, uint32_
         at += e.length;
         step(flow, &trail, &e, at);
         if (e.kind == BKS_EFFECT_BRANCH)
-            turn(flow, &trail, &e, false);
+            choose_branch(flow, &trail, &e, false);
     }
     return add_block(flow, address, &trail);
 }
@@ -202,7 +202,7 @@ static bks_part *jump_out(bks_flow *flow, uint64_t target, const bks_trail *trai
         return NULL;
     }
     /* A branch that is never taken may lead past the function's end, to the start of the next. */
-    if (!other || !trail->row || (is_to_start && other->standing == BKS_RETURNS))
+    if (!other || !trail->row || (is_to_start && other->basis == BKS_RETURNS))
         return NULL;
     return add_part(flow, other);
 }
@@ -257,7 +257,7 @@ static void note_indirect_jump(bks_flow *flow, const bks_part *part, const bks_t
     }
     bool is_frameless = bks_is_frameless(m);
     flow->has_indirect_jump = true;
-    bks_flow_offer(flow, is_frameless ? BKS_AT_FRAMELESS_JUMP : BKS_AT_JUMP, trail);
+    bks_flow_add_candidate(flow, is_frameless ? BKS_AT_FRAMELESS_JUMP : BKS_AT_JUMP, trail);
     if (!is_frameless || !m->reloaded)
         bks_flow_note_jump_row(flow, trail->row, trail->is_in_gap);
 }
@@ -270,9 +270,9 @@ static void branch(bks_flow *flow, bks_trail *trail, const bks_effect *e, uint64
         return;
     }
     bks_trail taken = *trail;
-    turn(flow, &taken, e, true);
+    choose_branch(flow, &taken, e, true);
     jump(flow, target, &taken);
-    turn(flow, trail, e, false);
+    choose_branch(flow, trail, e, false);
 }
 
 /* Returns whether the next instruction follows. */
@@ -297,7 +297,7 @@ static bool run_instruction(bks_flow *flow, const bks_part *part, bks_trail *tra
     case BKS_EFFECT_INDIRECT_CALL:
         note_call(flow, part, trail, e, address);
         if (e->reg == BKS_NO_SLOT)
-            bks_flow_offer(flow, BKS_AT_CALL, trail);
+            bks_flow_add_candidate(flow, BKS_AT_CALL, trail);
         return bks_flow_comes_back(flow, part, trail, next);
     case BKS_EFFECT_BREAKPOINT:
         return bks_flow_comes_back(flow, part, trail, next);
@@ -376,7 +376,7 @@ static void run_pass(bks_flow *flow, bks_derived_function *function) {
     }
     begin_at_entry(flow, flow->parts, function->start, false);
     if (flow->blocks.size)
-        bks_flow_offer(flow, BKS_AT_ENTRY, &block_at(flow, 1)->trail);
+        bks_flow_add_candidate(flow, BKS_AT_ENTRY, &block_at(flow, 1)->trail);
     drain(flow);
     if (!flow->must_restart && !flow->suspicion && !flow->problem && !flow->has_new_helper)
         bks_flow_fill_gaps(flow);

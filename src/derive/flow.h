@@ -19,8 +19,8 @@
 
 enum { BKS_MAX_PARTS = 32, BKS_MAX_CANDIDATES = 24 };
 
-/* Where a function's rows come from, the least trusted first: its own analysis, in which it did or
- * did not return, or that of another which jumps into it or to its start. */
+/* The basis of a function's rows, the least trusted first: its own analysis, in which it did or did
+ * not return, or that of another which jumps into it or to its start. */
 enum { BKS_UNSEEN, BKS_UNPROVED, BKS_JUMPED_INTO, BKS_RETURNS, BKS_JUMPED_TO };
 
 /* One for each byte of code. */
@@ -147,7 +147,7 @@ uint64_t bks_flow_written_by(const bks_flow *flow, uint64_t entry);
 
 /* gaps.c */
 
-void bks_flow_offer(bks_flow *flow, bks_candidate_kind kind, const bks_trail *trail);
+void bks_flow_add_candidate(bks_flow *flow, bks_candidate_kind kind, const bks_trail *trail);
 void bks_flow_fill_gaps(bks_flow *flow);
 
 /* For an indirect jump that may stay within the function. */

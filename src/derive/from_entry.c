@@ -136,7 +136,7 @@ bks_path bks_derive_from_entry(const bks_code_place *place, uint64_t entry, bks_
     bool is_reached = false;
     for (size_t node = take_nearest(&s); node < s.count; node = take_nearest(&s)) {
         is_reached = run(&s, node, &ends);
-        if (is_reached || (place->is_afar && ends.jump.address))
+        if (is_reached || (place->needs_indirect_jump && ends.jump.address))
             break;
     }
     /* A switch is the likelier way there. */

@@ -19,7 +19,7 @@ typedef struct trial {
 
 static bks_value sp_of(const bks_machine *m) { return bks_machine_get(m, m->cpu->sp); }
 
-void bks_flow_offer(bks_flow *flow, bks_candidate_kind kind, const bks_trail *trail) {
+void bks_flow_add_candidate(bks_flow *flow, bks_candidate_kind kind, const bks_trail *trail) {
     if (!trail->row)
         return;
     BKS_FOR_EACH (bks_candidate, known, flow->candidates) {

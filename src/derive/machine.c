@@ -137,7 +137,7 @@ static BKS_ALWAYS_INLINE void set(bks_machine *m, unsigned slot, bks_value value
     m->known |= bit;
     m->touched |= bit;
     bool is_small = sum.kind == BKS_VALUE_CONSTANT && sum.offset < LASTING_CONSTANT;
-    m->fleeting = is_small ? m->fleeting | bit : m->fleeting & ~bit;
+    m->small = is_small ? m->small | bit : m->small & ~bit;
 }
 
 static inline const bks_store *find_store(const bks_machine *m, bks_value address) {
@@ -308,8 +308,8 @@ void bks_machine_step(bks_machine *m, const bks_effect *e) {
         break;
     case BKS_EFFECT_JUMP:
     case BKS_EFFECT_BRANCH:
-        m->known &= ~m->fleeting;
-        m->fleeting = 0;
+        m->known &= ~m->small;
+        m->small = 0;
         break;
     default:
         break;

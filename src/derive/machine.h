@@ -36,7 +36,7 @@ enum { BKS_MAX_STORES = 24 };
 typedef struct bks_machine {
     const bks_cpu *cpu;
     uint64_t known;      /* the slots whose value holds */
-    uint64_t fleeting;   /* of those, the small constants, which a branch forgets */
+    uint64_t small;      /* of those, the small constants, which a branch forgets */
     uint64_t reloaded;   /* saved registers that have been loaded again */
     uint64_t touched;    /* the slots that may have changed, or all if more has; users clear it */
     bks_value moved_to;  /* what BKS_MOVED_STACK stands for, if it was loaded */

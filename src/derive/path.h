@@ -20,7 +20,7 @@ typedef struct bks_code_place {
      * pointer. */
     bool has_fp_distance;
     uint8_t fp_slot;
-    bool is_afar; /* no direct jump leads there, so a search from an entry ends at any other */
+    bool needs_indirect_jump; /* to get there, so a search from an entry ends at the first */
     int32_t fp_distance;
     uint64_t *effort; /* optional: gains BKS_EFFORT_OF_INSTRUCTION for each that is decoded */
 } bks_code_place;

@@ -1,4 +1,4 @@
-/* A search through code in fixed space, for path.c. A run goes straight on from a node, and adds a
+/* A search through code in fixed space, for path.h. A run goes straight on from a node, and adds a
  * node for each place that it could branch to. Each node knows the one whose run found it, so any
  * path can be run again on a machine. Signal-safe if the memory is. */
 #ifndef BKS_DERIVE_SEARCH_H

@@ -112,7 +112,7 @@ static bks_status read_fields(const bks_cfi *cfi, entry *from, bks_cie *cie, bks
     return BKS_OK;
 }
 
-static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault) {
+bks_status bks_cfi_cie_at(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault) {
     entry from;
     bks_status status =
         offset < cfi->section.size ? open_entry(cfi, offset, true, &from, fault) : BKS_END;
@@ -127,10 +127,6 @@ static bks_status parse_cie(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, b
     cie->program_offset = from.body_offset + reader->position;
     cie->program = bks_read_span(reader, bks_reader_left(reader));
     return BKS_OK;
-}
-
-bks_status bks_cfi_cie_at(const bks_cfi *cfi, uint64_t offset, bks_cie *cie, bks_fault *fault) {
-    return parse_cie(cfi, offset, cie, fault);
 }
 
 static void read_lsda(const bks_cfi *cfi, entry *from, bks_fde *fde) {
@@ -150,7 +146,7 @@ static void read_lsda(const bks_cfi *cfi, entry *from, bks_fde *fde) {
 
 static bks_status parse_fde(const bks_cfi *cfi, uint64_t offset, entry *from, bks_fde *fde,
                             bks_fault *fault) {
-    BKS_TRY(parse_cie(cfi, from->cie_offset, &fde->cie, fault));
+    BKS_TRY(bks_cfi_cie_at(cfi, from->cie_offset, &fde->cie, fault));
     bks_reader *reader = &from->reader;
     const bks_pointer_bases none = {0};
     fde->offset = offset;

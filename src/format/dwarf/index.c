@@ -40,8 +40,7 @@ bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_faul
 }
 
 void bks_cfi_make_header_relative(bks_writer *header) {
-    enum { TABLE_ENCODING_AT = 3 };
-    header->data[TABLE_ENCODING_AT] |= DW_EH_PE_datarel;
+    header->data[offsetof(index_header, table_encoding)] |= DW_EH_PE_datarel;
 }
 
 void bks_cfi_write_linker_header(const bks_cfi *cfi, uint64_t address, bks_writer *out) {

@@ -154,7 +154,8 @@ static void put_spill(bks_writer *text, const record *each) {
         put(text, ",");
         put_offset(text, each);
     } else if (each->place != BKS_IA64_RESTORED) {
-        put(text, ",treg=%c%" PRIu64, "rfb"[each->place], each -> where);
+        char letter = "rfb"[each->place];
+        put(text, ",treg=%c%" PRIu64, letter, each->where);
     }
 }
 

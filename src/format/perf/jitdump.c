@@ -10,8 +10,6 @@ enum { CODE_LOAD = 0, CODE_MOVE = 1, CODE_DEBUG_INFO = 2, CODE_UNWINDING_INFO = 
  * V8 and LLVM make up for that by shifting their lines. */
 enum { PERF_TEXT_OFFSET = 0x40 };
 
-typedef bks_jitdump_reader reading;
-
 /* The body of a record that has been seen to be whole. */
 static bks_span body_of(const uint8_t *record) {
     uint32_t size;
@@ -37,8 +35,8 @@ static void take_frames(const uint8_t *record, bks_perf_code *code) {
                          &code->frames);
 }
 
-static bks_status report(const reading *r, const uint8_t *record, uint64_t index, uint64_t start,
-                         uint64_t size, bks_span bytes) {
+static bks_status report(const bks_jitdump_reader *r, const uint8_t *record, uint64_t index,
+                         uint64_t start, uint64_t size, bks_span bytes) {
     const uint8_t *text = bks_map_get(&r->names, index);
     if (!text)
         return BKS_OK;
@@ -61,7 +59,7 @@ static bool remember(bks_map *map, uint64_t key, const uint8_t *place) {
     return !place || bks_map_put(map, key, (void *)place);
 }
 
-static bks_status take_load(reading *r, const uint8_t *record) {
+static bks_status take_load(bks_jitdump_reader *r, const uint8_t *record) {
     bks_reader reader = bks_reader_over(body_of(record));
     bks_reader_skip(&reader, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pid, tid, vma */
     uint64_t start = bks_read_u64(&reader), size = bks_read_u64(&reader);
@@ -79,7 +77,7 @@ static bks_status take_load(reading *r, const uint8_t *record) {
     return report(r, record, index, start, size, bks_read_span(&reader, size));
 }
 
-static bks_status take_move(reading *r, const uint8_t *record) {
+static bks_status take_move(bks_jitdump_reader *r, const uint8_t *record) {
     bks_reader reader = bks_reader_over(body_of(record));
     bks_reader_skip(&reader, 2 * sizeof(uint32_t) + 2 * sizeof(uint64_t)); /* pid, tid, vma, old */
     uint64_t start = bks_read_u64(&reader), size = bks_read_u64(&reader);
@@ -88,14 +86,14 @@ static bks_status take_move(reading *r, const uint8_t *record) {
                          : report(r, record, index, start, size, (bks_span){NULL, 0});
 }
 
-static bks_status take_lines(reading *r, const uint8_t *record) {
+static bks_status take_lines(bks_jitdump_reader *r, const uint8_t *record) {
     uint64_t address;
     if (!bks_span_copy(body_of(record), 0, &address, sizeof address))
         return BKS_ERROR_MALFORMED;
     return remember(&r->pending_lines, address, record) ? BKS_OK : BKS_ERROR_NO_MEMORY;
 }
 
-static bks_status take_record(reading *r, uint32_t kind, const uint8_t *record) {
+static bks_status take_record(bks_jitdump_reader *r, uint32_t kind, const uint8_t *record) {
     switch (kind) {
     case CODE_LOAD:
         return take_load(r, record);
@@ -112,7 +110,7 @@ static bks_status take_record(reading *r, uint32_t kind, const uint8_t *record) 
 }
 
 /* Moves *at past the records that are whole. */
-static bks_status read_records(reading *r, bks_span part, size_t *at, bks_error *error) {
+static bks_status read_records(bks_jitdump_reader *r, bks_span part, size_t *at, bks_error *error) {
     struct {
         uint32_t kind, size;
     } head;
@@ -131,7 +129,8 @@ static bks_status read_records(reading *r, bks_span part, size_t *at, bks_error 
     return BKS_OK;
 }
 
-static bks_status read_header(reading *r, bks_span file, size_t *size, bks_error *error) {
+static bks_status read_header(bks_jitdump_reader *r, bks_span file, size_t *size,
+                              bks_error *error) {
     enum { ARCH_TIMESTAMP = 1 };
     bks_reader header = bks_reader_over(file);
     uint32_t magic = bks_read_u32(&header), version = bks_read_u32(&header);

@@ -41,7 +41,7 @@ static bool is_neighbour(const bks_query *query, uint64_t address) {
            bks_target_read(query->target, address, &byte, 1) == BKS_OK;
 }
 
-bks_evidence bks_glance_at(const bks_query *query, uint64_t caller) {
+bks_evidence bks_examine_call_site(const bks_query *query, uint64_t caller) {
     whereabouts place = locate(query->target, caller);
     if (place == IN_DATA)
         return BKS_NO_CALLER;
@@ -67,11 +67,12 @@ static bool fits_nearby(const bks_query *query, bks_caller caller, const bks_row
 }
 
 bks_evidence bks_examine(const bks_query *query, bks_caller caller, bks_path *path, bks_row *row) {
-    bks_evidence evidence = bks_glance_at(query, caller.pc);
+    bks_evidence evidence = bks_examine_call_site(query, caller.pc);
     uint64_t entry = evidence == BKS_FOLLOWS_CALL ? bks_direct_callee(query->target, caller.pc) : 0;
     bks_code_place place = bks_place_of(query);
     bool is_in_jit = !query->module || (query->module->flags & BKS_MODULE_JIT);
-    place.is_afar = !path && entry && is_in_jit && locate(query->target, entry) == IN_IMAGE;
+    place.needs_indirect_jump =
+        !path && entry && is_in_jit && locate(query->target, entry) == IN_IMAGE;
     bks_path found = entry ? bks_derive_from_entry(&place, entry, row) : BKS_PATH_NONE;
     if (path)
         *path = found;

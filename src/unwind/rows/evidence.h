@@ -31,7 +31,7 @@ static inline bks_code_place bks_place_of(const bks_query *query) {
 bks_caller bks_caller_by(const bks_walker *walker, const bks_row *row);
 
 /* From the bytes before `caller` alone, and so neither BKS_REFUTED nor BKS_CONFIRMED. */
-bks_evidence bks_glance_at(const bks_query *query, uint64_t caller);
+bks_evidence bks_examine_call_site(const bks_query *query, uint64_t caller);
 
 /* Also follows a direct call's code towards the query's PC. *path receives what that gave, and
  * `row` its row if it has one. It is faster with a NULL `path`, and `row` is then scratch. */

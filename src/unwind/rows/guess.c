@@ -19,8 +19,8 @@ typedef struct guess {
     bks_row forward_row;
 } guess;
 
-static bks_evidence glance(const guess *g, const bks_row *row) {
-    return bks_glance_at(g->query, bks_caller_by(g->query->walker, row).pc);
+static bks_evidence examine_call_site(const guess *g, const bks_row *row) {
+    return bks_examine_call_site(g->query, bks_caller_by(g->query->walker, row).pc);
 }
 
 BKS_NOINLINE static bks_evidence examine(const guess *g, const bks_row *row) {
@@ -39,7 +39,7 @@ static bool take_forward(guess *g) {
 }
 
 static bool by_sure_return(guess *g) {
-    return g->forward == BKS_PATH_SURE && glance(g, &g->forward_row) && take_forward(g);
+    return g->forward == BKS_PATH_SURE && examine_call_site(g, &g->forward_row) && take_forward(g);
 }
 
 /* In running code a register seldom holds the PC itself, unless a call has just come through it. */
@@ -63,7 +63,7 @@ static bool by_own_record(guess *g) {
         return false;
     take_forward(g);
     g->row->cfa = bks_rule_of(BKS_RULE_REGISTER, cpu->fp, -g->row->rules[cpu->fp].offset);
-    return glance(g, g->row);
+    return examine_call_site(g, g->row);
 }
 
 static bool by_return(guess *g) {
@@ -120,7 +120,8 @@ static bool by_entry(guess *g) {
 
 /* No path leads from a function's entry to its exception handlers, which refutes them wrongly. */
 static bool by_refuted_return(guess *g) {
-    return g->forward == BKS_PATH_PAST_CALLS && glance(g, &g->forward_row) && take_forward(g);
+    return g->forward == BKS_PATH_PAST_CALLS && examine_call_site(g, &g->forward_row) &&
+           take_forward(g);
 }
 
 static bool by_tail_jump(guess *g) {

@@ -56,7 +56,7 @@ BKS_NOINLINE static bool is_refuted_above(const bks_query *query, bks_caller cal
     uint64_t above;
     if (bks_walker_load(query->walker, slot, &above) != BKS_OK || !above)
         return false;
-    if (bks_glance_at(query, above) == BKS_NO_CALLER)
+    if (bks_examine_call_site(query, above) == BKS_NO_CALLER)
         return true;
     bks_code_place place = bks_place_of(query);
     place.pc = caller.pc;
@@ -101,7 +101,7 @@ bks_evidence bks_scan_stack(const bks_query *query, uint64_t limit, bks_evidence
             break;
         bool points_at_stack =
             caller.pc - walker->frame.sp < slot - walker->frame.sp + BKS_SMALLEST_PAGE;
-        if (points_at_stack || bks_glance_at(query, caller.pc) != BKS_FOLLOWS_CALL)
+        if (points_at_stack || bks_examine_call_site(query, caller.pc) != BKS_FOLLOWS_CALL)
             continue;
         examined++;
         bks_row found;

@@ -256,7 +256,7 @@ bks_reach bks_call_reaches(bks_target *target, uint64_t return_address, uint64_t
     return s.reach;
 }
 
-static void cross_out(void *wanted, uint64_t address) {
+static void clear_if_equal(void *wanted, uint64_t address) {
     if (*(uint64_t *)wanted == address)
         *(uint64_t *)wanted = 0;
 }
@@ -273,7 +273,7 @@ bool bks_call_is_given(bks_target *target, uint64_t return_address, uint64_t fun
     while (start > CALL && !known->ends_in_call(code + start - CALL))
         start--;
     known->each_reference((bks_span){code + start, SIZE - start}, return_address - SIZE + start,
-                          cross_out, &function);
+                          clear_if_equal, &function);
     return !function;
 }
 

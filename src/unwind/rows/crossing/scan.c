@@ -22,7 +22,7 @@
 #include "unwind/rows/known_code.h"
 
 enum { WORD = 8, STACK_ALIGNMENT = 16, LARGEST_FRAME = 1 << 24 };
-enum { LONGEST_SCAN = 1 << 18, FARTHEST_GIVER = 1 << 12 };
+enum { LONGEST_SCAN = 1 << 18, FARTHEST_CALLBACK_USER = 1 << 12 };
 
 /* Where a frame record may lie anywhere in its frame, it is the caller's own record that says where
  * the caller's SP is. */
@@ -105,12 +105,13 @@ static bool try_catching_frame(const bks_query *query, bks_row *row) {
 
 /* Past a callback, the call that was given its address is the one that led to it. That holds only
  * up to another frame of the callback, which the call may have led to instead. */
-static bool try_giver(const bks_query *query, bks_row *row) {
+static bool try_callback_user(const bks_query *query, bks_row *row) {
     const bks_walker *walker = query->walker;
     const bks_piece callback = bks_piece_at(query->target, walker->callee);
     uint64_t word, sp = bks_align_up(walker->frame.sp, STACK_ALIGNMENT);
-    for (uint64_t at = sp + WORD; callback.kind == BKS_IN_FUNCTION && at - sp < FARTHEST_GIVER &&
-                                  bks_walker_load(walker, at, &word) == BKS_OK;
+    for (uint64_t at = sp + WORD;
+         callback.kind == BKS_IN_FUNCTION && at - sp < FARTHEST_CALLBACK_USER &&
+         bks_walker_load(walker, at, &word) == BKS_OK;
          at += STACK_ALIGNMENT) {
         query->target->debt += BKS_EFFORT_OF_SCANNED_WORD;
         const bks_piece piece = bks_piece_at(query->target, word - 1);
@@ -168,10 +169,10 @@ bks_status bks_crossing_row(const bks_query *query, bks_row *row) {
         return BKS_ERROR_NOT_FOUND;
     bool is_windows = query->target->accessors.windows;
     if (try_link_register(query, row) || (is_windows && try_catching_frame(query, row)) ||
-        try_giver(query, row))
+        try_callback_user(query, row))
         return BKS_OK;
     const bks_walker *walker = query->walker;
-    uint64_t sp = walker->frame.sp, low, high, word, dead_end = 0;
+    uint64_t sp = walker->frame.sp, low, high, word, context_end = 0;
     if (bks_target_stack_bounds(query->target, walker->thread, sp, &low, &high) != BKS_OK)
         high = UINT64_MAX;
     for (uint64_t at = bks_align_up(sp, WORD);
@@ -184,8 +185,9 @@ bks_status bks_crossing_row(const bks_query *query, bks_row *row) {
             return BKS_OK;
         /* Most of a CONTEXT is never written, so dead frames survive in it. */
         if (at % STACK_ALIGNMENT == 0 && is_windows)
-            dead_end = bks_max(dead_end, at + bks_captured_context_size(walker, at));
-        if (at >= dead_end && (at % STACK_ALIGNMENT || (at == sp && !query->is_return_address)) &&
+            context_end = bks_max(context_end, at + bks_captured_context_size(walker, at));
+        if (at >= context_end &&
+            (at % STACK_ALIGNMENT || (at == sp && !query->is_return_address)) &&
             try_return_address(query, at, word, row))
             return BKS_OK;
     }
