@@ -31,6 +31,7 @@ typedef struct bks_walker {
     uint8_t stop, method, flags;
     bool at_return_address, guessed, has_outer_frame, has_unknown_flags;
     bool wants_only_pcs;
+    bool is_on_trial; /* see rows/crossing/trial.h */
     bool left_jit; /* in this process: the last step, even a failed one, began in generated code */
 } bks_walker;
 

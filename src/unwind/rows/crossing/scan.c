@@ -165,7 +165,8 @@ static bool is_wanted(const bks_target *target) {
 }
 
 bks_status bks_crossing_row(const bks_query *query, bks_row *row) {
-    if (!is_wanted(query->target))
+    /* A trial has no use for a search, and each would nest another trial. */
+    if (query->walker->is_on_trial || !is_wanted(query->target))
         return BKS_ERROR_NOT_FOUND;
     bool is_windows = query->target->accessors.windows;
     if (try_link_register(query, row) || (is_windows && try_catching_frame(query, row)) ||

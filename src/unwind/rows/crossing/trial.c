@@ -184,6 +184,7 @@ static bool ends_well(const trial *t) {
 bool bks_row_passes_trial(const bks_query *query, bks_row *row) {
     trial t = {query, row, *query->walker, 0};
     bks_walker *walker = &t.walker;
+    walker->is_on_trial = true;
     if (bks_evaluate_row(query->walker, row, &walker->frame, &walker->fault) != BKS_OK)
         return false;
     walker->frame.pc = bks_strip_signature(query->target, walker->frame.pc);
