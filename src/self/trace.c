@@ -139,7 +139,8 @@ static bks_cached_rule join(bks_trace *trace, const run *steps) {
 static BKS_ALWAYS_INLINE bks_cached_rule run_with(bks_trace *trace, bks_last_stack *stack,
                                                   bool looks_ahead) {
     run steps = {stack, 0, 0};
-    while (trace->next != trace->end) {
+    bool is_full;
+    while (!(is_full = trace->next == trace->end)) {
         if (steps.count >= bks_last_stack_room(stack))
             steps.count = stack->fresh_uses = 0;
         size_t left = (size_t)(trace->end - trace->next);
@@ -150,7 +151,6 @@ static BKS_ALWAYS_INLINE bks_cached_rule run_with(bks_trace *trace, bks_last_sta
         if (bks_last_stack_meet(stack, trace))
             return join(trace, &steps);
     }
-    bool is_full = trace->next == trace->end;
     /* A signal frame or a rare row may have ended the steps short of more frames that are kept. */
     if (steps.count >= SHORTEST_KEPT &&
         (is_full || steps.count >= bks_last_stack_ahead(stack, trace->sp)))

@@ -34,7 +34,8 @@ enum {
 
 /* `special` is one of the three kinds of special rule. */
 static inline bool bks_cached_is(bks_cached_rule rule, uint64_t special) {
-    return (rule & BKS_CACHED_SPECIAL) && (rule & special);
+    uint64_t both = BKS_CACHED_SPECIAL | special;
+    return (rule & both) == both;
 }
 
 static inline uint64_t bks_cached_offset(bks_cached_rule rule) {
