@@ -117,7 +117,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     const bks_section object = {l.object.address, l.object.size, bks_pointer(l.object.address)};
     *module = (bks_module){.start = l.start,
                            .end = l.end,
-                           .name = "[gdb-jit]",
+                           .name = BKS_GDB_MODULE_NAME,
                            .flags = BKS_MODULE_JIT,
                            .sections[BKS_SECTION_OBJECT] = object};
     bks_set_detail(module, detail);

@@ -14,7 +14,8 @@ typedef struct index_header {
 } index_header;
 
 bks_status bks_cfi_build_header(const bks_cfi *cfi, bks_writer *header, bks_fault *fault) {
-    index_header fields = {1, DW_EH_PE_udata8, DW_EH_PE_udata4, DW_EH_PE_udata8, {0}, 0};
+    index_header fields = {
+        BKS_EH_HEADER_VERSION, DW_EH_PE_udata8, DW_EH_PE_udata4, DW_EH_PE_udata8, {0}, 0};
     memcpy(fields.target, &cfi->section.address, sizeof fields.target);
     (void)bks_write_zeros(header, sizeof fields);
 

@@ -28,7 +28,7 @@ static bks_status parse_header(const bks_section *header, const bks_memory *memo
     if (status != BKS_OK)
         return bks_fault_set(fault, status, ".eh_frame_hdr cannot be read", 0);
     bks_reader reader = bks_reader_over((bks_span){bytes, size});
-    if (bks_read_u8(&reader) != 1)
+    if (bks_read_u8(&reader) != BKS_EH_HEADER_VERSION)
         return bks_fault_set(fault, BKS_ERROR_UNSUPPORTED, "unknown .eh_frame_hdr version", 0);
     uint8_t target_encoding = bks_read_u8(&reader);
     uint8_t count_encoding = bks_read_u8(&reader);

@@ -5,6 +5,9 @@
 #include "base/memory.h"
 #include "image/elf/elf.h"
 
+#define BKS_GDB_DESCRIPTOR "__jit_debug_descriptor"
+#define BKS_GDB_MODULE_NAME "[gdb-jit]"
+
 enum { BKS_MAX_GDB_ENTRIES = 1 << 20, BKS_MAX_GDB_OBJECT = 1 << 30 };
 
 typedef struct bks_gdb_object {

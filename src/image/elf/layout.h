@@ -87,11 +87,13 @@ enum {
 };
 enum {
     BKS_STT_NOTYPE = 0,
+    BKS_STT_OBJECT = 1,
     BKS_STT_FUNC = 2,
     BKS_STT_SECTION = 3,
     BKS_STT_FILE = 4,
     BKS_STT_GNU_IFUNC = 10
 };
+enum { BKS_STT_MASK = 15 }; /* of a symbol's `info` */
 enum { BKS_STB_LOCAL = 0, BKS_STB_GLOBAL = 1, BKS_STB_WEAK = 2 };
 enum { BKS_NT_GNU_BUILD_ID = 3 };
 

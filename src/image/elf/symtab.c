@@ -55,7 +55,7 @@ bool bks_symtab_at(const bks_symtab *table, size_t index, bks_symtab_entry *entr
     *entry = (bks_symtab_entry){.name = name_of(table, &symbol),
                                 .address = symbol.value,
                                 .size = symbol.size,
-                                .type = symbol.info & 0xf,
+                                .type = symbol.info & BKS_STT_MASK,
                                 .binding = symbol.info >> 4};
     uint32_t home = symbol.section < BKS_SHN_LORESERVE ? symbol.section : BKS_SHN_UNDEF;
     if (symbol.section == BKS_SHN_XINDEX)

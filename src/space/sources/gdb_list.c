@@ -41,7 +41,7 @@ static const bks_writer *descriptor_of(bks_image *image) {
         return known;
     bks_writer found = {0};
     uint64_t address;
-    if (bks_symtab_find(&image->elf, "__jit_debug_descriptor", &address))
+    if (bks_symtab_find(&image->elf, BKS_GDB_DESCRIPTOR, &address))
         bks_write_u64(&found, address);
     return bks_file_index_add(image->indexes, BKS_INDEX_GDB_DESCRIPTOR, 0, found);
 }
@@ -199,7 +199,7 @@ static bks_status find(bks_space *space, void *state, uint64_t pc, bks_module *m
     *module = (bks_module){
         .start = range->start,
         .end = range->end,
-        .name = "[gdb-jit]",
+        .name = BKS_GDB_MODULE_NAME,
         .flags = BKS_MODULE_JIT,
         .sections = {[BKS_SECTION_EH_FRAME] = o->eh_frame,
                      [BKS_SECTION_DEBUG_FRAME] = o->debug_frame,

@@ -1,5 +1,6 @@
 #include "space/sources/gdb_regions.h"
 
+#include "image/elf/gdb_list.h"
 #include "jit/describe.h"
 #include "object/object.h"
 #include "registry/record.h"
@@ -23,7 +24,7 @@ bool bks_gdb_object_holds(bks_space *space, uint64_t object_address, uint64_t ad
 static bks_status write_record(bks_code_run run, const bks_description *description,
                                bks_writer *record, bks_error *error) {
     const bks_region region = {.code = {bks_pointer(run.start), NULL, run.end - run.start}};
-    const char *name = description->name ? description->name : "[gdb-jit]";
+    const char *name = description->name ? description->name : BKS_GDB_MODULE_NAME;
     (void)bks_write_zeros(record, sizeof(bks_registry_region));
     bks_write_item(record, BKS_ITEM_NAME, (bks_span){(const uint8_t *)name, strlen(name) + 1});
     BKS_TRY(bks_describe_names(&region, description, record, error));

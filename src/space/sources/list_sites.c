@@ -1,8 +1,9 @@
 #include "space/sources/list_sites.h"
 
+#include "image/elf/gdb_list.h"
 #include "image/elf/symtab.h"
 
-enum { STT_OBJECT = 1, WORD = 8, GDB_DESCRIPTOR_SIZE = 3 * WORD };
+enum { WORD = 8, GDB_DESCRIPTOR_SIZE = 3 * WORD };
 
 /* A libgcc_s has under 1 KB of variables. An image that has far more is not just an unwinder. */
 enum { MOST_LIBGCC_VARIABLES = 4096, MOST_LLVM_VARIABLES = 1 << 16 };
@@ -26,7 +27,7 @@ static const bks_elf_segment *last_writable(const bks_loaded_elf *image) {
 /* LLVM's pointers have initial values, and libgcc's do not. */
 void bks_add_exported_sites(bks_list_sites *sites, const bks_loaded_elf *image) {
     uint64_t address;
-    if (bks_loaded_find_export(image, "__jit_debug_descriptor", &address))
+    if (bks_loaded_find_export(image, BKS_GDB_DESCRIPTOR, &address))
         bks_add_site(sites, BKS_LIST_GDB, address, GDB_DESCRIPTOR_SIZE);
     const bks_elf_segment *data = last_writable(image);
     if (!data || !bks_loaded_find_export(image, "__register_frame", &address))
@@ -53,7 +54,7 @@ static const struct {
     {"registered_frames", BKS_LIST_LIBGCC, 3 * WORD, WORD},
     {"_ZN9libunwind13DwarfFDECacheINS_17LocalAddressSpaceEE7_bufferE", BKS_LIST_LLVM, WORD,
      3 * WORD},
-    {"__jit_debug_descriptor", BKS_LIST_GDB, GDB_DESCRIPTOR_SIZE, GDB_DESCRIPTOR_SIZE},
+    {BKS_GDB_DESCRIPTOR, BKS_LIST_GDB, GDB_DESCRIPTOR_SIZE, GDB_DESCRIPTOR_SIZE},
 };
 
 static bool is_named(const bks_symtab *table, const bks_elf_symbol *symbol, const char *name) {
@@ -71,7 +72,8 @@ void bks_add_private_sites(bks_list_sites *sites, const bks_elf *file, uint64_t 
     for (size_t at = 0; bks_span_copy(table.entries, at, &symbol, sizeof symbol);
          at += sizeof symbol)
         for (size_t i = 0; i < BKS_COUNT(variables); i++)
-            if ((symbol.info & 15) == STT_OBJECT && symbol.size >= variables[i].symbol_size &&
+            if ((symbol.info & BKS_STT_MASK) == BKS_STT_OBJECT &&
+                symbol.size >= variables[i].symbol_size &&
                 is_named(&table, &symbol, variables[i].name))
                 bks_add_site(sites, variables[i].kind, bias + symbol.value, variables[i].site_size);
 }

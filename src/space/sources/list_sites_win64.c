@@ -1,28 +1,27 @@
 /* ntdll exports no variable for its list of function tables. But a function that it does export
  * takes the list's address: RtlGetFunctionTableListHead, which Wine lacks, or RtlAddFunctionTable.
  */
+#include "image/pe/layout.h"
 #include "space/sources/list_sites.h"
-
-typedef struct export_directory {
-    uint32_t flags, time, version, name, first_ordinal, function_count, name_count;
-    uint32_t functions, names, ordinals;
-} export_directory;
 
 static bool read_at(const bks_memory *memory, uint64_t address, void *buffer, size_t size) {
     return bks_memory_read(memory, address, buffer, size) == BKS_OK;
 }
 
-static bool read_directory(const bks_memory *memory, uint64_t base, export_directory *directory) {
-    enum { HEADER_OFFSET_FIELD = 0x3c, EXPORTS_FIELD = 0x88 };
+static bool read_directory(const bks_memory *memory, uint64_t base,
+                           bks_pe_export_header *directory) {
+    const uint64_t exports_field =
+        sizeof(uint32_t) + sizeof(bks_coff_header) +
+        offsetof(bks_pe_optional_header, directories[BKS_PE_DIRECTORY_EXPORT]);
     uint32_t header, rva;
-    return read_at(memory, base + HEADER_OFFSET_FIELD, &header, sizeof header) &&
-           read_at(memory, base + header + EXPORTS_FIELD, &rva, sizeof rva) && rva &&
+    return read_at(memory, base + BKS_PE_DOS_LINK_OFFSET, &header, sizeof header) &&
+           read_at(memory, base + header + exports_field, &rva, sizeof rva) && rva &&
            read_at(memory, base + rva, directory, sizeof *directory);
 }
 
 /* The names are sorted. Gives 0 if there is none such. */
 static uint64_t find_export(const bks_memory *memory, uint64_t base, const char *name) {
-    export_directory directory;
+    bks_pe_export_header directory;
     char text[32];
     size_t size = strlen(name) + 1;
     if (!read_directory(memory, base, &directory))
@@ -41,7 +40,7 @@ static uint64_t find_export(const bks_memory *memory, uint64_t base, const char 
             high = middle;
         else if (read_at(memory, base + directory.ordinals + middle * sizeof ordinal, &ordinal,
                          sizeof ordinal) &&
-                 read_at(memory, base + directory.functions + ordinal * sizeof rva, &rva,
+                 read_at(memory, base + directory.addresses + ordinal * sizeof rva, &rva,
                          sizeof rva))
             return base + rva;
         else

@@ -38,7 +38,7 @@ static void read_exports(bks_images *images, bks_image *image) {
                                             &symbol, sizeof symbol) == BKS_OK;
          i++) {
         exported found = {image->module.base + symbol.value, symbol.size, symbol.name};
-        if ((symbol.info & 15) == BKS_STT_FUNC && symbol.section != BKS_SHN_UNDEF)
+        if ((symbol.info & BKS_STT_MASK) == BKS_STT_FUNC && symbol.section != BKS_SHN_UNDEF)
             bks_write_bytes(&image->exports, &found, sizeof found);
     }
     bks_sort_by_start(&image->exports, sizeof(exported));
