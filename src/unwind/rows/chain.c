@@ -7,8 +7,6 @@
 #include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 
-enum { LARGEST_GUESSED_FRAME = 1 << 24 };
-
 void bks_chain_row(const bks_query *query, bks_row *row) {
     const bks_cpu *cpu = query->target->cpu;
     bks_row_init(row, cpu, query->pc);
@@ -74,7 +72,7 @@ BKS_NOINLINE void bks_correct_guessed_sp(const bks_walker *walker, bks_frame_sta
         bks_walker_get(walker, caller, cpu->fp, &fp, &ignored) != BKS_OK)
         return;
     uint64_t sp = bks_sp_by_record(cpu, &row, fp);
-    if (sp % BKS_FRAME_RECORD_SIZE || sp - caller->sp > LARGEST_GUESSED_FRAME)
+    if (sp % BKS_FRAME_RECORD_SIZE || sp - caller->sp > BKS_LARGEST_GUESSED_FRAME)
         return;
     caller->sp = sp;
     bks_frame_set_value(caller, cpu->sp, sp);

@@ -5,6 +5,8 @@
 
 #include "unwind/rows/sources.h"
 
+enum { BKS_LARGEST_GUESSED_FRAME = 1 << 24 };
+
 /* The row of a frame whose record the frame pointer points at. */
 void bks_chain_row(const bks_query *query, bks_row *row);
 

@@ -10,7 +10,7 @@
 #include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 
-enum { WORD = 8, LARGEST_FRAME = 1 << 24, OTHER_STACK = 1 << 16 };
+enum { WORD = 8, OTHER_STACK = 1 << 16 };
 
 typedef struct guess {
     const bks_query *query;
@@ -136,7 +136,7 @@ static bool by_chain(guess *g) {
     if (query->target->accessors.windows || !get_fp(g, &fp))
         return false;
     uint64_t sp = query->walker->frame.sp;
-    bool is_near = fp - sp <= LARGEST_FRAME;
+    bool is_near = fp - sp <= BKS_LARGEST_GUESSED_FRAME;
     if (!is_near && sp - fp < OTHER_STACK)
         return false;
     if (is_near && bks_scan_stack(query, fp, BKS_CONFIRMED, g->row))
@@ -145,7 +145,7 @@ static bool by_chain(guess *g) {
     /* A caller that made no call must at least go on with the chain. */
     uint64_t next;
     bool goes_on = is_near && bks_walker_load(query->walker, fp, &next) == BKS_OK &&
-                   next - fp - 1 < LARGEST_FRAME;
+                   next - fp - 1 < BKS_LARGEST_GUESSED_FRAME;
     return ends_with_zeros(g) || examine(g, g->row) >= (goes_on ? BKS_IN_JIT : BKS_FOLLOWS_CALL);
 }
 
@@ -178,7 +178,7 @@ static bool set_frame_register(const guess *g, unsigned slot, bks_code_place *pl
     bks_fault ignored;
     place->has_fp_distance =
         bks_walker_get(walker, &walker->frame, slot, &value, &ignored) == BKS_OK &&
-        value - walker->frame.sp <= LARGEST_FRAME;
+        value - walker->frame.sp <= BKS_LARGEST_GUESSED_FRAME;
     place->fp_slot = (uint8_t)slot;
     place->fp_distance = (int32_t)(value - walker->frame.sp);
     return place->has_fp_distance;

@@ -21,7 +21,7 @@
 #include "unwind/rows/evidence.h"
 #include "unwind/rows/known_code.h"
 
-enum { WORD = 8, STACK_ALIGNMENT = 16, LARGEST_FRAME = 1 << 24 };
+enum { WORD = 8, STACK_ALIGNMENT = 16 };
 enum { LONGEST_SCAN = 1 << 18, FARTHEST_CALLBACK_USER = 1 << 12 };
 
 /* Where a frame record may lie anywhere in its frame, it is the caller's own record that says where
@@ -38,7 +38,7 @@ static bool find_callers_sp(const bks_query *query, uint64_t pc, uint64_t fp, ui
     if (row.cfa.source != cpu->sp)
         return true;
     uint64_t exact = bks_sp_by_record(cpu, &row, fp);
-    bool is_near = exact - *sp <= LARGEST_FRAME;
+    bool is_near = exact - *sp <= BKS_LARGEST_GUESSED_FRAME;
     *sp = exact;
     return is_near;
 }

@@ -6,6 +6,7 @@
 #include "os/search.h"
 #include "unwind/effort.h"
 #include "unwind/resolve.h"
+#include "unwind/rows/chain.h"
 #include "unwind/rows/crossing/calls.h"
 #include "unwind/rows/crossing/clues_win64.h"
 #include "unwind/rows/evidence.h"
@@ -17,8 +18,7 @@ enum {
     ENOUGH_PROOFS = 6,
     /* A dump that lists only modules cannot tell a JIT's code from the heap. */
     PROOFS_FOR_JIT = 2,
-    HOME_SPACE = 32, /* where a Win64 callee may save registers, above its return address */
-    LARGEST_FRAME = 1 << 24
+    HOME_SPACE = 32 /* where a Win64 callee may save registers, above its return address */
 };
 
 typedef struct trial {
@@ -108,7 +108,8 @@ typedef struct choice {
 
 /* A higher value that is as good is the frame pointer of a frame further out. */
 static void try_value(const trial *t, bks_rule rule, uint64_t value, choice *best) {
-    if (value % WORD || value < best->least || value - t->walker.frame.sp > LARGEST_FRAME)
+    if (value % WORD || value < best->least ||
+        value - t->walker.frame.sp > BKS_LARGEST_GUESSED_FRAME)
         return;
     bks_walker caller = t->walker;
     bks_frame_set_value(&caller.frame, best->slot, value);
