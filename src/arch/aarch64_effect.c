@@ -212,7 +212,7 @@ static bks_effect of_pair(uint32_t in) {
 }
 
 static bks_effect of_single(uint32_t in) {
-    enum { ATOMIC = 0, REGISTER_OFFSET = 2, PREFETCH = 2 };
+    enum { REGISTER_OFFSET = 2, PREFETCH = 2 };
     bool is_vector = field(in, 26, 1);
     unsigned operation = field(in, 22, 2);
     unsigned width = is_vector && operation >= 2 ? 16 : 1U << field(in, 30, 2);

@@ -8,7 +8,7 @@ enum { MOST_TRIES = 8 };
 
 /* A list's link to an object proves nothing once the node that holds it is gone too. But an object
  * from malloc() shows by itself that it was freed, and a list's head stays. */
-static bool anchor_listed(bks_workspace *workspace, bks_witness *witness) {
+static bool set_first_link(bks_workspace *workspace, bks_witness *witness) {
     enum { OBJECT_SIZE = 6 * sizeof(uint64_t) };
     if (bks_os_heap_limit(&workspace->memory, workspace->search.listed_object, OBJECT_SIZE,
                           witness)) {
@@ -51,7 +51,7 @@ static const bks_witness *complete_witness(bks_workspace *workspace) {
     bks_fde_search *search = &workspace->search;
     bks_witness *witness = &search->witness;
     bool is_whole = witness->count &&
-                    (!search->listed_object || anchor_listed(workspace, witness)) &&
+                    (!search->listed_object || set_first_link(workspace, witness)) &&
                     (search->has_version || add_table(workspace, witness));
     return is_whole ? witness : NULL;
 }

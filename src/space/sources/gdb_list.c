@@ -233,8 +233,8 @@ static bks_status each_region(bks_space *space, void *state, const bks_listing *
 static void forget(bks_space *space, void *state) {
     gdb_code *code = state;
     (void)space;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(code->objects, object); i++)
-        unload(&BKS_ITEMS(code->objects, object)[i]);
+    BKS_FOR_EACH (object, o, code->objects)
+        unload(o);
     bks_writer_deinit(&code->objects);
     bks_ranges_deinit(&code->ranges);
     bks_claims_deinit(&code->indexed);

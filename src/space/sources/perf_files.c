@@ -46,7 +46,7 @@ typedef struct perf_files {
 
 typedef struct file_kind {
     bks_status (*read)(bks_span file, bks_perf_visitor visit, void *context, bks_error *error);
-    bool needs_vetting; /* only its name ties it to the process */
+    bool needs_owner_check; /* only its name ties it to the process */
 } file_kind;
 
 static const file_kind perf_map = {bks_perf_map_read, true};
@@ -63,7 +63,7 @@ static bks_status add_entry(void *context, const bks_perf_code *code) {
     return perf->entries.failed ? BKS_ERROR_NO_MEMORY : BKS_OK;
 }
 
-static bool vet(bks_space *space, const char *path) {
+static bool check_owner(bks_space *space, const char *path) {
     const char *reason =
         bks_locator_is_live(&space->locator) ? bks_live_disowns(space->locator.proc, path) : NULL;
     if (reason)
@@ -115,7 +115,7 @@ static bks_status try_path(perf_files *perf, bks_space *space, const file_kind *
     BKS_TRY(copy_file(perf, space, path, &file.bytes));
     if (ends_in_zeros(file.bytes))
         perf->inputs = 0;
-    bool is_fit = is_chosen || !kind->needs_vetting || vet(space, path);
+    bool is_fit = is_chosen || !kind->needs_owner_check || check_owner(space, path);
     if (is_fit && (file.path = bks_copy_text(name, strlen(name))))
         bks_write_bytes(&perf->files, &file, sizeof file);
     if (!file.path || perf->files.failed) {
@@ -148,8 +148,9 @@ static bks_status try_copy(perf_files *perf, bks_space *space, const file_kind *
 /* `path` is the process's own name for the file. Fails only for lack of memory. */
 static bks_status read_file(perf_files *perf, bks_space *space, const file_kind *kind,
                             const char *path) {
-    bool is_foreign = space->locator.find_file != NULL;
-    bks_status status = is_foreign ? try_copy(perf, space, kind, path) : BKS_ERROR_NOT_FOUND;
+    bool is_of_other_machine = space->locator.find_file != NULL;
+    bks_status status =
+        is_of_other_machine ? try_copy(perf, space, kind, path) : BKS_ERROR_NOT_FOUND;
     for (size_t i = 0; status == BKS_ERROR_NOT_FOUND && i < space->locator.search_count; i++)
         status = try_file(perf, space, kind, space->locator.search[i], strrchr(path, '/'), true);
     if (status == BKS_ERROR_NOT_FOUND && space->locator.sysroot)
@@ -157,7 +158,7 @@ static bks_status read_file(perf_files *perf, bks_space *space, const file_kind 
     char root[sizeof space->locator.proc + sizeof "/root"] = "";
     if (bks_locator_is_live(&space->locator))
         (void)snprintf(root, sizeof root, "%s/root", space->locator.proc);
-    if (status == BKS_ERROR_NOT_FOUND && !is_foreign)
+    if (status == BKS_ERROR_NOT_FOUND && !is_of_other_machine)
         status = try_file(perf, space, kind, root, path, false);
     return status == BKS_ERROR_NOT_FOUND ? BKS_OK : status;
 }
@@ -170,11 +171,9 @@ static bks_status read_files(perf_files *perf, bks_space *space) {
     if (pid)
         BKS_TRY(read_file(perf, space, &perf_map, path));
     size_t size_before = perf->files.size;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(space->mappings, bks_mapping); i++) {
-        const bks_mapping *mapping = &BKS_ITEMS(space->mappings, bks_mapping)[i];
+    BKS_FOR_EACH (bks_mapping, mapping, space->mappings)
         if (!mapping->offset && bks_is_jitdump_path(mapping->path))
             BKS_TRY(read_file(perf, space, &jitdump, mapping->path));
-    }
     (void)snprintf(path, sizeof path, "/tmp/jit-%" PRIu64 ".dump", pid);
     if (pid && perf->files.size == size_before)
         BKS_TRY(read_file(perf, space, &unmapped_jitdump, path));
@@ -201,9 +200,9 @@ static bks_registry_region *record_of(perf_files *perf, bks_space *space, const 
 static void deinit(bks_space *space, void *state) {
     perf_files *perf = state;
     (void)space;
-    for (size_t i = 0; i < BKS_ITEM_COUNT(perf->files, perf_file); i++) {
-        free(BKS_ITEMS(perf->files, perf_file)[i].path);
-        bks_os_unmap_file(BKS_ITEMS(perf->files, perf_file)[i].bytes);
+    BKS_FOR_EACH (perf_file, file, perf->files) {
+        free(file->path);
+        bks_os_unmap_file(file->bytes);
     }
     bks_writer_deinit(&perf->places);
     bks_scratch_deinit(&perf->paths);
@@ -217,11 +216,9 @@ static void deinit(bks_space *space, void *state) {
 static uint64_t inputs_of(const bks_space *space) {
     uint64_t key[2] = {space->pid,
                        bks_hash_bytes(space->locator.proc, strlen(space->locator.proc))};
-    for (size_t i = 0; i < BKS_ITEM_COUNT(space->mappings, bks_mapping); i++) {
-        const char *path = BKS_ITEMS(space->mappings, bks_mapping)[i].path;
-        if (bks_is_jitdump_path(path))
-            key[1] += bks_hash_bytes(path, strlen(path));
-    }
+    BKS_FOR_EACH (bks_mapping, mapping, space->mappings)
+        if (bks_is_jitdump_path(mapping->path))
+            key[1] += bks_hash_bytes(mapping->path, strlen(mapping->path));
     return bks_hash_bytes(key, sizeof key) | 1;
 }
 

@@ -28,7 +28,7 @@ static bool holds(const bks_references *set, uint64_t address) {
     return !set->bits || offset >= set->size || (set->bits[offset / 8] >> offset % 8 & 1);
 }
 
-static bool can_afford(bks_references *set, bks_span bytes) {
+static bool take_from_budget(bks_references *set, bks_span bytes) {
     if (bytes.size > set->budget)
         bks_references_deinit(set);
     set->budget -= bks_min(bytes.size, set->budget);
@@ -79,7 +79,7 @@ bool bks_pe_refers_to(bks_references *set, const bks_cpu *cpu, const bks_pe *pe,
     for (size_t i = 0; bks_coff_section_at(&pe->coff, i, &section); i++) {
         if ((section.flags & BKS_SCN_DISCARDABLE) ||
             !bks_coff_section_bytes(&pe->coff, &section, &bytes) || !bytes.size ||
-            !can_afford(set, bytes))
+            !take_from_budget(set, bytes))
             continue;
         bool is_code = section.flags & BKS_SCN_EXECUTE;
         if (is_code)
@@ -101,7 +101,7 @@ bool bks_elf_refers_to(bks_references *set, const bks_cpu *cpu, const bks_elf *e
     for (size_t i = 0; bks_elf_segment_at(elf, i, &segment); i++) {
         if (segment.type != BKS_PT_LOAD ||
             !bks_span_slice(elf->file, segment.offset, segment.file_size, &bytes) ||
-            !can_afford(set, bytes))
+            !take_from_budget(set, bytes))
             continue;
         bool is_code = segment.flags & BKS_PF_X;
         if (is_code)

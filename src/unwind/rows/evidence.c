@@ -14,9 +14,9 @@ BKS_NOINLINE bks_caller bks_caller_by(const bks_walker *walker, const bks_row *r
                         frame.saved & BKS_BIT(pc) ? frame.words[pc] : 0};
 }
 
-typedef enum whereabouts { IN_DATA, IN_IMAGE, IN_JIT, UNSURE } whereabouts;
+typedef enum memory_kind { IN_DATA, IN_IMAGE, IN_JIT, UNSURE } memory_kind;
 
-BKS_NOINLINE static whereabouts locate(bks_target *target, uint64_t address) {
+BKS_NOINLINE static memory_kind locate(bks_target *target, uint64_t address) {
     const bks_mapping *mapping = bks_space_mapping_at(target, address);
     if (address < BKS_SMALLEST_PAGE || address % target->cpu->code_unit ||
         (mapping && (mapping->flags & BKS_MAPPING_NOT_CODE)))
@@ -42,7 +42,7 @@ static bool is_neighbour(const bks_query *query, uint64_t address) {
 }
 
 bks_evidence bks_examine_call_site(const bks_query *query, uint64_t caller) {
-    whereabouts place = locate(query->target, caller);
+    memory_kind place = locate(query->target, caller);
     if (place == IN_DATA)
         return BKS_NO_CALLER;
     if (bks_follows_call(query->target, caller))

@@ -140,7 +140,7 @@ static bks_status need(const step *s, bks_rule rule, unsigned slot, uint64_t *va
 
 /* Such saves count from the prologue's end. But some functions are all prologue, as is the one that
  * starts each kernel thread, and no call can come before these two. */
-static void hasten_untimed_saves(step *s) {
+static void apply_untimed_saves(step *s) {
     if (s->remarks.untimed_ip.kind != BKS_RULE_UNDEFINED)
         s->table.rules[BKS_IA64_IP] = s->remarks.untimed_ip;
     if (s->remarks.untimed_cfm.kind != BKS_RULE_UNDEFINED)
@@ -149,7 +149,7 @@ static void hasten_untimed_saves(step *s) {
 
 static bks_status apply_table(step *s) {
     if (s->query->is_return_address)
-        hasten_untimed_saves(s);
+        apply_untimed_saves(s);
     find(s, s->table.cfa, BKS_IA64_SP);
     BKS_TRY(need(s, s->table.cfa, BKS_IA64_SP, &s->caller.sp));
     for (unsigned slot = 0; slot < BKS_IA64_NAMED_COUNT; slot++) {

@@ -31,7 +31,7 @@ static void make_bare_row(const bks_query *query, uint64_t slot, bks_row *row) {
 
 /* The callee built a frame and jumped, as an interpreter does to the code that it has compiled. The
  * frame may have grown since, but its registers are where they were. */
-static bool anchor_at(const bks_query *query, uint64_t slot, bks_row *row) {
+static bool fit_row_to_slot(const bks_query *query, uint64_t slot, bks_row *row) {
     const bks_cpu *cpu = query->target->cpu;
     bks_rule link = row->rules[cpu->return_slot];
     if (!bks_row_has(row, cpu->return_slot) || link.kind != BKS_RULE_AT_CFA ||
@@ -78,7 +78,7 @@ static bks_evidence try_slot(const bks_query *query, bks_caller caller, bks_row 
         return evidence;
     if (path != BKS_PATH_TO_JUMP || !bks_row_has_frame(row, query->target->cpu))
         make_bare_row(query, caller.slot, row);
-    else if (!anchor_at(query, caller.slot, row))
+    else if (!fit_row_to_slot(query, caller.slot, row))
         return BKS_REFUTED;
     return evidence;
 }
