@@ -1,5 +1,6 @@
-"""Tiny cores and minidumps of scene_x86_64.c. The files in stored/ were made here by release 1.0.0,
-and must never be made again: they stand for the dumps that users have kept."""
+"""Tiny cores and minidumps of scene_x86_64.c. The files in stored/ were made here, each by the
+first release of its format, and must never be made again: they stand for the dumps that users have
+kept."""
 
 import pathlib
 import struct
@@ -10,7 +11,7 @@ from support.harness import built, run, tool
 STORED = pathlib.Path(__file__).parent / "stored"
 THREAD, IN_OBJECT, FRAMED_SIZE = 4242, 0x10000100, 23
 NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, SIGSEGV = 1, 3, 0x53494749, 11
-EXECUTABLE, WRITABLE = 5, 6
+EXECUTABLE, WRITABLE, AT_SYSINFO_EHDR = 5, 6, 33
 
 
 def _parse(printed):
@@ -42,12 +43,28 @@ def _image(program, base):
                       + b"/stored/program\0" * len(mappings))
 
 
-def make_core(folder):
+def _elf_object(folder):
     object_ = _assemble("as", f".type from_object, @function; .size from_object, {FRAMED_SIZE}",
                         folder)
     run(tool("objcopy"), f"--change-section-address=.text={IN_OBJECT}", object_)
+    return object_
+
+
+def make_gcore(folder, program, library):
+    """A whole core as gdb writes it, two instructions into the innermost function. It has no
+    environment and no vDSO, which are not ours to keep."""
+    commands = ["set startup-with-shell off", "unset environment", "break bks_jit_retire", "run",
+                f"call (int)munmap((long)getauxval({AT_SYSINFO_EHDR}), {2 * cores.PAGE})",
+                "watch *(long *)((char *)&saved + 8)", "continue", "gcore registry.gcore"]
+    run(tool("gdb"), "-nx", "-batch", "-readnever", *(f"-ex={each}" for each in commands),
+        "--args", program, library, _elf_object(folder), cwd=folder)
+    return folder / "registry.gcore"
+
+
+def make_core(folder):
     program = built("registry_scene")
-    base, pc, sp, fp, memory = _parse(run(program, built("libbackstair.so"), object_).stdout)
+    base, pc, sp, fp, memory = _parse(
+        run(program, built("libbackstair.so"), _elf_object(folder)).stdout)
     status = bytearray(336)
     for offset, value in {12: SIGSEGV, 32: THREAD, 112 + 4 * 8: fp, 112 + 16 * 8: pc,
                           112 + 19 * 8: sp}.items():

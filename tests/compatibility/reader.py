@@ -5,13 +5,15 @@ import dataclasses
 import struct
 
 (NAME, EH_FRAME, EH_FRAME_HDR, PDATA, XDATA, STACK_MAP, OBJECT, STRINGS, FUNCTIONS, LINES, INLINES,
- DATA, CHAIN_FRAME) = KINDS = range(1, 14)
+ DATA, CHAIN_FRAME, CHAIN_INDEX) = KINDS = range(1, 15)
+THUNKS = 4
 
 
 @dataclasses.dataclass
 class Region:
     start: int
     size: int
+    flags: int
     items: dict
     record: int
     link: tuple  # the structure that points to the record, and the offset in it
@@ -50,7 +52,7 @@ class Registries:
     def __init__(self, memory):
         self.memory, self.headers, self.regions = memory, [], []
         [self.anchor] = [at for at, data in memory.items() if data[:8] == b"BKANCHOR"]
-        major, _, at = struct.unpack("<8xIIQ", memory[self.anchor])
+        major, self.minor, at = struct.unpack("<8xIIQ", memory[self.anchor])
         assert major == 1
         while at:
             self.headers.append(at)
@@ -73,7 +75,7 @@ class Registries:
 
     def _region(self, record, slot, depth):
         data = bytes(self.memory[record])
-        start, size, record_size = struct.unpack_from("<QII", data)
+        start, size, record_size, flags = struct.unpack_from("<QII8xI", data)
         items, at = {}, 32
         while at < record_size:
             kind, length = struct.unpack_from("<II", data, at)
@@ -81,7 +83,7 @@ class Registries:
             items[kind] = data[at + 8:at + 8 + length]
             at += 8 + length + -length % 8
         assert at == record_size
-        return Region(start, size, items, record, slot, depth)
+        return Region(start, size, flags, items, record, slot, depth)
 
     def holding(self, address):
         [region] = [r for r in self.regions if r.start <= address < r.start + r.size]

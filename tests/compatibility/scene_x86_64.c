@@ -12,7 +12,8 @@
 
 enum { AREA = 0x10000000, AREA_SIZE = 0x3000 };
 enum { ENTRY = AREA + 0x10 }; /* UBSan reads the bytes before a function that C calls */
-enum { IN_OBJECT = AREA + 0x100, IN_PDATA = AREA + 0x120, CHAINED = AREA + 0x200 };
+enum { IN_OBJECT = AREA + 0x100, IN_PDATA = AREA + 0x120 };
+enum { CHAINED = AREA + 0x200, THUNK = AREA + 0x220, CHAINED_SIZE = 18 };
 enum { IDLE = AREA + 0x1000, RETIRED = AREA + 0x1010, XDATA = AREA + 0x2000 };
 enum { SLOT = 32, FRAMED_SIZE = 23, FRAMED_RETURN = 17, FRAMED_IN_UNIT = 5, ENTRY_SIZE = 38 };
 
@@ -69,6 +70,11 @@ static uint8_t *call(uint8_t *at, const void *callee) {
 /* push %rbx; sub $32, %rsp; call; add $32, %rsp; pop %rbx; ret */
 static void write_framed(uint8_t *at, const void *callee) {
     PUT(call(PUT(at, "\x53\x48\x83\xec\x20"), callee), "\x48\x83\xc4\x20\x5b\xc3");
+}
+
+/* push %rbp; mov %rsp, %rbp; call; pop %rbp; ret */
+static void write_chained(uint8_t *at, const void *callee) {
+    PUT(call(PUT(at, "\x55\x48\x89\xe5"), callee), "\x5d\xc3");
 }
 
 static bks_region adopt(uintptr_t address, size_t size, bks_description description) {
@@ -167,8 +173,7 @@ static uint8_t *commit_unit(void) {
 }
 
 static void commit_chained(const char *path, const void *callee) {
-    /* push %rbp; mov %rsp, %rbp; call; pop %rbp; ret */
-    uint8_t *end = PUT(call(PUT(AT(CHAINED), "\x55\x48\x89\xe5"), callee), "\x5d\xc3");
+    write_chained(AT(CHAINED), callee);
     const bks_description description = {
         .size = sizeof description, .name = "chained", .flags = BKS_REGION_FRAME_POINTERS};
     void *copy = LOAD(path);
@@ -177,14 +182,24 @@ static void commit_chained(const char *path, const void *callee) {
     if (!copy)
         exit(1);
     check(FIND(copy, bks_jit_create)(&options, &other, &error));
-    check(FIND(copy, bks_jit_adopt)(other, AT(CHAINED), end - AT(CHAINED), &region, &error));
+    check(FIND(copy, bks_jit_adopt)(other, AT(CHAINED), CHAINED_SIZE, &region, &error));
     check(FIND(copy, bks_jit_commit)(other, &region, &description, 1, &error));
+}
+
+static void commit_thunk(void) {
+    static const bks_function function = {"thunk", 0, CHAINED_SIZE, NULL};
+    write_chained(AT(THUNK), AT(CHAINED));
+    adopt(THUNK, CHAINED_SIZE,
+          (bks_description){.name = "thunks",
+                            .functions = &function,
+                            .function_count = 1,
+                            .flags = BKS_REGION_FRAME_POINTERS | BKS_REGION_THUNKS});
 }
 
 static void commit_win64(void) {
     static const uint32_t pdata[] = {IN_PDATA - AREA, IN_PDATA - AREA + FRAMED_SIZE, XDATA - AREA};
     static const uint8_t xdata[] = {1, 5, 2, 0, 5, 0x32, 1, 0x30}; /* allocate 32; push rbx */
-    write_framed(AT(IN_PDATA), AT(CHAINED));
+    write_framed(AT(IN_PDATA), AT(THUNK));
     adopt(IN_PDATA, FRAMED_SIZE,
           (bks_description){.name = "win64",
                             .pdata = {pdata, sizeof pdata, AREA},
@@ -235,10 +250,12 @@ int main(int argc, char **argv) {
     create_frames();
     const uint8_t *unit = commit_unit();
     commit_chained(argv[1], unit);
+    commit_thunk();
     commit_win64();
     commit_object(argv[2]);
     commit_entry();
     adopt(IDLE, 1, (bks_description){.name = "idle"});
+    adopt((uintptr_t)print_range, 1, (bks_description){.name = "overlay"});
     const bks_region retired = adopt(RETIRED, 1, (bks_description){.name = "retired"});
     check(bks_jit_retire(jit, &retired, 1, &error));
 
