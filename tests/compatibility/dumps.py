@@ -11,7 +11,17 @@ from support.harness import built, run, tool
 STORED = pathlib.Path(__file__).parent / "stored"
 THREAD, IN_OBJECT, FRAMED_SIZE = 4242, 0x10000100, 23
 NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, SIGSEGV = 1, 3, 0x53494749, 11
-EXECUTABLE, WRITABLE, AT_SYSINFO_EHDR = 5, 6, 33
+EXECUTABLE, WRITABLE = 5, 6
+# Runs in gdb, which always writes a vDSO that is mapped. 16 is MADV_DONTDUMP.
+LEAVE_OUT = r"""
+import re
+for line in open(f"/proc/{gdb.selected_inferior().pid}/maps").readlines():
+    start, end = (int(word, 16) for word in line.split()[0].split("-"))
+    if re.search(r"/libc\.so|/ld-linux| r-xp .* /", line):
+        gdb.execute(f"call (int)madvise({start}, {end - start}, 16)")
+    elif "[vdso]" in line:
+        gdb.execute(f"call (int)munmap({start}, {end - start})")
+"""
 
 
 def _parse(printed):
@@ -51,11 +61,12 @@ def _elf_object(folder):
 
 
 def make_gcore(folder, program, library):
-    """A whole core as gdb writes it, two instructions into the innermost function. It has no
-    environment and no vDSO, which are not ours to keep."""
+    """A core as gdb writes it, two instructions into the innermost function. It has no environment,
+    vDSO, loader or C library, which are not ours to keep, and no file's code."""
+    (folder / "leave_out.py").write_text(LEAVE_OUT)
     commands = ["set startup-with-shell off", "unset environment", "break bks_jit_retire", "run",
-                f"call (int)munmap((long)getauxval({AT_SYSINFO_EHDR}), {2 * cores.PAGE})",
-                "watch *(long *)((char *)&saved + 8)", "continue", "gcore registry.gcore"]
+                "source leave_out.py", "watch *(long *)((char *)&saved + 8)", "continue",
+                "gcore registry.gcore"]
     run(tool("gdb"), "-nx", "-batch", "-readnever", *(f"-ex={each}" for each in commands),
         "--args", program, library, _elf_object(folder), cwd=folder)
     return folder / "registry.gcore"
