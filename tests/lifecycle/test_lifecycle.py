@@ -8,6 +8,7 @@ import re
 import resource
 import shutil
 import signal
+import time
 
 import pytest
 from support.harness import built, run, tool
@@ -16,7 +17,7 @@ pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 
               pytest.mark.unsanitized(reason="ASan owns the heap, the limits and fatal signals")]
 
 CANNOT_HERE = 77
-BRIEF_AND_LONG = [2, pytest.param(600, marks=pytest.mark.long)]
+BRIEF_AND_LONG = [2, pytest.param(600, marks=[pytest.mark.long, pytest.mark.timeout(900)])]
 
 
 def play(scene, folder, status):
@@ -85,7 +86,8 @@ def allow_cores():
 def test_node_under_a_timer(seconds, tmp_path):
     """A core stays in tmp_path, if the system writes cores to the working directory."""
     script = pathlib.Path(__file__).with_name("busy.js")
-    for _ in range(seconds // 2):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         done = run(tool("node"), script, 2000, cwd=tmp_path, preexec_fn=allow_cores,
                    env={"LD_PRELOAD": built("liblifecycle_sampler.so")})
         assert sum(map(int, re.findall(r"(?m)^sampled: (\d+) ", done.stderr))) > 100
