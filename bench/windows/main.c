@@ -58,7 +58,7 @@ static void time_walks(void) {
         }
     }
     CHECK(!memcmp(frames[1] + 1, frames[2] + 1, (size_t)(depth - 1) * sizeof(void *)));
-    printf("%-8s %3d frames, ns a frame: RtlCaptureStackBackTrace %6.1f, bks_backtrace %4.1f "
+    printf("%-8s %3d frames, ns a frame: RtlCaptureStackBackTrace %6.1f, bks_backtrace %5.2f "
            "(%.1fx), cursor %4.1f (%.1fx)\n",
            stack_name, depth, best[0], best[1], best[0] / best[1], best[2], best[0] / best[2]);
 }

@@ -134,6 +134,11 @@ TEST(a_larger_struct_is_taken_unless_it_uses_a_later_field) {
     }
 }
 
+TEST(a_crash_handle_is_for_windows) {
+    const bks_crash_options options = {.size = sizeof options, .handle = &error};
+    assert_refused(bks_crash_install_handler(&options, &error), BKS_ERROR_UNSUPPORTED);
+}
+
 TEST(a_size_of_no_release_is_refused) {
     static const size_t slips[] = {0, sizeof(void *), SIZE_MAX};
     for (size_t i = 0; i < COUNT(slips); i++) {
@@ -317,6 +322,7 @@ TEST(this_program_goes_by_the_path_of_its_file) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_larger_struct_is_taken_unless_it_uses_a_later_field),
+        cmocka_unit_test(a_crash_handle_is_for_windows),
         cmocka_unit_test(a_size_of_no_release_is_refused),
         cmocka_unit_test(a_larger_output_gets_zeros_for_later_fields),
         cmocka_unit_test(a_later_flag_is_refused),

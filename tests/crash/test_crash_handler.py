@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from support import harness
+from support.wine import EACH_BUILD
 
 pytestmark = pytest.mark.unsanitized(reason="ASan owns the heap and the fatal signals")
 
@@ -77,8 +78,13 @@ def test_printing_without_a_crash_escapes_names():
 
 
 @pytest.mark.slow
-def test_an_unhandled_exception_on_windows(wine):  # noqa: F811
-    text = wine.run("windows_crasher.exe", status=71).stderr
+@EACH_BUILD
+@pytest.mark.parametrize("way", ["", "handle", "foreign"])
+def test_an_unhandled_exception_on_windows(wine, way):
+    """A descriptor that the library's C runtime does not know stands for stderr."""
+    done = wine.run("windows_crasher.exe", *way.split(), status=71)
+    text, other = (done.stdout, done.stderr) if way == "handle" else (done.stderr, done.stdout)
+    assert "#0" not in other
     assert re.search(r"(?m)^Thread \d+ crashed: access violation at address 0x18$", text)
     assert functions(text)[:4] == ["??", "helper", "compiled", "??"]
     assert text.count("windows_crasher.exe+0x") >= 2 and "stops here" not in text

@@ -6,8 +6,9 @@ import re
 import pytest
 
 from support import coff, harness
+from support.wine import EACH_BUILD
 
-pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]  # the programs are cross-built
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow, EACH_BUILD]  # they are cross-built
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import pytest
 
 from roots.test_programs import check
 from support import harness
+from support.wine import EACH_BUILD
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 code")
 
@@ -19,6 +20,7 @@ def test_patching_on_linux():
 
 @pytest.mark.slow
 @pytest.mark.unsanitized(reason="runs under Wine")
+@EACH_BUILD
 def test_patching_under_wine(wine):
     check("patching", CASES, wine.run("stackmap_patching.exe", *CASES).stdout)
 
@@ -40,6 +42,7 @@ def test_code_is_rewritten_under_a_running_thread(backing, gdb, tmp_path):
 @pytest.mark.slow
 @pytest.mark.unsanitized(reason="runs under Wine")
 @pytest.mark.parametrize("backing", ["dual", "pages", "dll"])
+@EACH_BUILD
 def test_rewriting_under_wine(wine, backing, tmp_path):
     env = {"BACKSTAIR_BACKING": backing, "TMP": wine.path(tmp_path)}
     assert wine.run("jit_rewriting.exe", env=env).stdout.split() == ["passed"]

@@ -9,6 +9,7 @@ import struct
 import pytest
 
 from support.harness import backstair_json, built, gcore, run, running, tool
+from support.wine import EACH_BUILD
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is for x86-64")
 
@@ -130,6 +131,7 @@ def in_one_section_with_one_table(text):
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("edit", [str, without_tables, in_one_section_with_one_table])
+@EACH_BUILD
 def test_windows_unwinds_them(wine, tmp_path, edit):
     file = wine.path(assemble(tmp_path, coff=True, argument="rcx", edit=edit))
     assert wine.run("object_loader.exe", "run", file).stdout.splitlines() == SEEN

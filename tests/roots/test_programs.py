@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support import harness
+from support.wine import EACH_BUILD
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 code")
 
@@ -54,5 +55,6 @@ def test_roots_are_found_without_the_files_help(how, tmp_path):
 @pytest.mark.slow
 @pytest.mark.unsanitized(reason="runs under Wine")
 @pytest.mark.parametrize("program", CASES)
+@EACH_BUILD
 def test_under_wine(wine, program):
     check(program, CASES[program], wine.run(f"stackmap_{program}.exe", *CASES[program]).stdout)

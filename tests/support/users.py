@@ -79,8 +79,8 @@ def configure_project(folder, language, body, *options, status=0):
     (folder / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.21)\n"
         f"project(user {'C' if language == 'c' else 'CXX'})\n{body}\n")
-    return run(tool("cmake"), "-S", folder, "-B", folder / "build", "-GNinja", *options,
-               status=status)
+    return run(tool("cmake"), "-S", folder, "-B", folder / "build", *options, status=status,
+               env={"CMAKE_GENERATOR": "Ninja"})
 
 
 def build_project(folder, language, body, *options):

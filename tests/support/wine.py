@@ -42,32 +42,37 @@ def _locked(name, kind=fcntl.LOCK_EX):
 class CrossBuild:
     """The tree built with one of the files in cmake/toolchains."""
 
-    def __init__(self, toolchain, *options):
-        self.toolchain, self.options = toolchain, options
-        self.folder = HOME / toolchain
+    def __init__(self, toolchain, *options, name=None, configuration=""):
+        """`configuration` is for a generator that has several."""
+        self.toolchain, self.options, self.name = toolchain, options, name or toolchain
+        self.configuration = configuration
+        self.folder = HOME / self.name
         self._fresh = {}
 
     def _configure(self):
         harness.tool("x86_64-w64-mingw32-g++")
         launchers = [f"-DCMAKE_{language}_COMPILER_LAUNCHER=ccache" for language in ("C", "CXX")]
-        harness.run(harness.tool("cmake"), "-S", harness.ROOT, "-B", self.folder, "-G", "Ninja",
+        harness.run(harness.tool("cmake"), "-S", harness.ROOT, "-B", self.folder,
+                    "-G", "Ninja Multi-Config" if self.configuration else "Ninja",
                     "--toolchain", harness.ROOT / f"cmake/toolchains/{self.toolchain}.cmake",
                     "-DCMAKE_BUILD_TYPE=RelWithDebInfo", "-DBKS_BUILD_TESTS=ON", "-DBKS_WERROR=ON",
-                    "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *self.options,
-                    *(launchers if shutil.which("ccache") else []))
+                    "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+                    *(launchers if shutil.which("ccache") else []), *self.options)
 
     def built(self, name):
         """The path of a program or DLL, by its file's name, brought up to date."""
         if name not in self._fresh:
-            with _locked(self.toolchain):
+            with _locked(self.name):
                 if not (self.folder / "build.ninja").exists():
                     self._configure()
                 ninja = [harness.tool("ninja"), "-C", self.folder]
                 harness.run(*ninja, "build.ninja")
                 listing = harness.run(*ninja, "-t", "targets", "all").stdout
-                paths = [p for p in (f"bin/{name}", f"tests/bin/{name}") if f"\n{p}:" in listing]
+                paths = [pathlib.Path(folder, self.configuration, name)
+                         for folder in ("bin", "tests/bin")]
+                paths = [path for path in paths if f"\n{path}:" in listing]
                 if not paths:
-                    harness.missing(f"{name} (no target of the {self.toolchain} build)")
+                    harness.missing(f"{name} (no target of the {self.name} build)")
                 harness.run(*ninja, "-j", os.cpu_count(), paths[0], timeout=550)
             self._fresh[name] = self.folder / paths[0]
         return self._fresh[name]
@@ -77,10 +82,18 @@ class CrossBuild:
         [path] = [*self.folder.glob("lib/libbackstair.a"), *self.folder.glob("lib/*r-static.lib")]
         return path
 
+    def install(self, prefix):
+        """Builds every target, and installs what is to be installed."""
+        self.built("backstair.exe")
+        with _locked(self.name):
+            harness.run(harness.tool("ninja"), "-C", self.folder, timeout=550)
+            harness.run(harness.tool("cmake"), "--install", self.folder, "--prefix", prefix,
+                        "--config", self.configuration or "RelWithDebInfo")
+
     def pack(self, folder):
         """Has CPack write its package in `folder`."""
         self.built("backstair.exe")
-        with _locked(self.toolchain):
+        with _locked(self.name):
             harness.run(harness.tool("ninja"), "-C", self.folder, "backstair_static", timeout=550)
             harness.run(harness.tool("cpack"), "--config", self.folder / "CPackConfig.cmake",
                         "-B", folder)
@@ -89,6 +102,10 @@ class CrossBuild:
 GCC = CrossBuild("mingw")
 CLANG = CrossBuild("mingw-clang", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1")
 CLANG_CL = CrossBuild("clang-cl")
+# As Visual Studio would build it: by cl, with a generator of several configurations.
+CL = harness.ROOT / "tests/windows/cl"
+AS_CL = CrossBuild("clang-cl", f"-DCMAKE_C_COMPILER={CL}", "-DBKS_BUILD_TESTS=OFF",
+                   "-DCMAKE_CONFIGURATION_TYPES=Debug", name="as-cl", configuration="Debug")
 EACH_BUILD = pytest.mark.parametrize(
     "wine", [GCC, CLANG_CL, pytest.param(CLANG, marks=pytest.mark.long)],
     ids=["gcc", "clang_cl", "clang"], indirect=True, scope="module")

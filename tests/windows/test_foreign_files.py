@@ -6,9 +6,10 @@ import signal
 import pytest
 
 from support import aarch64, cores, harness, scenes
+from support.wine import EACH_BUILD
 
 pytestmark = [pytest.mark.unsanitized(reason="the Windows build has no sanitizers"),
-              pytest.mark.slow]
+              pytest.mark.slow, EACH_BUILD]
 
 
 def on_windows(wine, command, path, *options):

@@ -1,4 +1,5 @@
 /* Walks of this process's threads, fibers and exception frames. */
+#include <backstair/symbol.h>
 #include <backstair/unwind.h>
 
 #include "windows/assembler.h"
@@ -83,6 +84,54 @@ static void exception_handlers(void) {
     AddVectoredExceptionHandler(1, compare_in_handler);
     generate_caller(0)(fault, NULL);
     CHECK_EQUAL(comparisons, 1);
+}
+
+static volatile bool is_counting;
+static volatile int instructions;
+
+/* A breakpoint starts the count. */
+static LONG CALLBACK count_instruction(EXCEPTION_POINTERS *exception) {
+    enum { TRAP_FLAG = 0x100 };
+    CONTEXT *context = exception->ContextRecord;
+    if (exception->ExceptionRecord->ExceptionCode == EXCEPTION_BREAKPOINT)
+        context->Rip = (uintptr_t)exception->ExceptionRecord->ExceptionAddress + 1;
+    context->EFlags = is_counting ? context->EFlags | TRAP_FLAG : context->EFlags & ~TRAP_FLAG;
+    instructions++;
+    return EXCEPTION_CONTINUE_EXECUTION;
+}
+
+static int walk_by_cursor(void **frames, int capacity) {
+    bks_cursor cursor;
+    bks_cursor_init_here(&cursor, 0);
+    int count = 0;
+    while (count < capacity && bks_cursor_step(&cursor) == BKS_OK)
+        frames[count++] = (void *)(uintptr_t)bks_cursor_pc(&cursor);
+    return count;
+}
+
+__attribute__((noinline)) static int count_instructions(int (*walk)(void **, int), int depth) {
+    enum { WARMING = 32 };
+    void *frames[CAPACITY];
+    if (depth) {
+        volatile int count = count_instructions(walk, depth - 1);
+        return count;
+    }
+    for (volatile int round = 0; round <= WARMING; round++) {
+        instructions = 0;
+        is_counting = round == WARMING;
+        __asm__ volatile("int3" ::: "memory");
+        CHECK(walk(frames, CAPACITY) > 2);
+        is_counting = false;
+    }
+    return instructions;
+}
+
+/* Without the caller's registers, bks_backtrace() gives the same frames by way of a cursor. */
+static void takes_the_fast_path(void) {
+    enum { DEPTH = 16 };
+    AddVectoredExceptionHandler(1, count_instruction);
+    const int fast = count_instructions(bks_backtrace, DEPTH);
+    CHECK(fast > DEPTH && 2 * fast < count_instructions(walk_by_cursor, DEPTH));
 }
 
 static HANDLE holding;
@@ -188,9 +237,46 @@ static void second_copy_of_the_library(void) {
     }
 }
 
+static int freed_texts;
+
+static char *demangle(const char *name) {
+    static char text[] = "demangled";
+    (void)name;
+    return text;
+}
+
+static void count_freed(void *text) { freed_texts += !strcmp(text, "demangled"); }
+
+static void *open_nothing(bks_symbol_sink *sink, const bks_module *module) {
+    (void)sink, (void)module;
+    return NULL;
+}
+
+static void find_nothing(bks_symbol_sink *sink, void *state, uint64_t address) {
+    (void)sink, (void)state, (void)address;
+}
+
+/* Its text comes from no heap of the library's. */
+static void a_provider_frees_its_own_text(void) {
+    const bks_symbol_provider provider = {sizeof provider, open_nothing, find_nothing, free,
+                                          demangle,        count_freed};
+    const bks_symbolizer_options options = {.size = sizeof options, .provider = &provider};
+    const uintptr_t code = (uintptr_t)generate_caller(0);
+    bks_symbolizer *symbolizer;
+    const bks_symbol *symbol;
+    CHECK_OK(bks_symbolizer_create(bks_target_self(), &options, &symbolizer, &error));
+    CHECK_OK(bks_symbolizer_find(symbolizer, code, &symbol));
+    CHECK(!strcmp(symbol->function, "demangled") && freed_texts == 1);
+    bks_symbolizer_destroy(symbolizer);
+}
+
 int main(int argc, char **argv) {
-    static const test_case cases[] = {CASE(threads_and_fibers), CASE(exception_handlers),
+    static const test_case cases[] = {CASE(threads_and_fibers),
+                                      CASE(exception_handlers),
+                                      CASE(takes_the_fast_path),
+                                      CASE(a_provider_frees_its_own_text),
                                       CASE(suspended_thread_that_holds_locks),
-                                      CASE(code_without_tables), CASE(second_copy_of_the_library)};
+                                      CASE(code_without_tables),
+                                      CASE(second_copy_of_the_library)};
     return run_case(cases, ARRAYSIZE(cases), argc, argv);
 }
