@@ -18,14 +18,12 @@ static uint64_t microseconds(void) {
 int main(int argc, char **argv) {
     if (argc != 4)
         return 2;
-    object input;
+    bks_link input = {0};
     offline image;
-    object_read(&input, argv[1]);
+    offline_link(&image, argv[1], &input);
     if (chdir(argv[2]))
         return 1;
-    offline_reserve(&image, &input.layout);
-    object_link(&input, &image.region);
-    offline_describe(&image, &input.description);
+    offline_describe(&image, &input.part.description);
     offline_write(&image, ".");
     uint64_t best = UINT64_MAX;
     for (long left = strtol(argv[3], NULL, 10); left > 0; left--) {
@@ -37,6 +35,6 @@ int main(int argc, char **argv) {
     }
     printf("%" PRIu64 "\n", best);
     offline_deinit(&image);
-    object_deinit(&input);
+    bks_link_deinit(&input);
     return 0;
 }

@@ -1,6 +1,9 @@
-/* Describe the code of a relocatable object that someone else has loaded, such as LLVM's
- * RuntimeDyld or a linker of your own. One call gives it names, unwind tables, a stack map, lines
- * and inlined calls. Its memory stays the loader's, and nothing is written to it. */
+/* Relocatable objects. One call gives their code names, unwind tables, a stack map, lines and
+ * inlined calls.
+ *
+ * bks_object_commit() is for one that someone else has loaded, such as LLVM's RuntimeDyld or a
+ * linker of your own. Its memory stays the loader's, and nothing is written to it.
+ * bks_object_load() is itself the loader, for COFF. */
 #ifndef BACKSTAIR_OBJECT_H
 #define BACKSTAIR_OBJECT_H
 
@@ -46,7 +49,21 @@ typedef struct bks_object_options {
 BKS_API bks_status bks_object_commit(bks_jit *jit, const bks_object_options *options,
                                      bks_object **object, bks_error *error);
 
-/* Retires the object's regions and frees the handle. Call it before the loader frees the code, and
+/* Links an x86-64 COFF object into one region of the arena and commits it, so that with
+ * BKS_BACKING_DLL it has a DLL and a PDB. `sections` and `image_base` must be left out.
+ *
+ * `find_symbol` is asked once for each symbol that the object uses and does not define, without any
+ * "__imp_" before its name. A call reaches any address. Other references by a 32-bit distance give
+ * BKS_ERROR_LIMIT if they do not reach. None of the object's code is run, and one with constructors
+ * or thread-local variables is refused. If it fails, nothing is left. Thread-safe. */
+BKS_API bks_status bks_object_load(bks_jit *jit, const bks_object_options *options,
+                                   bks_object **object, bks_error *error);
+
+/* The address of a global function or variable that bks_object_load() has loaded, or 0.
+ * Thread-safe. */
+BKS_API uint64_t bks_object_find_symbol(const bks_object *object, const char *name);
+
+/* Retires the object's regions and frees the handle. Call it before your loader frees the code, and
  * before the JIT is destroyed. Accepts NULL. Exclusive. */
 BKS_API void bks_object_destroy(bks_object *object);
 

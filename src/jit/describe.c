@@ -1,5 +1,7 @@
 #include "jit/describe.h"
 
+#include "image/pe/coff.h"
+#include "jit/publisher.h"
 #include "os/self.h"
 #include "registry/lookup.h"
 
@@ -49,6 +51,17 @@ static uint32_t flags_of(const bks_description *description) {
     return flags;
 }
 
+static void diagnose_dwarf(const bks_jit_options *options, const bks_description *description) {
+    const bks_span object = {description->object.data, description->object.size};
+    bks_coff coff;
+    if (bks_is_coff(object) && bks_coff_parse(object, &coff, NULL) == BKS_OK &&
+        bks_coff_has_only_dwarf(&coff))
+        bks_diagnose(options,
+                     "%.200s has DWARF and no CodeView, so debuggers will show no locals or types: "
+                     "set the LLVM module flag \"CodeView\" to 1, or compile with -gcodeview",
+                     description->name ? description->name : "a COFF object");
+}
+
 bks_status bks_describe(const bks_jit_options *options, const bks_region *region,
                         const bks_description *description, bks_writer *record, bks_error *error) {
     BKS_TRY(check_arguments(description, error));
@@ -65,6 +78,8 @@ bks_status bks_describe(const bks_jit_options *options, const bks_region *region
     if (record->failed) /* then the functions have not been checked */
         return bks_fail_no_memory(error);
     BKS_TRY(bks_describe_tables(options, region, description, record, error));
+    if (description->object.size && options->diagnostic)
+        diagnose_dwarf(options, description);
     bks_write_placed_item(record, BKS_ITEM_STACK_MAP, &description->stack_map);
     bks_write_item(record, BKS_ITEM_OBJECT,
                    (bks_span){description->object.data, description->object.size});

@@ -1,14 +1,8 @@
 /* Committing an object that someone else has loaded. */
-#include "object/object.h"
 #include "base/sized.h"
 #include "jit/jit.h"
+#include "jit/object_handle.h"
 #include "os/self.h"
-
-struct bks_object {
-    bks_jit *jit;
-    size_t count;
-    bks_region regions[];
-};
 
 /* An object on its way in. The arrays have an item for each run of code. */
 typedef struct batch {
@@ -61,19 +55,27 @@ static void ask_for_addresses(bks_object_file *file) {
     }
 }
 
-static bks_status read_object(bks_object_file *file, const bks_object_options *options,
-                              bks_error *error) {
-    BKS_TRY(bks_object_file_open(file, (bks_span){options->data, options->data_size}, error));
+bks_status bks_object_open(const bks_object_options *options, bks_object_options *ours,
+                           bks_object_file *file, bks_error *error) {
+    BKS_TRY(BKS_IMPORT(bks_object_options, suppress, ours, options, error));
+    if (!ours->data || (ours->section_count && !ours->sections))
+        return bks_fail(error, BKS_ERROR_ARGUMENT, "the object's data or sections are NULL");
+    BKS_TRY(bks_object_file_open(file, (bks_span){ours->data, ours->data_size}, error));
     if (file->cpu->arch != BKS_HOST_ARCH)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "the object is for %s, and this is %s",
                         file->cpu->name, BKS_HOST_CPU.name);
     if (is_elf(file) && file->elf.header.type != BKS_ET_REL)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "the ELF file is not a relocatable object");
-    file->find_symbol = options->find_symbol;
-    file->context = options->context;
-    file->image_base = options->image_base;
-    if (options->name)
-        file->name = options->name;
+    file->find_symbol = ours->find_symbol;
+    file->context = ours->context;
+    file->image_base = ours->image_base;
+    if (ours->name)
+        file->name = ours->name;
+    return BKS_OK;
+}
+
+static bks_status read_object(bks_object_file *file, const bks_object_options *options,
+                              bks_error *error) {
     BKS_TRY(take_given_addresses(file, options, error));
     if (file->find_symbol)
         ask_for_addresses(file);
@@ -106,11 +108,14 @@ static uint32_t publishers_to_tell(const bks_jit *jit, const bks_object_file *fi
 static void add_files(batch *b) {
     bks_object_file *file = &b->file;
     const bks_file_section *frames = bks_object_file_find(file, ".eh_frame");
-    bool shows_elf = file->source.lines.size && (!frames || bks_file_section_is_placed(frames));
-    bool shows_coff = file->coff.section_count && bks_object_file_find(file, ".debug$S");
+    bool shows_elf =
+        is_elf(file) && file->source.lines.size && (!frames || bks_file_section_is_placed(frames));
+    bool has_only_dwarf = bks_coff_has_only_dwarf(&file->coff);
+    bool has_codeview = !is_elf(file) && !has_only_dwarf && bks_object_file_find(file, ".debug$S");
     for (size_t i = 0; i < b->count; i++) {
         const uint8_t *bytes = NULL;
-        if (shows_coff)
+        /* One region is enough for the commit to say that CodeView is missing. */
+        if (has_codeview || (has_only_dwarf && i == 0))
             bytes = bks_object_file_coff_for(file, BKS_ITEMS(file->runs, bks_code_run)[i]);
         else if (shows_elf && i == 0)
             bytes = file->file.data;
@@ -179,8 +184,10 @@ static bks_status commit(bks_object *made, batch *b, bks_error *error) {
 
 static bks_status make_object(bks_jit *jit, batch *b, const bks_object_options *options,
                               bks_object **object, bks_error *error) {
-    BKS_TRY(read_object(&b->file, options, error));
-    BKS_TRY(describe(jit, b, options, error));
+    bks_object_options ours;
+    BKS_TRY(bks_object_open(options, &ours, &b->file, error));
+    BKS_TRY(read_object(&b->file, &ours, error));
+    BKS_TRY(describe(jit, b, &ours, error));
     bks_object *made = calloc(1, sizeof *made + b->count * sizeof *made->regions);
     if (!made)
         return bks_fail_no_memory(error);
@@ -195,12 +202,8 @@ static bks_status make_object(bks_jit *jit, batch *b, const bks_object_options *
 
 bks_status bks_object_commit(bks_jit *jit, const bks_object_options *options, bks_object **object,
                              bks_error *error) {
-    bks_object_options ours;
-    BKS_TRY(BKS_IMPORT(bks_object_options, suppress, &ours, options, error));
-    if (!ours.data || (ours.section_count && !ours.sections))
-        return bks_fail(error, BKS_ERROR_ARGUMENT, "the object's data or sections are NULL");
     batch b = {0};
-    bks_status status = make_object(jit, &b, &ours, object, error);
+    bks_status status = make_object(jit, &b, options, object, error);
     for (size_t i = 0; i < b.count; i++)
         bks_object_part_deinit(&b.parts[i]);
     free(b.parts);
@@ -211,7 +214,9 @@ bks_status bks_object_commit(bks_jit *jit, const bks_object_options *options, bk
 }
 
 void bks_object_destroy(bks_object *object) {
-    if (object)
-        (void)bks_jit_retire(object->jit, object->regions, object->count, NULL);
+    if (!object)
+        return;
+    (void)bks_jit_retire(object->jit, object->regions, object->count, NULL);
+    free(object->exports);
     free(object);
 }

@@ -22,17 +22,28 @@ bks_status bks_object_file_add_sections(bks_object_file *object, size_t count, b
 /* Counts bytes against what one object may be described in. Returns false if they are too many. */
 bool bks_object_file_spend(bks_object_file *object, uint64_t size);
 
-/* A relocation in one of the tables, which must be understood. */
+/* A relocation that must be understood. */
 typedef struct bks_file_reference {
     uint64_t offset;
     const bks_file_symbol *symbol;
     uint64_t addend;
     uint64_t target; /* or 0 if its address is unknown */
+    const bks_relocation_kind *kind;
 } bks_file_reference;
 
-/* Appends the section's references in order of offset, or says what is wrong with one. */
+/* Fills in a field that will lie at `place`. `target` includes the addend. */
+void bks_relocation_apply(const bks_relocation_kind *kind, uint64_t target, uint64_t place,
+                          uint8_t *field);
+
+/* Appends the section's references in order of offset, or says what is wrong with one. Only the
+ * symbols of the object itself have targets. */
 bks_status bks_object_file_references(bks_object_file *object, const bks_file_section *section,
                                       bks_writer *references, bks_error *error);
+
+/* The same for a table, with the targets that find_symbol knows. */
+bks_status bks_object_file_table_references(bks_object_file *object,
+                                            const bks_file_section *section, bks_writer *references,
+                                            bks_error *error);
 
 /* The first reference within these offsets, or NULL. */
 const bks_file_reference *bks_reference_within(const bks_writer *references, uint64_t start,

@@ -70,7 +70,7 @@ bks_status bks_object_read_frames(bks_object_file *object, bks_error *error) {
     bks_span bytes = bks_object_file_copy(object, section, address);
     object->frames = (bks_cfi){.cpu = object->cpu, .section = {address, bytes.size, bytes.data}};
     bks_writer references = {0};
-    bks_status status = bks_object_file_references(object, section, &references, error);
+    bks_status status = bks_object_file_table_references(object, section, &references, error);
     if (status == BKS_OK)
         status = list_fdes(object, &references, error);
     bks_writer_deinit(&references);

@@ -169,7 +169,8 @@ bks_status bks_object_file_read_source(bks_object_file *object, bks_error *error
         [BKS_DEBUG_LINE_STR] = ".debug_line_str", [BKS_DEBUG_STR_OFFSETS] = ".debug_str_offsets",
         [BKS_DEBUG_ADDR] = ".debug_addr",         [BKS_DEBUG_RANGES] = ".debug_ranges",
         [BKS_DEBUG_RNGLISTS] = ".debug_rnglists"};
-    if (object->format != &bks_elf_object_format || !bks_object_file_find(object, ".debug_line"))
+    if (!bks_object_file_find(object, ".debug_line") ||
+        (object->format == &bks_coff_object_format && !bks_coff_has_only_dwarf(&object->coff)))
         return BKS_OK;
     bks_span sections[BKS_DEBUG_SECTION_COUNT] = {0};
     for (size_t i = 0; i < BKS_COUNT(names); i++) {

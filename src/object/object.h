@@ -22,14 +22,27 @@ typedef struct bks_file_section {
     uint64_t address; /* 0 until it is known, or BKS_OBJECT_DISCARDED */
     bool is_code;     /* and not empty */
     bool is_loadable;
+    bool is_writable; /* COFF alone says */
 } bks_file_section;
+
+/* Where a COFF symbol that lies in no section comes from. */
+typedef enum bks_symbol_origin {
+    BKS_SYMBOL_NOWHERE,
+    BKS_SYMBOL_NEEDED,   /* from outside the object */
+    BKS_SYMBOL_OPTIONAL, /* the same, or else it is 0 */
+    BKS_SYMBOL_COMMON,   /* `size` bytes of zeros, which the loader provides */
+    BKS_SYMBOL_ABSOLUTE
+} bks_symbol_origin;
 
 typedef struct bks_file_symbol {
     const char *name;
     bks_file_section *section; /* NULL unless the object defines it */
     uint64_t offset;
-    uint64_t size; /* UINT64_MAX if the format does not say */
+    uint64_t size;    /* UINT64_MAX if the format does not say */
+    uint64_t address; /* of one that lies in no section, or 0 until that is known */
+    bks_symbol_origin origin;
     bool is_function, is_source_file;
+    bool is_global; /* COFF alone says */
     bool is_unique; /* global, and no other object may define it too */
 } bks_file_symbol;
 
@@ -106,7 +119,7 @@ bks_file_section *bks_object_file_find(const bks_object_file *object, const char
  * counts as discarded. An ELF file's copy gets the addresses in its section headers. */
 bks_status bks_object_file_place(bks_object_file *object, bks_error *error);
 
-/* Lines and inlined calls, if the object has DWARF. */
+/* Lines and inlined calls, if the object has DWARF and no CodeView. */
 bks_status bks_object_file_read_source(bks_object_file *object, bks_error *error);
 
 /* Unwind tables and the stack map, or the map alone. */
@@ -130,6 +143,9 @@ uint8_t *bks_object_file_code(bks_object_file *object, bks_code_run run);
 /* A COFF file for bks_description.object, whose addresses count from `run`. NULL if memory or the
  * budget for copies runs out. */
 const uint8_t *bks_object_file_coff_for(bks_object_file *object, bks_code_run run);
+
+/* 0 if it is unknown. A section that is never loaded lies at 0, so a symbol there is an offset. */
+uint64_t bks_file_symbol_address(const bks_file_symbol *symbol);
 
 static inline bool bks_file_section_is_placed(const bks_file_section *section) {
     return section->address && section->address != BKS_OBJECT_DISCARDED;

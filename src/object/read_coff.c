@@ -25,7 +25,20 @@ static bks_status parse_section(bks_object_file *object, size_t index,
     section->size = header->raw_size;
     section->is_code = (header->flags & BKS_SCN_CODE) && section->size;
     section->is_loadable = !(header->flags & (BKS_SCN_REMOVE | BKS_SCN_INFO | BKS_SCN_DISCARDABLE));
+    section->is_writable = header->flags & BKS_SCN_WRITE;
     return BKS_OK;
+}
+
+static void set_origin(const bks_coff_symbol *entry, bks_file_symbol *symbol) {
+    if (entry->section == BKS_COFF_ABSOLUTE) {
+        symbol->origin = BKS_SYMBOL_ABSOLUTE;
+        symbol->address = entry->value;
+    } else if (entry->section == BKS_COFF_UNDEFINED && symbol->is_global && entry->value) {
+        symbol->origin = BKS_SYMBOL_COMMON;
+        symbol->size = entry->value;
+    } else if (entry->section == BKS_COFF_UNDEFINED && symbol->is_global) {
+        symbol->origin = BKS_SYMBOL_NEEDED;
+    }
 }
 
 static void add_symbol(bks_object_file *object, const bks_coff_symbol *entry) {
@@ -36,8 +49,11 @@ static void add_symbol(bks_object_file *object, const bks_coff_symbol *entry) {
                               .offset = entry->value,
                               .size = UINT64_MAX,
                               .is_function = entry->type == BKS_COFF_TYPE_FUNCTION,
+                              .is_global = entry->storage_class == BKS_COFF_CLASS_EXTERNAL ||
+                                           entry->storage_class == BKS_COFF_CLASS_WEAK_EXTERNAL,
                               .is_unique = is_defined && !(home.flags & SCN_COMDAT) &&
                                            entry->storage_class == BKS_COFF_CLASS_EXTERNAL};
+    set_origin(entry, &symbol);
     if (entry->storage_class == BKS_COFF_CLASS_FILE && entry->aux.size) {
         const char *name =
             bks_scratch_text(&object->scratch, (const char *)entry->aux.data, entry->aux.size);
@@ -51,6 +67,28 @@ static void add_symbol(bks_object_file *object, const bks_coff_symbol *entry) {
         (void)BKS_APPEND(object->symbols, filler);
 }
 
+/* A weak symbol names another that stands in if nothing else defines it. LLVM makes that one up: at
+ * the weak definition if there is one, and otherwise at 0. */
+static void follow_weak_symbol(bks_object_file *object, size_t index, bks_span aux) {
+    static const char made_up[] = ".weak.";
+    bks_file_symbol *all = BKS_ITEMS(object->symbols, bks_file_symbol);
+    uint32_t other;
+    if (!bks_span_copy(aux, 0, &other, sizeof other) ||
+        other >= BKS_ITEM_COUNT(object->symbols, bks_file_symbol))
+        return;
+    bks_file_symbol *weak = &all[index];
+    bks_file_symbol *stand_in = &all[other];
+    if (stand_in->section) {
+        weak->origin = BKS_SYMBOL_NOWHERE;
+        weak->section = stand_in->section;
+        weak->offset = stand_in->offset;
+        weak->is_function = stand_in->is_function;
+        stand_in->is_function &= strncmp(stand_in->name, made_up, strlen(made_up)) != 0;
+    } else if (stand_in->origin == BKS_SYMBOL_ABSOLUTE && !stand_in->address) {
+        weak->origin = BKS_SYMBOL_OPTIONAL;
+    }
+}
+
 static bks_status parse(bks_object_file *object, bks_error *error) {
     object->cpu = &bks_cpu_win64;
     BKS_TRY(bks_coff_parse(object->file, &object->coff, error));
@@ -61,34 +99,45 @@ static bks_status parse(bks_object_file *object, bks_error *error) {
     bks_coff_symbol entry;
     for (size_t i = 0; bks_coff_symbol_at(&object->coff, i, &entry); i += 1U + entry.aux_count)
         add_symbol(object, &entry);
+    if (object->symbols.failed)
+        return bks_fail_no_memory(error);
+    for (size_t i = 0; bks_coff_symbol_at(&object->coff, i, &entry); i += 1U + entry.aux_count)
+        if (entry.storage_class == BKS_COFF_CLASS_WEAK_EXTERNAL && !entry.section)
+            follow_weak_symbol(object, i, entry.aux);
     return BKS_OK;
 }
 
-/* An RVA counts as an address here. Only win64.c reads any, and it knows. */
+static const bks_relocation_kind *kind_of(uint16_t type) {
+    /* An RVA counts as an address here; those who read any know. So does an offset in a section,
+     * which is right for the debug sections, since they lie at 0. */
+    static const bks_relocation_kind kinds[] = {
+        {0, 0, BKS_RELOCATION_SYMBOL},
+        {BKS_REL_AMD64_ADDR64, 8, BKS_RELOCATION_SYMBOL},
+        {BKS_REL_AMD64_ADDR32NB, 4, BKS_RELOCATION_SYMBOL},
+        {BKS_REL_AMD64_SECREL, 4, BKS_RELOCATION_SYMBOL},
+        {BKS_REL_AMD64_REL32, 4, BKS_RELOCATION_FROM_PLACE}};
+    if (type > BKS_REL_AMD64_REL32 && type <= BKS_REL_AMD64_REL32_5)
+        type = BKS_REL_AMD64_REL32;
+    for (size_t i = 0; i < BKS_COUNT(kinds); i++)
+        if (kinds[i].type == type)
+            return &kinds[i];
+    return NULL;
+}
+
 static bool relocation_at(const bks_object_file *object, const bks_file_section *section,
                           size_t index, bks_file_relocation *relocation) {
-    static const bks_relocation_kind kinds[] = {{0, 0, BKS_RELOCATION_SYMBOL},
-                                                {BKS_REL_AMD64_ADDR64, 8, BKS_RELOCATION_SYMBOL},
-                                                {BKS_REL_AMD64_ADDR32NB, 4, BKS_RELOCATION_SYMBOL}};
     bks_coff_relocation entry;
-    static const bks_relocation_kind branch = {BKS_REL_AMD64_REL32, 4, BKS_RELOCATION_FROM_PLACE};
     (void)object;
     if (!bks_coff_relocation_at(section->relocations, index, &entry))
         return false;
-    *relocation =
-        (bks_file_relocation){.offset = entry.offset, .symbol = entry.symbol, .type = entry.type};
-    for (const bks_relocation_kind *kind = kinds; kind < kinds + BKS_COUNT(kinds); kind++) {
-        if (kind->type == entry.type) {
-            relocation->kind = kind;
-            (void)bks_span_copy(section->bytes, entry.offset, &relocation->addend, kind->size);
-        }
-    }
-    int32_t addend;
-    if (section->is_code && entry.type == branch.type &&
-        bks_span_copy(section->bytes, entry.offset, &addend, sizeof addend)) {
-        relocation->kind = &branch;
-        relocation->addend = (uint64_t)addend - sizeof addend;
-    }
+    const bks_relocation_kind *kind = kind_of(entry.type);
+    *relocation = (bks_file_relocation){entry.offset, 0, entry.symbol, entry.type, kind};
+    if (kind)
+        (void)bks_span_copy(section->bytes, entry.offset, &relocation->addend, kind->size);
+    /* A distance counts from the end of the instruction. */
+    if (kind && kind->base == BKS_RELOCATION_FROM_PLACE)
+        relocation->addend = (uint64_t)((int64_t)(int32_t)relocation->addend - kind->size -
+                                        (entry.type - kind->type));
     return true;
 }
 

@@ -8,12 +8,19 @@ static const bks_file_symbol *symbol_of(const bks_object_file *object,
     return BKS_ITEMS(object->symbols, bks_file_symbol) + relocation->symbol;
 }
 
-/* A section that is never loaded lies at 0, so that a symbol in it gives an offset. */
-static uint64_t own_address(const bks_file_symbol *symbol) {
+uint64_t bks_file_symbol_address(const bks_file_symbol *symbol) {
     const bks_file_section *home = symbol->section;
-    if (home && bks_file_section_is_placed(home))
+    if (!home)
+        return symbol->address;
+    if (bks_file_section_is_placed(home))
         return home->address + symbol->offset;
-    return home && !home->is_loadable ? symbol->offset : 0;
+    return home->is_loadable ? 0 : symbol->offset;
+}
+
+void bks_relocation_apply(const bks_relocation_kind *kind, uint64_t target, uint64_t place,
+                          uint8_t *field) {
+    uint64_t value = kind->base == BKS_RELOCATION_FROM_PLACE ? target - place : target;
+    memcpy(field, &value, kind->size);
 }
 
 void bks_object_file_relocate(bks_object_file *object, const bks_file_section *section,
@@ -24,10 +31,8 @@ void bks_object_file_relocate(bks_object_file *object, const bks_file_section *s
         const bks_relocation_kind *kind = relocation.kind;
         if (!symbol || !kind || !bks_fits(relocation.offset, kind->size, section->bytes.size))
             continue;
-        uint64_t value = own_address(symbol) + relocation.addend;
-        if (kind->base == BKS_RELOCATION_FROM_PLACE)
-            value -= address + relocation.offset;
-        memcpy(bytes + relocation.offset, &value, kind->size);
+        bks_relocation_apply(kind, bks_file_symbol_address(symbol) + relocation.addend,
+                             address + relocation.offset, bytes + relocation.offset);
     }
 }
 
@@ -65,23 +70,15 @@ uint8_t *bks_object_file_code(bks_object_file *object, bks_code_run run) {
     return code;
 }
 
-/* The loader knows of what another object defines, which includes data that it dropped from this
- * one as a repeat. Code that it dropped takes its tables with it. */
-static uint64_t target_of(const bks_object_file *object, const bks_file_symbol *symbol,
-                          uint64_t addend) {
-    const bks_file_section *home = symbol->section;
-    uint64_t address = 0;
-    if (home && bks_file_section_is_placed(home))
-        address = home->address + symbol->offset;
-    else if (object->find_symbol && *symbol->name && !(home && home->is_code))
-        address = object->find_symbol(object->context, symbol->name);
-    return address ? address + addend : 0;
+static uint64_t own_target(const bks_file_symbol *symbol, uint64_t addend) {
+    bool is_placed = symbol->section && bks_file_section_is_placed(symbol->section);
+    return is_placed ? bks_file_symbol_address(symbol) + addend : 0;
 }
 
 bks_status bks_object_file_references(bks_object_file *object, const bks_file_section *section,
                                       bks_writer *references, bks_error *error) {
     if (!bks_object_file_spend(object, section->bytes.size + section->relocations.size))
-        return bks_fail(error, BKS_ERROR_LIMIT, "the object's tables overlap");
+        return bks_fail(error, BKS_ERROR_LIMIT, "the object's sections overlap");
     bks_file_relocation relocation;
     for (size_t i = 0; object->format->relocation_at(object, section, i, &relocation); i++) {
         if (!relocation.kind)
@@ -94,11 +91,29 @@ bks_status bks_object_file_references(bks_object_file *object, const bks_file_se
                                "section %.100s has a relocation past its end or to no symbol",
                                section->name);
         const bks_file_reference reference = {relocation.offset, symbol, relocation.addend,
-                                              target_of(object, symbol, relocation.addend)};
+                                              own_target(symbol, relocation.addend),
+                                              relocation.kind};
         if (relocation.kind->size && !BKS_APPEND(*references, reference))
             return bks_fail_no_memory(error);
     }
     bks_sort_by_start(references, sizeof(bks_file_reference));
+    return BKS_OK;
+}
+
+/* The loader knows of what another object defines, which includes data that it dropped from this
+ * one as a repeat. Code that it dropped takes its tables with it. */
+bks_status bks_object_file_table_references(bks_object_file *object,
+                                            const bks_file_section *section, bks_writer *references,
+                                            bks_error *error) {
+    BKS_TRY(bks_object_file_references(object, section, references, error));
+    BKS_FOR_EACH (bks_file_reference, reference, *references) {
+        const bks_file_symbol *symbol = reference->symbol;
+        if (reference->target || !object->find_symbol || !*symbol->name ||
+            (symbol->section && symbol->section->is_code))
+            continue;
+        uint64_t address = object->find_symbol(object->context, symbol->name);
+        reference->target = address ? address + reference->addend : 0;
+    }
     return BKS_OK;
 }
 

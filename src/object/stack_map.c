@@ -49,7 +49,7 @@ bks_status bks_object_file_read_stack_map(bks_object_file *object, bks_error *er
     if (!section)
         return BKS_OK;
     bks_writer references = {0};
-    bks_status status = bks_object_file_references(object, section, &references, error);
+    bks_status status = bks_object_file_table_references(object, section, &references, error);
     if (status == BKS_OK)
         status = bks_map_section_parse(section->bytes, object->cpu->arch, false, &object->stack_map,
                                        error);

@@ -66,7 +66,7 @@ bks_status bks_object_read_win64(bks_object_file *object, bks_error *error) {
         if (!is_function_table(section))
             continue;
         bks_writer references = {0};
-        bks_status status = bks_object_file_references(object, section, &references, error);
+        bks_status status = bks_object_file_table_references(object, section, &references, error);
         if (status == BKS_OK)
             status = list_entries(object, section, &references, error);
         bks_writer_deinit(&references);

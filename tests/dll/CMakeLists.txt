@@ -1,5 +1,5 @@
 if(WIN32)
-    bks_test_program(dll_backing dll_backing.c load.c)
-    bks_test_program(dll_debugging dll_debugging.c load.c)
+    bks_test_program(dll_backing dll_backing.c)
+    bks_test_program(dll_debugging dll_debugging.c)
     target_link_libraries(dll_debugging PRIVATE dbghelp)
 endif()

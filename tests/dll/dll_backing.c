@@ -194,20 +194,19 @@ static void patched_code(void) {
 
 static void commit_after_a_failed_batch(void) {
     bks_jit *jit = create_jit(BKS_BACKING_DLL, folder);
-    object input;
+    bks_link input = {0};
     bks_region regions[2];
     prepare_object(jit, guarded_object, &input, &regions[0]);
     bks_writer written = {0};
     bks_write_bytes(&written, regions[0].rodata.write, regions[0].rodata.size);
     regions[1] = regions[0]; /* fails once the first has been loaded */
-    const bks_description descriptions[] = {input.description, input.description};
+    const bks_description descriptions[] = {input.part.description, input.part.description};
     CHECK_EQUAL(bks_jit_commit(jit, regions, descriptions, 2, NULL), BKS_ERROR_NOT_FOUND);
     CHECK(!memcmp(written.data, regions[0].rodata.write, written.size));
-    object_link(&input, &regions[0]);
-    CHECK_OK(bks_jit_commit(jit, regions, &input.description, 1, &error));
+    CHECK_OK(bks_jit_commit(jit, regions, &input.part.description, 1, &error));
     CHECK_EQUAL(query(regions[0].code.address).Type, MEM_IMAGE);
     CHECK_EQUAL(count_files(), 2);
-    run_guarded(object_symbol(&input, &regions[0], "guarded"));
+    run_guarded(object_symbol(&input, "guarded"));
     bks_jit_destroy(jit);
     CHECK_EQUAL(count_files(), 0);
 }

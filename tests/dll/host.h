@@ -2,7 +2,7 @@
 #ifndef BKS_TESTS_DLL_HOST_H
 #define BKS_TESTS_DLL_HOST_H
 
-#include "dll/load.h"
+#include "dll/planned.h"
 #include "windows/check.h"
 
 typedef int callback(int value);
@@ -23,21 +23,28 @@ static inline bks_jit *create_jit(bks_backing backing, const char *folder) {
     return jit;
 }
 
-static inline void prepare_object(bks_jit *jit, const char *path, object *input,
+/* The steps of bks_object_load(), for tests that need the region. `link` starts from {0}. */
+static inline void prepare_object(bks_jit *jit, const char *path, bks_link *link,
                                   bks_region *region) {
-    object_read(input, path);
-    CHECK_OK(bks_jit_reserve(jit, &input->layout, region, &error));
-    object_link(input, region);
+    plan_object(path, link);
+    CHECK_OK(bks_jit_reserve(jit, &link->layout, region, &error));
+    CHECK_OK(bks_link_write(link, region, &error));
 }
 
-/* Returns the address of a symbol, which is taken before the commit. */
+static inline void *object_symbol(const bks_link *link, const char *name) {
+    BKS_FOR_EACH (const bks_file_symbol, symbol, link->file.symbols)
+        if (!strcmp(symbol->name, name))
+            return bks_pointer(bks_file_symbol_address(symbol));
+    FAIL("the object lacks %s\n", name);
+}
+
 static inline void *commit_object(bks_jit *jit, const char *path, const char *symbol,
                                   bks_region *region) {
-    object input;
-    prepare_object(jit, path, &input, region);
-    void *address = object_symbol(&input, region, symbol);
-    CHECK_OK(bks_jit_commit(jit, region, &input.description, 1, &error));
-    object_deinit(&input);
+    bks_link link = {0};
+    prepare_object(jit, path, &link, region);
+    void *address = object_symbol(&link, symbol);
+    CHECK_OK(bks_jit_commit(jit, region, &link.part.description, 1, &error));
+    bks_link_deinit(&link);
     return address;
 }
 

@@ -22,6 +22,13 @@ void offline_reserve(offline *self, const bks_layout *layout) {
                                 block_at(self, places.data, layout->data_size), 1};
 }
 
+void offline_link(offline *self, const char *path, bks_link *link) {
+    bks_error error;
+    plan_object(path, link);
+    offline_reserve(self, &link->layout);
+    must(bks_link_write(link, &self->region, &error), &error);
+}
+
 void offline_describe(offline *self, const bks_description *description) {
     bks_writer *record = &self->record;
     bks_error error;

@@ -3,7 +3,7 @@
 #define BKS_TESTS_DLL_OFFLINE_H
 
 #include "dll/image.h"
-#include "dll/load.h"
+#include "dll/planned.h"
 
 typedef struct offline {
     bks_region region;
@@ -14,6 +14,8 @@ typedef struct offline {
 
 /* The image's base is 0x180000000, and its PDB is named jit.pdb. */
 void offline_reserve(offline *self, const bks_layout *layout);
+/* Reserves room for the object in a file, and links it there. `link` starts from {0}. */
+void offline_link(offline *self, const char *path, bks_link *link);
 void offline_describe(offline *self, const bks_description *description);
 void offline_deinit(offline *self);
 

@@ -19,13 +19,11 @@ static void print_diagnostic(void *context, const char *message) {
 
 static void link_object(const char *folder, const char *path, char **texts) {
     enum { MOST = 64 };
-    object input;
+    bks_link input = {0};
     offline image;
     bks_pdb_attachment attachments[MOST];
-    object_read(&input, path);
-    offline_reserve(&image, &input.layout);
-    object_link(&input, &image.region);
-    offline_describe(&image, &input.description);
+    offline_link(&image, path, &input);
+    offline_describe(&image, &input.part.description);
     image.options.diagnostic = print_diagnostic;
     image.request.attachments = attachments;
     for (size_t *count = &image.request.attachment_count; *count < MOST && *texts; texts += 2)
@@ -33,7 +31,7 @@ static void link_object(const char *folder, const char *path, char **texts) {
             (bks_pdb_attachment){texts[0], {(const uint8_t *)texts[1], strlen(texts[1])}};
     offline_write(&image, folder);
     offline_deinit(&image);
-    object_deinit(&input);
+    bks_link_deinit(&input);
 }
 
 static void describe(const char *folder, uint64_t seed, size_t functions) {
@@ -101,22 +99,21 @@ static void mutate(const char *object_path, const char *pdb_path) {
     enum { ROUNDS = 1500 };
     bks_error error;
     bks_span pdb;
-    object input;
+    bks_link input = {0};
     offline image;
     int refused_objects = 0;
     int refused_pdbs = 0;
     uint64_t seed = 1;
     must(bks_os_map_file(pdb_path, &pdb, &error), &error);
-    object_read(&input, object_path);
-    offline_reserve(&image, &input.layout);
-    object_link(&input, &image.region);
+    offline_link(&image, object_path, &input);
     image.options =
         (bks_jit_options){.diagnostic = count_diagnostic, .diagnostic_context = &refused_objects};
+    const bks_bytes sound = input.part.description.object;
     for (int round = 0; round < ROUNDS; round++) {
-        uint8_t *copy = memcpy(malloc(input.bytes.size), input.bytes.data, input.bytes.size);
-        damage(copy, input.bytes.size, &seed);
-        input.description.object.data = copy;
-        offline_describe(&image, &input.description);
+        uint8_t *copy = memcpy(malloc(sound.size), sound.data, sound.size);
+        damage(copy, sound.size, &seed);
+        input.part.description.object.data = copy;
+        offline_describe(&image, &input.part.description);
         free(copy);
         bks_dll_files files = {0};
         /* Whatever the object held, a PDB that we write must open. */
@@ -131,7 +128,7 @@ static void mutate(const char *object_path, const char *pdb_path) {
     }
     printf("%d %d %d\n", refused_objects, refused_pdbs, ROUNDS);
     offline_deinit(&image);
-    object_deinit(&input);
+    bks_link_deinit(&input);
     bks_os_unmap_file(pdb);
 }
 

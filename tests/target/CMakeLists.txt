@@ -1,5 +1,5 @@
 if(WIN32)
-    bks_test_program(minidump_crasher minidump_crasher.c ../dll/load.c
+    bks_test_program(minidump_crasher minidump_crasher.c
                      ${PROJECT_SOURCE_DIR}/examples/crash_reporter/reporter.c)
     target_link_libraries(minidump_crasher PRIVATE dbghelp)
     return()

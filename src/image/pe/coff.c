@@ -163,6 +163,14 @@ bool bks_coff_relocation_at(bks_span table, size_t index, bks_coff_relocation *r
                          BKS_COFF_RELOCATION_SIZE);
 }
 
+bool bks_coff_has_only_dwarf(const bks_coff *coff) {
+    bks_coff_section section;
+    for (size_t i = 0; bks_coff_section_at(coff, i, &section); i++)
+        if (section.relocation_count && !memcmp(section.name, ".debug$S", sizeof section.name))
+            return false;
+    return bks_coff_find_section(coff, ".debug_line", &section);
+}
+
 const char *bks_coff_machine_name(uint16_t machine) {
     switch (machine) {
     case BKS_COFF_I386:

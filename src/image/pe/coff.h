@@ -71,6 +71,9 @@ bool bks_coff_find_section(const bks_coff *coff, const char *name, bks_coff_sect
 bool bks_coff_section_bytes(const bks_coff *coff, const bks_coff_section *section, bks_span *bytes);
 bool bks_coff_relocations(const bks_coff *coff, const bks_coff_section *section, bks_span *table);
 
+/* Whether an object has DWARF, and no CodeView beyond the name of its compiler. */
+bool bks_coff_has_only_dwarf(const bks_coff *coff);
+
 /* A name such as "ARM64" for a message that refuses the machine. */
 const char *bks_coff_machine_name(uint16_t machine);
 

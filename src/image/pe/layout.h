@@ -75,7 +75,7 @@ typedef struct bks_coff_section {
 /* These records are not aligned in a file, so they are read field by field. */
 enum { BKS_COFF_SYMBOL_SIZE = 18, BKS_COFF_BIG_SYMBOL_SIZE = 20, BKS_COFF_RELOCATION_SIZE = 10 };
 
-enum { BKS_COFF_UNDEFINED = 0 }; /* a section number */
+enum { BKS_COFF_UNDEFINED = 0, BKS_COFF_ABSOLUTE = -1 }; /* section numbers */
 enum { BKS_COFF_TYPE_FUNCTION = 0x20 };
 enum { BKS_COFF_CLASS_EXTERNAL = 2, BKS_COFF_CLASS_FILE = 103, BKS_COFF_CLASS_WEAK_EXTERNAL = 105 };
 
@@ -83,6 +83,7 @@ enum {
     BKS_REL_AMD64_ADDR64 = 1,
     BKS_REL_AMD64_ADDR32NB = 3,
     BKS_REL_AMD64_REL32 = 4, /* the next five have 1 to 5 more bytes before the next instruction */
+    BKS_REL_AMD64_REL32_5 = 9,
     BKS_REL_AMD64_SECTION = 10,
     BKS_REL_AMD64_SECREL = 11
 };
