@@ -36,12 +36,12 @@ add_library(backstair_llvm_static STATIC $<TARGET_OBJECTS:backstair_llvm_engine>
             $<TARGET_OBJECTS:backstair_llvm_link>)
 set_target_properties(backstair_llvm_static PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(backstair_llvm_static PUBLIC backstair::static)
-bks_name_library(backstair_llvm_static backstair-llvm$<$<BOOL:${MSVC}>:-static> llvm_static)
+bks_name_library(backstair_llvm_static backstair-llvm llvm_static)
 
 # The tests run on several releases. Each is backstair::llvm-N, and BKS_LLVM_RELEASES lists them.
 add_library(backstair::llvm-${version} ALIAS backstair_llvm)
 set(releases ${version})
-if(BKS_BUILD_TESTS AND NOT BKS_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+if(BKS_BUILD_TESTS AND NOT BKS_SANITIZE AND NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
     set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
     foreach(release 14 16 19 22)
         bks_llvm_find(other ${release})

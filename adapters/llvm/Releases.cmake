@@ -42,8 +42,8 @@ function(bks_llvm_skip_links variable)
     set(${variable} ${result} PARENT_SCOPE)
 endfunction()
 
-# Adds the shared library `name`, which brings LLVM's headers and libraries to what links it, and
-# its parts: `name`_headers and `name`_engine.
+# Adds the library `name`, which brings LLVM's headers and libraries to what links it, and its parts:
+# `name`_headers and `name`_engine. On Windows it stands for `name`_static, which the caller adds.
 function(bks_llvm_add_adapter name config)
     bks_llvm_ask(version ${config} --version)
     string(REGEX MATCH "^[0-9]+" version "${version}")
@@ -57,6 +57,10 @@ function(bks_llvm_add_adapter name config)
     bks_llvm_ask(libraries ${config} --libfiles mcjit orcjit native irreader)
     bks_llvm_ask(system_libraries ${config} --system-libs)
     separate_arguments(libraries NATIVE_COMMAND "${libraries} ${system_libraries}")
+    if(CMAKE_HOST_WIN32)
+        string(REPLACE "\\" / headers "${headers}")
+        string(REPLACE "\\" / libraries "${libraries}")
+    endif()
     bks_llvm_skip_links(libraries)
 
     add_library(${name}_headers INTERFACE)
@@ -73,23 +77,32 @@ function(bks_llvm_add_adapter name config)
     # LLVM's headers are nearly all of the compile time, so the files are compiled as one.
     set_target_properties(${name}_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
                           CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-    target_compile_definitions(${name}_engine PRIVATE BKS_BUILDING_LLVM_DLL
-                               $<$<NOT:$<BOOL:${assertions}>>:NDEBUG>)
+    target_compile_definitions(${name}_engine PRIVATE $<$<NOT:$<BOOL:${assertions}>>:NDEBUG>)
     bks_set_warnings(${name}_engine)
-    if(NOT MSVC)
+    if(MSVC)
+        target_compile_options(${name}_engine PRIVATE /bigobj /permissive- /Zc:__cplusplus
+                               $<$<NOT:$<BOOL:${rtti}>>:/GR->)
+    else()
+        # What Microsoft's compiler would refuse.
+        target_compile_options(${name}_engine PRIVATE -Wpedantic)
         # Under ASan, LLVM's inline allocators poison memory that its library then hands out. The
         # vptr check needs a run time that C programs do not link.
         target_compile_options(${name}_engine PRIVATE -fno-exceptions -fno-sanitize=address,vptr
                                $<$<NOT:$<BOOL:${rtti}>>:-fno-rtti> $<$<CONFIG:RelWithDebInfo>:-g1>)
     endif()
 
+    # Microsoft's tools build LLVM as static libraries, so a DLL would hold a second LLVM, in which
+    # the program has registered no target.
+    if(WIN32)
+        add_library(${name} INTERFACE)
+        target_link_libraries(${name} INTERFACE ${name}_static ${libraries} ${name}_headers)
+        return()
+    endif()
     add_library(${name} SHARED $<TARGET_OBJECTS:${name}_engine>
                 $<TARGET_OBJECTS:backstair_llvm_link>)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
     target_link_libraries(${name} PUBLIC backstair::backstair ${libraries} ${name}_headers
                           PRIVATE backstair_private ${CMAKE_DL_LIBS})
-    if(BKS_HOST_OS STREQUAL "linux")
-        # The C++ library's templates are exported whatever the default visibility.
-        target_link_options(${name} PRIVATE LINKER:--version-script=${home}/exports.map)
-    endif()
+    # The C++ library's templates are exported whatever the default visibility.
+    target_link_options(${name} PRIVATE LINKER:--version-script=${home}/exports.map)
 endfunction()

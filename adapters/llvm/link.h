@@ -14,7 +14,6 @@ typedef enum bks_llvm_role {
     BKS_ROLE_RODATA,
     BKS_ROLE_EH_FRAME,
     BKS_ROLE_STACK_MAP,
-    BKS_ROLE_PDATA,
     BKS_ROLE_DATA,
     BKS_ROLE_COUNT
 } bks_llvm_role;

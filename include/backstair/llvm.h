@@ -14,11 +14,7 @@
 #include <backstair/jit.h>
 
 #ifdef _WIN32
-#ifdef BKS_BUILDING_LLVM_DLL
-#define BKS_LLVM_API __declspec(dllexport)
-#else
-#define BKS_LLVM_API
-#endif
+#define BKS_LLVM_API /* the adapter is a static library there */
 #else
 #define BKS_LLVM_API BKS_API
 #endif

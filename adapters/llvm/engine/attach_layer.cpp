@@ -164,7 +164,7 @@ bks_status bks_llvm_attach_layer(bks_jit *jit, LLVMOrcObjectLayerRef handle, bks
     using namespace backstair;
     if (!handle)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the layer is NULL");
-    BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
+    BKS_TRY(prepare(jit, BKS_LLVM_CALLER, nullptr, error));
     auto *layer = reinterpret_cast<llvm::orc::ObjectLayer *>(handle);
     auto *dyld = llvm::dyn_cast<llvm::orc::RTDyldObjectLinkingLayer>(layer);
     auto *jitlink = llvm::dyn_cast<llvm::orc::ObjectLinkingLayer>(layer);

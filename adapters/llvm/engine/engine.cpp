@@ -2,6 +2,7 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/ExecutionEngine.h>
+#include <llvm/IR/Module.h>
 #include <map>
 #include <mutex>
 
@@ -71,10 +72,15 @@ void forget_attachment(const void *engine) {
     attachments().all.erase(engine);
 }
 
+void ask_for_codeview(llvm::Module &module) {
+    if (module.getNamedMetadata("llvm.dbg.cu") && !module.getModuleFlag("CodeView"))
+        module.addModuleFlag(llvm::Module::Warning, "CodeView", 1);
+}
+
 } // namespace backstair
 
 bks_llvm_role backstair::role_of(llvm::StringRef section_name, bool executable, bool writable) {
-    /* For mingw, a COMDAT function's tables are in ".pdata$name" and ".xdata$name". */
+    /* For mingw, a COMDAT function's unwind info is in ".xdata$name". */
     const llvm::StringRef name = section_name.split('$').first;
     if (executable)
         return BKS_ROLE_CODE;
@@ -82,8 +88,6 @@ bks_llvm_role backstair::role_of(llvm::StringRef section_name, bool executable, 
         return BKS_ROLE_EH_FRAME;
     if (name == ".llvm_stackmaps")
         return BKS_ROLE_STACK_MAP;
-    if (name == ".pdata")
-        return BKS_ROLE_PDATA;
     if (name == ".xdata")
         return BKS_ROLE_XDATA;
     return writable ? BKS_ROLE_DATA : BKS_ROLE_RODATA;

@@ -10,6 +10,13 @@
 #include "base/error.h"
 #include "link.h"
 
+/* For prepare(). Only Linux looks at it. */
+#ifdef _WIN32
+#define BKS_LLVM_CALLER nullptr
+#else
+#define BKS_LLVM_CALLER __builtin_return_address(0)
+#endif
+
 namespace backstair {
 
 /* Begins every attach: checks that the caller's LLVM is ours, as bks_llvm_users says, and replaces
@@ -30,6 +37,10 @@ inline std::string message_of(const bks_error &error) {
 inline llvm::Error to_error(const bks_error &error) {
     return llvm::createStringError(llvm::inconvertibleErrorCode(), llvm::Twine(message_of(error)));
 }
+
+/* For a module that is about to become COFF. Unless it has the flag, its debug information would be
+ * DWARF, which holds nothing for a PDB but lines. A flag of 0 is the user's choice, and stays. */
+void ask_for_codeview(llvm::Module &module);
 
 bks_llvm_role role_of(llvm::StringRef section_name, bool executable, bool writable);
 

@@ -50,7 +50,12 @@ class McjitMemory final : public DyldMemory, llvm::JITEventListener, llvm::Objec
         bks_llvm_prepare(const_cast<char *>(object.getBufferStart()), object.getBufferSize());
     }
 
-    std::unique_ptr<llvm::MemoryBuffer> getObject(const llvm::Module *) override { return nullptr; }
+    /* And only a cache sees each module before it is compiled. */
+    std::unique_ptr<llvm::MemoryBuffer> getObject(const llvm::Module *module) override {
+        if (engine->getTargetMachine()->getTargetTriple().isOSBinFormatCOFF())
+            ask_for_codeview(const_cast<llvm::Module &>(*module));
+        return nullptr;
+    }
 
     llvm::ExecutionEngine *engine = nullptr;
 };
@@ -62,7 +67,7 @@ bks_status bks_llvm_create_mcjit(bks_jit *jit, LLVMModuleRef module,
                                  const LLVMMCJITCompilerOptions *options,
                                  LLVMExecutionEngineRef *engine, bks_error *error) {
     /* Another release's module cannot even be freed. */
-    bks_status status = backstair::prepare(jit, __builtin_return_address(0), nullptr, error);
+    bks_status status = backstair::prepare(jit, BKS_LLVM_CALLER, nullptr, error);
     if (status == BKS_ERROR_MISMATCH)
         return status;
     LLVMMCJITCompilerOptions ours;
@@ -93,7 +98,7 @@ bks_status bks_llvm_create_mcjit(bks_jit *jit, LLVMModuleRef module,
 
 bks_status bks_llvm_create_memory_manager(bks_jit *jit, LLVMMCJITMemoryManagerRef *manager,
                                           bks_error *error) {
-    BKS_TRY(backstair::prepare(jit, __builtin_return_address(0), nullptr, error));
+    BKS_TRY(backstair::prepare(jit, BKS_LLVM_CALLER, nullptr, error));
     *manager =
         llvm::wrap(static_cast<llvm::RTDyldMemoryManager *>(new backstair::McjitMemory(jit)));
     return BKS_OK;

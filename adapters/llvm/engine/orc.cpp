@@ -93,6 +93,13 @@ const char *find_undone(llvm::orc::LLJIT &lljit, const llvm::Triple &triple,
     return nullptr;
 }
 
+llvm::Expected<llvm::orc::ThreadSafeModule>
+with_codeview(llvm::orc::ThreadSafeModule module,
+              const llvm::orc::MaterializationResponsibility &) {
+    module.withModuleDo(ask_for_codeview);
+    return module;
+}
+
 /* Setting up the platform is the last step that every release lets fail. */
 void check_at_creation(llvm::orc::LLJITBuilderState &builder, const llvm::Triple &triple,
                        SessionHook start_lazy_calls) {
@@ -106,6 +113,8 @@ void check_at_creation(llvm::orc::LLJITBuilderState &builder, const llvm::Triple
                                            "backstair: the builder's %s was replaced after "
                                            "bks_llvm_attach_lljit(), which must come last",
                                            undone);
+        if (triple.isOSBinFormatCOFF()) /* until the user sets a transform */
+            lljit.getIRTransformLayer().setTransform(with_codeview);
         if (*theirs)
             return (*theirs)(lljit);
 #if LLVM_VERSION_MAJOR >= 17
@@ -151,7 +160,7 @@ bks_status bks_llvm_attach_lljit(bks_jit *jit, LLVMOrcOpaqueLLJITBuilder *handle
     using namespace backstair;
     if (!handle)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
-    BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
+    BKS_TRY(prepare(jit, BKS_LLVM_CALLER, nullptr, error));
     auto &builder = *reinterpret_cast<llvm::orc::LLJITBuilder *>(handle);
     llvm::Triple triple;
     BKS_TRY(give_layer(jit, builder, linker, triple, error));
@@ -164,7 +173,7 @@ bks_status bks_llvm_attach_lazy_lljit(bks_jit *jit, bks_llvm_lazy_builder *handl
     using namespace backstair;
     if (!handle)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the builder is NULL");
-    BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
+    BKS_TRY(prepare(jit, BKS_LLVM_CALLER, nullptr, error));
     auto &builder = *reinterpret_cast<llvm::orc::LLLazyJITBuilder *>(handle);
     if (builder.LCTMgr || builder.ISMBuilder)
         return bks_fail(error, BKS_ERROR_ARGUMENT,
@@ -182,7 +191,7 @@ bks_status bks_llvm_create_layer(bks_jit *jit, LLVMOrcExecutionSessionRef handle
     using namespace backstair;
     if (!handle)
         return bks_fail(error, BKS_ERROR_ARGUMENT, "the session is NULL");
-    BKS_TRY(prepare(jit, __builtin_return_address(0), nullptr, error));
+    BKS_TRY(prepare(jit, BKS_LLVM_CALLER, nullptr, error));
     auto &session = *reinterpret_cast<llvm::orc::ExecutionSession *>(handle);
     const llvm::Triple &triple = session.getExecutorProcessControl().getTargetTriple();
     BKS_TRY(check_linker(linker, triple, error));

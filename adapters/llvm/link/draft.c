@@ -10,12 +10,13 @@ bks_status bks_llvm_read_object(bks_llvm_draft *draft, bks_error *error) {
         if (link->pieces[i].section < file->section_count)
             file->sections[link->pieces[i].section].address = link->pieces[i].address;
     BKS_TRY(bks_object_file_place(file, error));
-    BKS_TRY(bks_object_file_read_source(file, error));
-    /* The linker's copy gives a weak function's sites to whichever definition has won. */
-    BKS_TRY(bks_object_file_read_stack_map(file, error));
-    uint64_t start = bks_address(link->region.code.address);
-    return bks_object_file_describe(file, (bks_code_run){start, start + link->region.code.size},
-                                    &draft->part, error);
+    return bks_object_file_read_source(file, error);
+}
+
+bks_status bks_llvm_describe_code(bks_llvm_draft *draft, bks_error *error) {
+    const bks_block *code = &draft->link->region.code;
+    const bks_code_run run = {bks_address(code->address), bks_address(code->address) + code->size};
+    return bks_object_file_describe(&draft->file, run, &draft->part, error);
 }
 
 bks_bytes bks_llvm_extent(const bks_llvm_link *link, bks_llvm_role role) {

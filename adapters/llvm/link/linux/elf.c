@@ -31,8 +31,11 @@ bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error) {
     if (object.size && !bks_is_elf(object))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                         "the object is not 64-bit ELF: is the target triple the host's?");
-    if (object.size)
+    if (object.size) {
         BKS_TRY(bks_llvm_read_object(draft, error));
+        BKS_TRY(bks_object_file_read_stack_map(&draft->file, error));
+        BKS_TRY(bks_llvm_describe_code(draft, error));
+    }
     bks_description *description = &draft->part.description;
     description->flags = BKS_REGION_DERIVE_FRAMES;
     description->eh_frame = bks_llvm_extent(draft->link, BKS_ROLE_EH_FRAME);

@@ -4,15 +4,13 @@
  * engine's whole life, and aborts when a later object lands below it or far above. So it is told
  * that those relocations are PC-relative, which always works, and they are turned into offsets from
  * the start of the region afterwards. */
-#include <stdlib.h>
 #include <string.h>
 
-#include "format/win64/layout.h"
 #include "image/pe/coff.h"
 #include "link/draft.h"
 
 /* REL32_5. No compiler puts it outside code, so it also marks the relocations that we changed. */
-enum { DISGUISE = BKS_REL_AMD64_REL32 + 5, DISGUISE_BIAS = 4 + 5 };
+enum { DISGUISE = BKS_REL_AMD64_REL32_5, DISGUISE_BIAS = 4 + 5 };
 
 /* An object whose bytes we may change. */
 typedef struct placed_file {
@@ -104,29 +102,6 @@ static bks_status rebase(const bks_llvm_draft *draft, const placed_file *file, b
     return BKS_OK;
 }
 
-static int by_begin(const void *a, const void *b) {
-    return bks_compare(((const bks_win64_entry *)a)->begin, ((const bks_win64_entry *)b)->begin);
-}
-
-/* Each COMDAT function has a section of its own, and RuntimeDyld pads every one. */
-static void add_tables(bks_llvm_draft *draft) {
-    const bks_llvm_link *link = draft->link;
-    uint8_t *table =
-        bks_scratch_take(&draft->file.scratch, bks_llvm_extent(link, BKS_ROLE_PDATA).size);
-    if (!table)
-        return;
-    size_t size = 0;
-    for (size_t i = 0; i < link->piece_count; i++) {
-        if (link->pieces[i].role != BKS_ROLE_PDATA)
-            continue;
-        memcpy(table + size, link->pieces[i].write, link->pieces[i].used);
-        size += link->pieces[i].used / sizeof(bks_win64_entry) * sizeof(bks_win64_entry);
-    }
-    qsort(table, size / sizeof(bks_win64_entry), sizeof(bks_win64_entry), by_begin);
-    draft->part.description.pdata = (bks_bytes){table, size, (uintptr_t)link->region.code.address};
-    draft->part.description.xdata = bks_llvm_extent(link, BKS_ROLE_XDATA);
-}
-
 /* Each section's piece, or NULL, by its index. */
 static const bks_llvm_piece **list_pieces(bks_llvm_draft *draft, size_t count) {
     const bks_llvm_piece **pieces = bks_scratch_take(&draft->file.scratch, count * sizeof(void *));
@@ -152,7 +127,11 @@ bks_status bks_llvm_describe_object(bks_llvm_draft *draft, bks_error *error) {
     if (!file.pieces)
         return bks_fail_no_memory(error);
     BKS_TRY(rebase(draft, &file, error));
-    add_tables(draft);
+    draft->file.image_base = bks_address(draft->link->region.code.address);
+    BKS_TRY(bks_object_file_read_tables(&draft->file, error));
+    BKS_TRY(bks_llvm_describe_code(draft, error));
+    if (!draft->part.description.xdata.size) /* it has handlers, and is used in place */
+        draft->part.description.xdata = bks_llvm_extent(draft->link, BKS_ROLE_XDATA);
     draft->part.description.flags = BKS_REGION_DERIVE_FRAMES;
     /* Even without CodeView: a backing DLL needs the relocations, to move offsets to its base. */
     draft->part.description.object = (bks_bytes){copy.data, copy.size, 0};
