@@ -1,5 +1,6 @@
-/* An object that is committed with an address for each section. Nothing is mapped there.
- * Covers: src/object/[a-z]*.c src/jit/object.c src/format/dwarf/source*.c src/format/dwarf/unit.c
+/* An object that is committed with an address for each section. Nothing is mapped there. It is
+ * then loaded into the arena, and not run.
+ * Covers: src/object/[a-z]*.c src/jit/object*.c src/format/dwarf/source*.c src/format/dwarf/unit.c
  */
 #include <backstair/region.h>
 
@@ -48,9 +49,37 @@ static size_t count_regions(void) {
     return count;
 }
 
+/* Nearly every name has an address, so that the link gets further. */
+static uint64_t find_import(void *context, const char *name) {
+    (void)context;
+    fuzz_touch_text(name);
+    return *name == 'a' ? 0 : FIRST_ADDRESS;
+}
+
+static void load(bks_jit *jit, bks_span input) {
+    const bks_object_options options = {.size = sizeof options,
+                                        .data = input.data,
+                                        .data_size = input.size,
+                                        .find_symbol = find_import};
+    bks_object *object = NULL;
+    bks_error error = {0};
+    bks_status status = bks_object_load(jit, &options, &object, &error);
+    fuzz_check_error(status, &error);
+    FUZZ_CHECK(count_regions() == (status == BKS_OK));
+    FUZZ_CHECK(!object || bks_object_find_symbol(object, "twice") != FIRST_ADDRESS);
+    bks_object_destroy(object);
+    FUZZ_CHECK(!count_regions());
+}
+
+static void hear(void *context, const char *message) {
+    (void)context;
+    fuzz_touch_text(message);
+}
+
 void fuzz_one(bks_span input) {
     static bks_jit *jit;
-    const bks_jit_options publishing = {.size = sizeof publishing, .publish = BKS_PUBLISH_GDB};
+    const bks_jit_options publishing = {
+        .size = sizeof publishing, .publish = BKS_PUBLISH_GDB, .diagnostic = hear};
     FUZZ_CHECK(jit || bks_jit_create(&publishing, &jit, NULL) == BKS_OK);
     bks_object_section sections[MAX_SECTIONS];
     const bks_object_options options = {.size = sizeof options,
@@ -66,4 +95,5 @@ void fuzz_one(bks_span input) {
     FUZZ_CHECK(!count_regions() || status == BKS_OK);
     bks_object_destroy(object);
     FUZZ_CHECK(!count_regions());
+    load(jit, input);
 }

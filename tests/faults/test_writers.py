@@ -32,6 +32,12 @@ def test_an_object_that_someone_else_has_loaded(tmp_path, extra):
     assert {"map outer", "map inner", "jitdump outer", "jitdump inner"} <= set(report)
 
 
+def test_an_object_that_we_load(tmp_path):
+    assemble(tmp_path, coff=True, extra="call elsewhere")
+    report = run_trial("starved_writers", "coff", tmp_path, at_least=40).splitlines()
+    assert {"map outer", "map inner"} <= set(report)
+
+
 def test_code_that_was_compiled_ahead_of_time(tmp_path):
     assert "site in compiled" in run_trial("starved_writers", "ahead", tmp_path, at_least=20)
 

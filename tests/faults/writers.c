@@ -1,4 +1,4 @@
-/* starved_writers dual|memfd|pages|shared-object|object|ahead FOLDER
+/* starved_writers dual|memfd|pages|shared-object|object|coff|ahead FOLDER
  *
  * Generates, publishes and patches code while each call for a resource fails in turn. The
  * object is FOLDER/two.o. */
@@ -131,6 +131,30 @@ static void describe_object(void) {
     report_perf_files();
 }
 
+static uint64_t find_anything(void *context, const char *name) {
+    (void)context, (void)name;
+    return UINT64_C(0x300) << 36;
+}
+
+static void load_object(void) {
+    const bks_object_options about = {.size = sizeof about,
+                                      .data = object_file.data,
+                                      .data_size = object_file.size,
+                                      .find_symbol = find_anything};
+    bks_jit_options hearing = options;
+    hearing.diagnostic = hear;
+    bks_jit *jit;
+    bks_object *object;
+    ATTEMPT(bks_jit_create(&hearing, &jit, &error), (void)0);
+    ATTEMPT(bks_object_load(jit, &about, &object, &error),
+            TRIAL_EXPECT(!bks_jit_find_site(jit, 1, NULL)));
+    const bks_site *site = bks_jit_find_site(jit, 1, NULL);
+    TRIAL_EXPECT(site && site->function->address == bks_object_find_symbol(object, "outer"));
+    bks_object_destroy(object);
+    bks_jit_destroy(jit);
+    report_perf_files();
+}
+
 /* As LLVM would compile a patchpoint ahead of time. Its page is its own, and far from the
  * library's. */
 int compiled(void);
@@ -169,11 +193,11 @@ int main(int count, char **arguments) {
         options.backing = BKS_BACKING_SHARED_OBJECT;
     faults_without_mremap_copies = strcmp(arguments[1], "memfd") == 0;
     void (*scenario)(void) = strcmp(arguments[1], "ahead") == 0 ? load : generate;
-    if (!strcmp(arguments[1], "object")) {
+    if (!strcmp(arguments[1], "object") || !strcmp(arguments[1], "coff")) {
         char path[4096];
         snprintf(path, sizeof path, "%s/two.o", options.directory);
         TRIAL_EXPECT(bks_os_map_file(path, &object_file, NULL) == BKS_OK);
-        scenario = describe_object;
+        scenario = strcmp(arguments[1], "coff") == 0 ? load_object : describe_object;
     }
     return trial_run(&(trial){.scenario = scenario,
                               .kinds = FAULT_MEMORY | FAULT_MAPPING | FAULT_FILE,

@@ -1,9 +1,6 @@
-if(MINGW AND TARGET backstair_llvm_link)
-    enable_language(CXX)
-    bks_test_program(llvm_host wine/host.c wine/exceptions.cpp
-                     $<TARGET_OBJECTS:backstair_llvm_link>)
-    target_include_directories(llvm_host PRIVATE ${PROJECT_SOURCE_DIR}/adapters/llvm)
-    target_link_libraries(llvm_host PRIVATE dbghelp)
+if(WIN32)
+    include(wine/Hosts.cmake)
+    return()
 endif()
 
 if(NOT COMMAND bks_add_lli OR NOT TARGET backstair::libdw)

@@ -1,3 +1,10 @@
 bks_test_program(object_loader loader.c)
+set(programs object_loader)
+if(BKS_HOST_OS STREQUAL "linux" AND BKS_HOST_CPU STREQUAL "x86_64")
+    bks_test_program(object_linker linker_x86_64.c)
+    list(APPEND programs object_linker)
+endif()
 # UBSan looks for a signature before a function, where generated code may have no memory.
-target_compile_options(object_loader PRIVATE $<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
+foreach(program ${programs})
+    target_compile_options(${program} PRIVATE $<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
+endforeach()

@@ -220,8 +220,12 @@ def test_another_cpu_and_a_linked_file_are_refused(tmp_path):
 def judge_source(file, places):
     """What llvm-symbolizer says of each (function, offset), once the object is linked."""
     linked = file.with_suffix(".so")
-    run(tool("ld"), "-shared", file, "-o", linked)
-    rows = map(str.split, run(tool("nm"), "--defined-only", linked).stdout.splitlines())
+    if file.suffix == ".obj":
+        run(tool("lld-link-19"), "/dll", "/noentry", "/nodefaultlib", "/force:unresolved",
+            "/debug:dwarf", "/opt:noref,noicf", f"/out:{linked}", file)
+    else:
+        run(tool("ld"), "-shared", file, "-o", linked)
+    rows = map(str.split, run(tool("llvm-nm-19"), "--defined-only", linked).stdout.splitlines())
     starts = {name: int(address, 16) for address, _, name in rows}
     answers = run(tool("llvm-symbolizer-19"), "--no-demangle", "--output-style=JSON", "-e", linked,
                   input="".join(f"{starts[name] + int(offset):#x}\n" for name, offset in places))
@@ -240,6 +244,15 @@ def test_each_byte_has_the_lines_and_calls_that_llvm_finds(tmp_path, compiler, f
     file = tmp_path / "inlining.o"
     run(tool(compiler), "-O2", "-fPIC", "-fno-exceptions", *flags.split(), "-c", "inlining.cpp",
         "-o", file, cwd=HERE)
+    rows = [line.split() for line in loader("describe", file) if not line.startswith("region ")]
+    assert max(map(len, rows)) >= 6 and len(rows) > 100
+    assert [row[2:] for row in rows] == list(judge_source(file, [row[:2] for row in rows]))
+
+
+def test_dwarf_in_coff_gives_the_lines_and_calls_that_llvm_finds(tmp_path):
+    file = tmp_path / "inlining.obj"
+    run(tool("clang-19"), "--target=x86_64-pc-windows-msvc", "-O2", "-gdwarf", "-fno-exceptions",
+        "-c", "inlining.cpp", "-o", file, cwd=HERE)
     rows = [line.split() for line in loader("describe", file) if not line.startswith("region ")]
     assert max(map(len, rows)) >= 6 and len(rows) > 100
     assert [row[2:] for row in rows] == list(judge_source(file, [row[:2] for row in rows]))

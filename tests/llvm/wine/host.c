@@ -1,9 +1,10 @@
 /* Runs real LLVM's code under Wine.
- * usage: llvm_host CASE ENGINE BACKING SHIM.dll INNER.bc OUTER.bc */
+ * usage: llvm_host|llvm_c_host CASE ENGINE BACKING SHIM.dll INNER.bc OUTER.bc */
 #include <backstair/stackmap.h>
 #include <backstair/symbol.h>
 #include <setjmp.h>
 
+#include "../../../examples/crash_reporter/reporter.h"
 #include "shim.h"
 #include "trail.h"
 #include "windows/check.h"
@@ -158,26 +159,74 @@ static void describe(void) {
     CHECK(bks_target_find_module(bks_target_self(), innermost, &module) != BKS_OK);
 }
 
+static BOOL CALLBACK print_local(SYMBOL_INFO *symbol, ULONG size, void *context) {
+    (void)size, (void)context;
+    printf(",%s", symbol->Name);
+    return TRUE;
+}
+
+/* The same, and the variables in scope, from the DLLs and PDBs alone. */
+static void ask_dbghelp(void) {
+    trail t = run_walker(walk_with_virtual_unwind);
+    HANDLE process = GetCurrentProcess();
+    SymSetOptions(SYMOPT_LOAD_LINES | SYMOPT_DEFERRED_LOADS);
+    CHECK(SymInitialize(process, NULL, TRUE));
+    for (int i = JIT_FRAMES; i > 0; i--) {
+        uint64_t pc = (i == JIT_FRAMES ? innermost : (uintptr_t)t.returns[i]) - 1;
+        SYMBOL_INFO_PACKAGE symbol = {.si = {.SizeOfStruct = sizeof symbol.si, .MaxNameLen = 256}};
+        IMAGEHLP_LINE64 line = {.SizeOfStruct = sizeof line};
+        DWORD column;
+        SymGetLineFromAddr64(process, pc, &column, &line);
+        printf("%s:%u", SymFromAddr(process, pc, NULL, &symbol.si) ? symbol.si.Name : "?",
+               (unsigned)line.LineNumber);
+        if (SymSetContext(process, &(IMAGEHLP_STACK_FRAME){.InstructionOffset = pc}, NULL))
+            SymEnumSymbols(process, 0, "*", print_local, NULL);
+        puts("");
+    }
+    shim->stop();
+}
+
+static void wait_and_crash(trail *t) {
+    printf("ready %lu %p", GetCurrentProcessId(), __builtin_return_address(0));
+    for (int i = JIT_FRAMES; i-- > 0;)
+        printf(" %p", t->returns[i]);
+    puts("");
+    (void)fflush(stdout);
+    (void)getchar();
+    *(volatile int *)(uintptr_t)t->count = 0;
+}
+
+/* For readers outside the process. The dump is crash.dmp, in the current folder. */
+static void park(void) {
+    CHECK(reporter_install("crash.dmp", MiniDumpNormal, true));
+    outer(&(trail){.action = wait_and_crash});
+}
+
+/* These are for linking.c. */
+static int twice(int value) { return 2 * value; }
+static int imported = 1234;
+
 static void print_diagnostic(void *context, const char *message) {
     (void)context;
     (void)fprintf(stderr, "diagnostic: %s\n", message);
 }
 
 static void start(const char *engine, bks_backing backing, const char *shim_path) {
-    static const program_calls ours = {bks_llvm_prepare, bks_llvm_place, bks_llvm_commit,
-                                       bks_jit_retire};
-    const bks_jit_options options = {
-        .size = sizeof options, .backing = backing, .diagnostic = print_diagnostic};
+    const bks_jit_options options = {.size = sizeof options,
+                                     .backing = backing,
+                                     .directory = getenv("JIT_FOLDER"),
+                                     .diagnostic = print_diagnostic};
     CHECK_OK(bks_jit_create(&options, &jit, &error));
-    HMODULE library = LoadLibraryA(shim_path);
-    CHECK(library);
-    shim = ((shim_open_function *)(void (*)(void))GetProcAddress(library, "shim_open"))(&ours);
+    shim = open_engines(shim_path);
     check_shim(shim->start(engine, jit));
     static const char *const imports[] = {"__C_specific_handler", "__CxxFrameHandler3",
                                           "_CxxThrowException"};
     for (size_t i = 0; i < sizeof imports / sizeof *imports; i++)
         shim->define(imports[i],
                      (uintptr_t)GetProcAddress(GetModuleHandleA("msvcrt.dll"), imports[i]));
+    shim->define("__chkstk", (uintptr_t)GetProcAddress(GetModuleHandleA("ntdll.dll"), "__chkstk"));
+    shim->define("twice", (uintptr_t)twice);
+    shim->define("imported", (uintptr_t)&imported);
     /* Types are matched by name, so nothing calls through type_info's table. */
     shim->define("??_7type_info@@6B@", (uintptr_t)imports);
 }
@@ -193,12 +242,14 @@ static void load(const char *inner_path, const char *outer_path, bks_backing bac
     check_shim(shim->add(outer_path));
     check_shim(shim->find("outer", &address));
     CHECK(address < inner || backing == BKS_BACKING_DLL);
+    CHECK(address - (uintptr_t)twice > UINT32_MAX || backing != BKS_BACKING_DLL);
     outer = (int (*)(trail *))address;
 }
 
 int main(int argc, char **argv) {
     static const test_case cases[] = {CASE(virtual_unwind), CASE(stack_walk), CASE(exception),
-                                      CASE(long_jump),      CASE(describe),   CASE(typed_catch)};
+                                      CASE(long_jump),      CASE(describe),   CASE(typed_catch),
+                                      CASE(ask_dbghelp),    CASE(park)};
     CHECK_EQUAL(argc, 7);
     const bks_backing backing = (bks_backing)strtol(argv[3], NULL, 10);
     start(argv[2], backing, argv[4]);

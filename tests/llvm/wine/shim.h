@@ -28,4 +28,7 @@ typedef struct shim_calls {
 
 typedef const shim_calls *CROSSING shim_open_function(const program_calls *calls);
 
+/* In the program: through_adapter.c opens the shim, and through_c_api.c needs no adapter. */
+const shim_calls *open_engines(const char *shim_path);
+
 #endif

@@ -1,0 +1,13 @@
+# script.c is not built here: it is compiled to IR, for the example to run.
+if(NOT WIN32)
+    return()
+endif()
+find_path(LLVM_C_HEADERS llvm-c/TargetMachine.h PATH_SUFFIXES LLVM/include)
+find_library(LLVM_C_LIBRARY LLVM-C PATH_SUFFIXES LLVM/lib)
+if(NOT LLVM_C_HEADERS OR NOT LLVM_C_LIBRARY)
+    return()
+endif()
+add_executable(example-llvm-c main.c)
+target_include_directories(example-llvm-c SYSTEM PRIVATE ${LLVM_C_HEADERS})
+target_link_libraries(example-llvm-c PRIVATE backstair::static ${LLVM_C_LIBRARY})
+bks_set_warnings(example-llvm-c)
