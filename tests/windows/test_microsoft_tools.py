@@ -35,8 +35,9 @@ def commands():
 
 @pytest.fixture(scope="module")
 def paths(commands):
-    return sorted({word for words in commands.values() for word in words
-                   if word.startswith(("-I", "-imsvc", "-D_"))})
+    """In their order, since our <windows.h> must come before Wine's."""
+    return list(dict.fromkeys(word for words in commands.values() for word in words
+                              if word.startswith(("-I", "-imsvc", "-D_"))))
 
 
 def unknown_to_cl(sources, paths, folder):
