@@ -16,11 +16,13 @@ add_compile_definitions(_CRT_SECURE_NO_WARNINGS _CRT_NONSTDC_NO_WARNINGS)
 
 # Debug information stays in the objects, so a static library needs no PDB beside it.
 set(CMAKE_MSVC_DEBUG_INFORMATION_FORMAT $<$<CONFIG:Debug,RelWithDebInfo>:Embedded>)
-foreach(flags C_FLAGS_DEBUG C_FLAGS_RELWITHDEBINFO CXX_FLAGS_DEBUG CXX_FLAGS_RELWITHDEBINFO)
-    if(CMAKE_${flags})
-        string(REGEX REPLACE "[-/]Z[iI]" /Z7 CMAKE_${flags} "${CMAKE_${flags}}")
-    endif()
-endforeach()
+function(bks_embed_debug_information language)
+    foreach(flags CMAKE_${language}_FLAGS_DEBUG CMAKE_${language}_FLAGS_RELWITHDEBINFO)
+        string(REGEX REPLACE "[-/]Z[iI]" /Z7 embedded "${${flags}}")
+        set(${flags} "${embedded}" PARENT_SCOPE)
+    endforeach()
+endfunction()
+bks_embed_debug_information(C)
 
 # Lets the C objects of `target` link with any of /MD, /MDd, /MT and /MTd. They name no runtime, and
 # call its functions directly, which an import library serves as well as a static one.

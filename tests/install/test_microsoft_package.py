@@ -18,14 +18,12 @@ THROWN = ["unwound", "caught version 1", "unwound", "caught version 2"]
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """clang-cl's zip, and then the Debug configuration of another build, in one folder."""
+    """The Debug configuration of one build, and then clang-cl's zip, in one folder."""
     folder = tmp_path_factory.mktemp("package")
     CLANG_CL.pack(folder / "packed")
     name = f"backstair-{VERSION}-windows-x86_64"
-    zipfile.ZipFile(folder / "packed" / f"{name}.zip").extractall(folder)
-    command = (folder / name / "bin/backstair.exe").read_bytes()
     AS_CL.install(folder / name)
-    (folder / name / "bin/backstair.exe").write_bytes(command)
+    zipfile.ZipFile(folder / "packed" / f"{name}.zip").extractall(folder)
     return folder / name
 
 

@@ -57,6 +57,24 @@ def test_the_sources_suit_cl(commands, paths, tmp_path):
     assert unknown_to_cl([*commands, *HEADERS], paths, tmp_path) == []
 
 
+def test_the_example_for_llvm_suits_cl(paths, tmp_path):
+    """The build leaves it out, for want of an LLVM-C.lib."""
+    source = ROOT / "examples/llvm_c/main.c"
+    paths = [*paths, "-imsvc" + run(tool("llvm-config-22"), "--includedir").stdout.strip()]
+    run(CL, *paths, "/Zs", source)
+    assert unknown_to_cl([source], paths, tmp_path) == []
+
+
+def test_the_adapter_has_no_gnu_names_for_cl(tmp_path):
+    """Wine has no C++ library, so its C++ half is only scanned, without what it includes."""
+    sources = []
+    for source in (ROOT / "adapters/llvm/engine").iterdir():
+        sources.append(tmp_path / source.name)
+        sources[-1].write_text(re.sub(r"(?m)^#include .*", "", source.read_text()))
+    found = {name for _, name in unknown_to_cl(sources, ["-DLLVM_VERSION_MAJOR=22"], tmp_path)}
+    assert found == {"__jit_debug_descriptor"}  # which is LLVM's
+
+
 @pytest.mark.parametrize("language", ["/TC", "/TP"])
 def test_the_headers_suit_cl(paths, tmp_path, language):
     """Without the option for atomics, which a user should not need."""
