@@ -16,10 +16,10 @@ typedef struct piece {
     size_t offset;
 } piece;
 
-typedef struct import {
+typedef struct imported {
     bks_file_symbol *symbol;
     uint64_t target;
-} import;
+} imported;
 
 static bool starts_with(const char *text, const char *prefix) {
     return !strncmp(text, prefix, strlen(prefix));
@@ -98,7 +98,7 @@ static size_t index_of(const bks_link *link, const bks_file_symbol *symbol) {
 
 static bks_status add_import(bks_link *link, size_t index, bks_error *error) {
     bks_object_file *file = &link->file;
-import item = {BKS_ITEMS(file->symbols, bks_file_symbol) + index, 0 };
+    imported item = {BKS_ITEMS(file->symbols, bks_file_symbol) + index, 0};
     const char *name = item.symbol->name;
     if (!bks_object_file_spend(file, strlen(name)))
         return too_large(error);
@@ -115,7 +115,7 @@ import item = {BKS_ITEMS(file->symbols, bks_file_symbol) + index, 0 };
                         "the object needs %.300s, and find_symbol has no address for it", name);
     if (!BKS_APPEND(link->imports, item))
         return bks_fail_no_memory(error);
-    link->import_numbers[index] = (uint32_t)BKS_ITEM_COUNT(link->imports, import);
+    link->import_numbers[index] = (uint32_t)BKS_ITEM_COUNT(link->imports, imported);
     return BKS_OK;
 }
 
@@ -163,7 +163,7 @@ bks_status bks_link_plan(bks_link *link, bks_error *error) {
     BKS_FOR_EACH (const piece, item, link->pieces)
         if (item->section)
             BKS_TRY(find_imports(link, item->section, error));
-    size_t count = BKS_ITEM_COUNT(link->imports, import);
+    size_t count = BKS_ITEM_COUNT(link->imports, imported);
     add_piece(link, (piece){&link->jumps, NULL, CODE, 0}, count * JUMP_SIZE, JUMP_SIZE);
     add_piece(link, (piece){&link->words, NULL, RODATA, 0}, count * WORD, WORD);
     if (!bks_object_file_spend(file, link->layout.code_size + link->layout.rodata_size))
@@ -179,7 +179,7 @@ static void write_imports(const bks_link *link, const bks_region *region) {
     static const uint8_t jump_through_word[] = {0xff, 0x25};
     uint64_t jump = link->jumps;
     uint64_t word = link->words;
-    BKS_FOR_EACH (const import, item, link->imports) {
+    BKS_FOR_EACH (const imported, item, link->imports) {
         uint32_t distance = (uint32_t)(word - (jump + sizeof jump_through_word + DISTANCE_SIZE));
         uint8_t *code = writable(&region->code, jump);
         memcpy(code, jump_through_word, sizeof jump_through_word);
