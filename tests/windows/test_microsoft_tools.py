@@ -103,6 +103,7 @@ def test_what_stops_cl_is_caught(paths, tmp_path, code):
     assert not is_caught(f"#if defined(__GNUC__) || defined(__clang__)\n{code}\n#endif")
 
 
+@pytest.mark.long
 def test_no_static_initializer_reads_an_object(commands, paths, tmp_path):
     """gcc and clang fold a const or a compound literal there, and cl does not."""
     query = """match varDecl(hasGlobalStorage(), unless(isExpansionInSystemHeader()),
