@@ -156,8 +156,17 @@ def test_completion(complete, tmp_path):
         "backstair stack --max-frames some": set(),
         "backstair stack --json some": {"some_file", "some_folder"},
         "backstair verify --only ": {"jit"},
+        "backstair profile -": {"-o", *helps.options("backstair profile")},
+        "backstair profile some": {"some_file", "some_folder"},
+        "backstair profile -o some": {"some_file", "some_folder"},
+        "backstair profile -o backstair-l": set(),
+        "backstair profile -o out.svg some": {"some_file", "some_folder"},
+        "backstair profile backstair-l": set(),
         "backstair-lli --engine orc": {"orc-rtdyld", "orc-jitlink"},
         "backstair-lli some": {"some_file", "some_folder"}})
+    if complete is not in_fish:  # which offers files alone for a program
+        expected["backstair profile -- backstair-l"] = {"backstair-lli"}
+        expected["backstair verify backstair-l"] = {"backstair-lli"}
     env = {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}", "HOME": str(tmp_path)}
     offers = [{word.rstrip("/") for word in words} for words in complete(expected, folder, env)]
     assert dict(zip(expected, offers)) == expected

@@ -18,8 +18,10 @@ _backstair_value() {
     esac
 }
 
+# Where a pid or a file will do too, a program comes only after --.
 _backstair_operand() {
     local usage=${1%%$'\n'*} processes=(/proc/[0-9]*)
+    [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]] || usage=${usage%| -- PROGRAM*}
     [[ $usage == *PID* && $2 == [0-9]* ]] && _backstair_words "${processes[*]#/proc/}" "$2"
     [[ $usage == *PROGRAM* && $2 != */* ]] && _backstair_paths -c "$2"
     _backstair_paths -f "$2"
@@ -45,10 +47,10 @@ _backstair() {
     local takes_value=$'\n'"  $previous ([^ ]+)  "
     if [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]]; then
         _backstair_operand "$help" "$word"
-    elif [[ $previous == --* && $help =~ $takes_value ]]; then
+    elif [[ $previous == -* && $help =~ $takes_value ]]; then
         _backstair_value "${BASH_REMATCH[1]}" "$word"
     elif [[ $word == -* ]]; then
-        _backstair_words "$(sed -n 's/^  \(--[^ ]*\).*/\1/p' <<<"$help")" "$word"
+        _backstair_words "$(sed -n 's/^  \(-[^ ]*\).*/\1/p' <<<"$help")" "$word"
     else
         _backstair_operand "$help" "$word"
     fi

@@ -18,8 +18,9 @@ fi
 
 help=(${(f)"$($program --help 2>/dev/null)"})
 for line in $help; do
-    [[ $line == (#b)'  '(--[^ ]##)(| [^ ]##)'  '' '#([^ ]*) ]] || continue
+    [[ $line == (#b)'  '(-[^ ]##)(| [^ ]##)'  '' '#([^ ]*) ]] || continue
     local name=$match[1] value=${match[2]# } text=${match[3]//(#m)[\[\]:]/\\$MATCH}
+    [[ $name == --* && -n $value ]] && name+==
     [[ $text == *'may be repeated'* ]] && name="*$name"
     case $value in
     FILE) action=_files ;;
@@ -27,10 +28,14 @@ for line in $help; do
     *[a-z]*) action="(${(@M)${(@s:|:)value}:#[a-z]*})" ;;
     *) action=' ' ;;
     esac
-    specifications+=("$name${value:+=}[$text]${value:+:$value:$action}")
+    specifications+=("${name}[$text]${value:+:$value:$action}")
 done
 
-case $help[1] in
+# Where a pid or a file will do too, a program comes only after --.
+local usage=$help[1]
+((${words[(i)--]} < CURRENT)) || usage=${usage%| -- PROGRAM*}
+
+case $usage in
 *PROGRAM*) specifications+=('(-)1:program:_command_names -e' '*:argument:_files') ;;
 *PID*) specifications+=('1: : _alternative "files:dump:_files" "processes:process:_pids"') ;;
 *ARG*) specifications+=('(-)1:file:_files' '*:argument:_files') ;;
