@@ -51,7 +51,7 @@ static const cli_option options[] = {
     {"--no-lines", NULL, "names alone; no files, lines or inlined calls", cli_store_flag,
      &names_only},
     {"--no-demangle", NULL, "leave C++ and Rust names mangled", cli_store_flag, &mangled},
-    {"--no-guess", NULL, "stop at code without tables; do not try frame pointers", cli_store_flag,
+    {"--no-guess", NULL, "stop at code without unwind tables, and do not guess", cli_store_flag,
      &no_guess},
     {"--no-disturb", NULL, "never stop a thread that is blocked in a call which would notice",
      cli_store_flag, &no_disturb},
