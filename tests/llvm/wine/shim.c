@@ -39,9 +39,9 @@ NEVER_CALLED(bks_llvm_adopt_stubs);
 NEVER_CALLED(bks_llvm_commit_found_stubs);
 NEVER_CALLED(bks_llvm_commit_resolver);
 NEVER_CALLED(bks_llvm_commit_stubs);
+NEVER_CALLED(bks_llvm_is_described);
 NEVER_CALLED(bks_object_commit);
 NEVER_CALLED(bks_object_destroy);
-NEVER_CALLED(bks_target_find_module);
 NEVER_CALLED(bks_target_read);
 NEVER_CALLED(bks_target_self);
 
