@@ -5,6 +5,7 @@ typedef enum block_kind { CODE, RODATA, DATA } block_kind;
 
 enum { WORD = 8, JUMP_SIZE = 8, DISTANCE_SIZE = 4, TRAP = 0xcc };
 enum { LARGEST_COMMON_ALIGNMENT = 32 }; /* as in Microsoft's linker */
+enum { LONGEST_SORTED_NAME = 256 };
 
 static const char import_prefix[] = "__imp_";
 
@@ -30,20 +31,23 @@ static bks_status too_large(bks_error *error) {
                     "the object's sections or names are too large for its size");
 }
 
-static void add_piece(bks_link *link, piece item, uint64_t size, uint64_t alignment) {
+static void lay_out(bks_link *link, piece *item, uint64_t size, uint64_t alignment) {
     bks_layout *layout = &link->layout;
     size_t *sizes[] = {&layout->code_size, &layout->rodata_size, &layout->data_size};
     size_t *alignments[] = {&layout->code_alignment, &layout->rodata_alignment,
                             &layout->data_alignment};
-    /* A symbol in an empty section needs an address, and only the code is sure to have one. */
-    if (!size) {
-        item.block = CODE;
-    } else {
-        item.offset = bks_align_up(*sizes[item.block], alignment);
-        *sizes[item.block] = item.offset + size;
-        *alignments[item.block] = bks_max(*alignments[item.block], alignment);
-    }
+    item->offset = bks_align_up(*sizes[item->block], alignment);
+    *sizes[item->block] = item->offset + size;
+    *alignments[item->block] = bks_max(*alignments[item->block], alignment);
+}
+
+static void add_piece(bks_link *link, piece item, uint64_t size, uint64_t alignment) {
+    lay_out(link, &item, size, alignment);
     (void)BKS_APPEND(link->pieces, item);
+}
+
+static bool is_zeroed(const bks_file_section *section) {
+    return section->size && !section->bytes.size;
 }
 
 static bks_status check_section(const bks_file_section *section, bks_error *error) {
@@ -53,7 +57,7 @@ static bks_status check_section(const bks_file_section *section, bks_error *erro
                         "section %.100s lists constructors or destructors, which nothing would "
                         "run: call them from a function of your own",
                         section->name);
-    if (section->size && !section->bytes.size && (section->is_code || !section->is_writable))
+    if (is_zeroed(section) && (section->is_code || !section->is_writable))
         return bks_fail(error, BKS_ERROR_MALFORMED, "section %.100s has a size and no contents",
                         section->name);
     return BKS_OK;
@@ -65,26 +69,69 @@ static block_kind block_of(const bks_file_section *section) {
     return section->is_writable ? DATA : RODATA;
 }
 
-static bks_status add_sections(bks_link *link, bool wants_xdata, bks_error *error) {
+static bool is_xdata(const bks_file_section *section) {
+    return starts_with(section->name, ".xdata");
+}
+
+/* Unwind info comes first, and zeros last, where a backing DLL need not store them. Programs count
+ * on "table$a" lying right before "table$b". */
+static int by_name(const void *a, const void *b) {
+    const bks_file_section *left = ((const piece *)a)->section;
+    const bks_file_section *right = ((const piece *)b)->section;
+    int order = is_xdata(right) - is_xdata(left);
+    if (!order)
+        order = is_zeroed(left) - is_zeroed(right);
+    if (!order)
+        order = strncmp(left->name, right->name, LONGEST_SORTED_NAME);
+    return order ? order : bks_compare(bks_address(left), bks_address(right));
+}
+
+static bks_status add_sections(bks_link *link, bks_error *error) {
     for (size_t i = 0; i < link->file.section_count; i++) {
         bks_file_section *section = &link->file.sections[i];
-        if (!section->is_loadable || starts_with(section->name, ".xdata") != wants_xdata)
+        const piece item = {&section->address, section, block_of(section), 0};
+        if (!section->is_loadable)
             continue;
         BKS_TRY(check_section(section, error));
-        add_piece(link, (piece){&section->address, section, block_of(section), 0}, section->size,
-                  section->alignment);
+        (void)BKS_APPEND(link->pieces, item);
+    }
+    bks_sort(&link->pieces, sizeof(piece), by_name);
+    BKS_FOR_EACH (piece, item, link->pieces) {
+        lay_out(link, item, item->section->size, item->section->alignment);
+        if (is_xdata(item->section))
+            link->xdata_size = link->layout.rodata_size;
     }
     return BKS_OK;
 }
 
+/* For mingw, a common symbol's alignment is among the linker's options, as -aligncomm:"name",LOG2.
+ * The largest of them suits every symbol. */
+static uint64_t stated_common_alignment(bks_object_file *file) {
+    static const char option[] = "-aligncomm:";
+    const bks_file_section *section = bks_object_file_find(file, ".drectve");
+    if (!section)
+        return 1;
+    const char *text =
+        bks_scratch_text(&file->scratch, (const char *)section->bytes.data, section->bytes.size);
+    uint64_t largest = 0;
+    while (text) {
+        text = strstr(text, option);
+        text = text ? strchr(text, ',') : NULL;
+        if (text)
+            largest = bks_max(largest, strtoul(text + 1, NULL, 10));
+    }
+    return BKS_BIT(bks_min(largest, 31));
+}
+
 static bks_status add_commons(bks_link *link, bks_error *error) {
+    const uint64_t stated_alignment = stated_common_alignment(&link->file);
     BKS_FOR_EACH (bks_file_symbol, symbol, link->file.symbols) {
         if (!strcmp(symbol->name, "_tls_index"))
             return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                             "the object uses thread-local variables, which are not supported");
         if (symbol->origin != BKS_SYMBOL_COMMON)
             continue;
-        uint64_t alignment = 1;
+        uint64_t alignment = stated_alignment;
         while (alignment < bks_min(symbol->size, LARGEST_COMMON_ALIGNMENT))
             alignment *= 2;
         add_piece(link, (piece){&symbol->address, NULL, DATA, 0}, symbol->size, alignment);
@@ -156,9 +203,7 @@ bks_status bks_link_plan(bks_link *link, bks_error *error) {
         calloc(BKS_ITEM_COUNT(file->symbols, bks_file_symbol) + 1, sizeof *link->import_numbers);
     if (!link->import_numbers)
         return bks_fail_no_memory(error);
-    BKS_TRY(add_sections(link, true, error));
-    link->xdata_size = link->layout.rodata_size;
-    BKS_TRY(add_sections(link, false, error));
+    BKS_TRY(add_sections(link, error));
     BKS_TRY(add_commons(link, error));
     BKS_FOR_EACH (const piece, item, link->pieces)
         if (item->section)
@@ -271,8 +316,11 @@ bks_status bks_link_write(bks_link *link, const bks_region *region, bks_error *e
     memset(region->code.write, TRAP, region->code.size);
     if (region->rodata.size)
         memset(region->rodata.write, 0, region->rodata.size);
-    BKS_FOR_EACH (const piece, item, link->pieces)
-        *item->address = bks_address(blocks[item->block]->address) + item->offset;
+    BKS_FOR_EACH (const piece, item, link->pieces) {
+        /* A symbol in an empty block needs an address, and only the code is sure to have one. */
+        block_kind block = blocks[item->block]->size ? item->block : CODE;
+        *item->address = bks_address(blocks[block]->address) + item->offset;
+    }
     write_imports(link, region);
     BKS_FOR_EACH (const piece, item, link->pieces)
         if (item->section && item->section->bytes.size)

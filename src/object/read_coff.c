@@ -82,7 +82,7 @@ static void follow_weak_symbol(bks_object_file *object, size_t index, bks_span a
         weak->origin = BKS_SYMBOL_NOWHERE;
         weak->section = stand_in->section;
         weak->offset = stand_in->offset;
-        weak->is_function = stand_in->is_function;
+        weak->is_function |= stand_in->is_function; /* GNU as gives the stand-in no type */
         stand_in->is_function &= strncmp(stand_in->name, made_up, strlen(made_up)) != 0;
     } else if (stand_in->origin == BKS_SYMBOL_ABSOLUTE && !stand_in->address) {
         weak->origin = BKS_SYMBOL_OPTIONAL;

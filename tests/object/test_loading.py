@@ -51,6 +51,26 @@ def test_a_distance_counts_from_the_end_of_its_instruction(tmp_path):
     assert load(file, "v")[-2:] == ["returned 0", "77"]
 
 
+def test_grouped_sections_lie_in_the_order_of_their_names(tmp_path):
+    """The first and the last are empty."""
+    text = "".join(f'.section t${name},"dw"\n.globl {name}\n{name}: {data}\n' for name, data in [
+        ("z", ""), ("n", ".long 2"), ("a", ""), ("m", ".long 1")])
+    text += (".data\n.long 7\n.text\n.globl outer\n"
+             "outer: lea z(%rip), %rax; lea a(%rip), %rcx; sub %rcx, %rax; ret\n")
+    assert load(compile_text(tmp_path, text, language="assembler"), "a") == ["returned 8", "1"]
+
+
+@pytest.mark.parametrize("compiler", ["x86_64-w64-mingw32-gcc -Wa,-mbig-obj",
+                                      "clang-19 --target=x86_64-w64-mingw32"])
+def test_mingws_weak_functions_have_names_and_its_commons_are_aligned(tmp_path, compiler):
+    text = """int first(void) { return 1; }
+        __attribute__((weak)) int second(void) { return 2; }
+        char set = 1; _Alignas(256) char common[3];
+        int outer(void) { char *volatile at = common; return (long long)at % 256 + second(); }"""
+    file = compile_file(tmp_path, "-", *compiler.split(), "-fcommon", "-xc", input=text)
+    assert load(file, "first", "second") == ["returned 2", "first", "second"]
+
+
 def test_an_object_may_have_no_code_or_nothing_at_all(tmp_path):
     assert load(compile_text(tmp_path, "const int only = 9;"), "only") == ["9"]
     assert load(compile_text(tmp_path, ""), "only") == ["none"]
