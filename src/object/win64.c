@@ -15,11 +15,12 @@ typedef struct placed_entry {
     bks_span plain_info;   /* empty unless it is plain */
 } placed_entry;
 
+/* LLVM writes ".pdata$name" for mingw, and gcc ".pdata.startup" and ".pdata.unlikely" too. */
 static bool is_function_table(const bks_file_section *section) {
     static const char name[] = ".pdata";
     const size_t length = sizeof name - 1;
     return !strncmp(section->name, name, length) &&
-           (!section->name[length] || section->name[length] == '$');
+           (!section->name[length] || section->name[length] == '$' || section->name[length] == '.');
 }
 
 /* Returns false if the info is not in the object. */

@@ -2,6 +2,7 @@
  *
  * Loads a COFF object with bks_object_load(). It prints each import and diagnostic, then the error
  * or what the object's `outer` returns, and then the name of the function that each SYMBOL is. */
+#include <backstair/backtrace.h>
 #include <backstair/object.h>
 #include <backstair/symbol.h>
 
@@ -16,6 +17,11 @@ static WINDOWS int twice(int value) { return 2 * value; }
 static WINDOWS int inner(const trail *t) { return t->count - 1; }
 static int imported = 1234;
 
+static WINDOWS int depth(void) {
+    void *frames[64];
+    return bks_backtrace(frames, BKS_COUNT(frames));
+}
+
 /* It must keep every register. */
 void probe_stack(void);
 __asm__(".pushsection .text\nprobe_stack: ret\n.popsection");
@@ -24,11 +30,8 @@ static uint64_t find_symbol(void *context, const char *name) {
     const struct {
         const char *name;
         const void *address;
-    } known[] = {{"twice", twice},
-                 {"inner", inner},
-                 {"imported", &imported},
-                 {"__chkstk", probe_stack},
-                 {"far", bks_pointer(8)}};
+    } known[] = {{"twice", twice},        {"inner", inner},          {"depth", depth},
+                 {"imported", &imported}, {"__chkstk", probe_stack}, {"far", bks_pointer(8)}};
     (void)context;
     printf("import %s\n", name);
     for (size_t i = 0; i < BKS_COUNT(known); i++)

@@ -71,6 +71,16 @@ def test_mingws_weak_functions_have_names_and_its_commons_are_aligned(tmp_path, 
     assert load(file, "first", "second") == ["returned 2", "first", "second"]
 
 
+def test_a_block_that_gcc_has_split_off_keeps_its_table(tmp_path):
+    text = """int depth(void); volatile int set = 1, hot, cold;
+        __attribute__((cold, noinline)) void rare(void) { set = 0; }
+        int outer(void) { hot = depth(); if (set) rare(), cold = depth(); return 100 * hot + cold; }"""
+    file = compile_file(tmp_path, "-", "x86_64-w64-mingw32-gcc", "-O2", "-xc", input=text)
+    assert all(name in file.read_bytes() for name in (b".pdata.unlikely", b"outer.cold"))
+    hot, cold = divmod(int(load(file)[-1].split()[1]), 100)
+    assert hot == cold > 3
+
+
 def test_an_object_may_have_no_code_or_nothing_at_all(tmp_path):
     assert load(compile_text(tmp_path, "const int only = 9;"), "only") == ["9"]
     assert load(compile_text(tmp_path, ""), "only") == ["none"]
