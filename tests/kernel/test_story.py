@@ -14,8 +14,14 @@ each_kernel = pytest.mark.parametrize("guest", GUESTS)
 
 
 def boundaries(task):
-    """After a panic, its CPU may be in a further interrupt."""
     return [frame for frame in task["frames"] if frame.get("interrupted")]
+
+
+def boundary_of_panic(guest):
+    """The one whose handler panicked. It may itself have broken into another handler."""
+    frames = stacks(dumps(guest) / "panic.elf")["threads"][0]["frames"]
+    panic = max(i for i, frame in enumerate(frames) if re.match("v?panic", frame["function"]))
+    return boundaries({"frames": frames[panic + 1:]})[0]
 
 
 def console_of(guest):
@@ -71,7 +77,7 @@ def printed_registers(console):
 @pytest.mark.parametrize("guest, kind", [("5.10", "exception"), ("6.1", "interrupt"),
                                          ("6.12", "nmi")])
 def test_a_boundary_has_the_registers_that_the_kernel_printed(guest, kind):
-    frame = boundaries(stacks(dumps(guest) / "panic.elf")["threads"][0])[-1]
+    frame = boundary_of_panic(guest)
     expected = printed_registers(console_of(guest))
     assert len(expected) == 17 and frame["registers"] == {**expected, "rip": frame["pc"]}
     assert frame["interrupted_by"] == kind and ("fault_address" in frame) == (kind == "exception")
@@ -79,7 +85,7 @@ def test_a_boundary_has_the_registers_that_the_kernel_printed(guest, kind):
 
 @pytest.mark.parametrize("guest", ["arm64", "arm64-6.1"])
 def test_an_interrupt_on_arm64(guest):
-    frame = boundaries(stacks(dumps(guest) / "panic.elf")["threads"][0])[-1]
+    frame = boundary_of_panic(guest)
     assert frame["interrupted_by"] == "interrupt" and len(frame["registers"]) == 34
     assert int(frame["registers"]["pstate"], 16) & 15 == 5  # in the kernel
 
@@ -95,7 +101,7 @@ def test_an_oops_in_text():
 @pytest.mark.long
 def test_an_oops_on_arm64():
     result = stacks(dumps("oops-arm64") / "panic.elf")
-    frame = boundaries(result["threads"][0])[-1]
+    frame = boundary_of_panic("oops-arm64")
     assert (frame["interrupted_by"], frame["fault_address"]) == ("exception", "0x1230")
     assert (result["target"]["panic"], result["target"]["taint"]) == ("Oops: Fatal exception", "D")
     expected = printed_registers(console_of("oops-arm64"))

@@ -187,6 +187,14 @@ static bks_status find_cycle(story *self, const task *which, bks_thread *thread)
     return BKS_OK;
 }
 
+/* From Linux 6.12 a task that has gone to sleep may stay in its run queue for a few ticks. If it is
+ * moved to another CPU meanwhile, the time of that move takes the place of its last run. */
+static uint64_t time_since_move(const story *self, const task *which) {
+    uint64_t moved =
+        peek(self->symbols->memory, which->address, self->symbols->fields.task_last_queued);
+    return moved && moved < self->latest_clock ? self->latest_clock - moved : 0;
+}
+
 /* A task's clock is that of its CPU's run queue, less the time spent in interrupts. That of an idle
  * CPU stands still, so the others bring it up to date. */
 static uint64_t time_waited(const story *self, const task *which) {
@@ -194,8 +202,10 @@ static uint64_t time_waited(const story *self, const task *which) {
     const fields *has = &self->symbols->fields;
     const cpu_state *cpu = cpu_numbered(self->tasks, which->cpu);
     uint64_t last_run = peek(space, which->address, has->task_last_run);
-    if (!cpu || !last_run)
+    if (!cpu)
         return 0;
+    if (!last_run)
+        return time_since_move(self, which);
     uint64_t clock = peek(space, cpu->queue, has->runqueue_clock);
     uint64_t task_clock = peek(space, cpu->queue, has->runqueue_task_clock);
     if (task_clock < last_run || !clock || clock > self->latest_clock)

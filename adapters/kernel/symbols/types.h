@@ -38,6 +38,7 @@
     X(runqueue_clock, rq, "clock")                                                                 \
     X(runqueue_task_clock, rq, "clock_task")                                                       \
     X(task_last_run, task_struct, "se.exec_start")                                                 \
+    X(task_last_queued, task_struct, "sched_info.last_queued")                                     \
     X(task_blocker, task_struct, "blocker")                                                        \
     X(task_rt_waiter, task_struct, "pi_blocked_on")                                                \
     X(mutex_owner, mutex, "owner")                                                                 \
