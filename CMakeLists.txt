@@ -16,6 +16,7 @@ option(BKS_WERROR "Treat warnings as errors" OFF)
 set(BKS_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME backstair)
 include(cmake/Project.cmake)
 include(cmake/Libraries.cmake)
 

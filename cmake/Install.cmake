@@ -1,5 +1,6 @@
 # What `cmake --install` puts in place, for the parts that were built. Installed files find each
-# other by relative paths, so the whole prefix may be moved.
+# other by relative paths, so the whole prefix may be moved. What needs libLLVM is the component
+# backstair_llvm, and the rest is the component backstair.
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/backstair)
@@ -73,42 +74,67 @@ function(bks_install_manual command)
             DESTINATION ${data}/fish/vendor_completions.d)
 endfunction()
 
+# Installs libraries, with a file of CMake targets that is named after the current component.
+function(bks_install_libraries)
+    set(component ${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME})
+    foreach(library ${ARGN})
+        bks_install_binary(${library} $ORIGIN EXPORT ${component})
+    endforeach()
+    string(REPLACE _ - name ${component})
+    install(EXPORT ${component} NAMESPACE backstair:: FILE ${name}-targets.cmake
+            DESTINATION ${package_folder})
+endfunction()
+
+function(bks_install_llvm)
+    set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME backstair_llvm)
+    set_target_properties(backstair_llvm_headers PROPERTIES EXPORT_NAME llvm_headers)
+    install(TARGETS backstair_llvm_headers EXPORT backstair_llvm)
+    bks_install_libraries(${ARGN})
+    bks_install_pkg_config(backstair-llvm backstair_llvm_static "The llvm adapter of backstair")
+    install(FILES include/backstair/llvm.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/backstair)
+    if(TARGET backstair_lli)
+        bks_install_binary(backstair_lli $ORIGIN/${bin_to_lib})
+        bks_install_manual(backstair-lli)
+    endif()
+endfunction()
+
 get_property(targets GLOBAL PROPERTY BKS_LIBRARIES)
 set(exported "")
 foreach(library ${targets})
-    bks_install_binary(${library} $ORIGIN EXPORT backstair)
     get_target_property(export_name ${library} EXPORT_NAME)
     get_target_property(type ${library} TYPE)
     if(NOT type STREQUAL "INTERFACE_LIBRARY")
         list(APPEND exported ${export_name})
     endif()
 endforeach()
+set(llvm_targets ${targets})
+list(FILTER llvm_targets INCLUDE REGEX llvm)
+list(FILTER targets EXCLUDE REGEX llvm)
+
+bks_install_libraries(${targets})
 if(TARGET backstair_gdb)
     install(TARGETS backstair_gdb LIBRARY NAMELINK_SKIP)
 endif()
-set(llvm_version "")
-set(llvm_config "")
-if(TARGET backstair_llvm)
-    set_target_properties(backstair_llvm_headers PROPERTIES EXPORT_NAME llvm_headers)
-    install(TARGETS backstair_llvm_headers EXPORT backstair)
-    get_target_property(llvm_version backstair_llvm_headers BKS_LLVM_VERSION)
-    get_target_property(llvm_config backstair_llvm_headers BKS_LLVM_CONFIG)
-endif()
-
 bks_install_pkg_config(backstair backstair_static "${PROJECT_DESCRIPTION}")
-set(absent_headers "")
-foreach(adapter kernel libdw llvm)
+set(other_headers PATTERN llvm.h EXCLUDE)
+foreach(adapter kernel libdw)
     if(TARGET backstair_${adapter})
         bks_install_pkg_config(backstair-${adapter} backstair_${adapter}_static
                                "The ${adapter} adapter of backstair")
     else()
-        list(APPEND absent_headers PATTERN ${adapter}.h EXCLUDE)
+        list(APPEND other_headers PATTERN ${adapter}.h EXCLUDE)
     endif()
 endforeach()
-install(DIRECTORY include/backstair TYPE INCLUDE ${absent_headers})
+install(DIRECTORY include/backstair TYPE INCLUDE ${other_headers})
 
-install(EXPORT backstair NAMESPACE backstair:: FILE backstair-targets.cmake
-        DESTINATION ${package_folder})
+set(llvm_version "")
+set(llvm_config "")
+if(TARGET backstair_llvm)
+    get_target_property(llvm_version backstair_llvm_headers BKS_LLVM_VERSION)
+    get_target_property(llvm_config backstair_llvm_headers BKS_LLVM_CONFIG)
+    bks_install_llvm(${llvm_targets})
+endif()
+
 configure_file(cmake/backstair-config.cmake.in ${generated}/backstair-config.cmake @ONLY)
 write_basic_package_version_file(${generated}/backstair-config-version.cmake
                                  COMPATIBILITY SameMajorVersion)
@@ -122,10 +148,6 @@ if(TARGET backstair_command AND BKS_HOST_OS STREQUAL "linux")
     bks_install_manual(backstair)
     install(FILES tools/completion/backstair.zsh RENAME _backstair
             DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
-endif()
-if(TARGET backstair_lli)
-    bks_install_binary(backstair_lli $ORIGIN/${bin_to_lib})
-    bks_install_manual(backstair-lli)
 endif()
 
 # In a subproject, CMAKE_INSTALL_DOCDIR bears the name of the project that includes it.

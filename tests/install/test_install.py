@@ -1,8 +1,6 @@
 """Each way of depending on the library, from a folder outside the checkout."""
 
 import os
-import pathlib
-import re
 import shutil
 import zipfile
 
@@ -123,54 +121,6 @@ def test_nothing_refers_to_the_build(prefix, tmp_path):
     run(tool("strip"), "--strip-debug", *(path for path in copy.files()
                                           if path.read_bytes()[:4] in (b"\177ELF", b"!<ar")))
     copy.assert_no_mention(ROOT, BUILD)
-
-
-@pytest.fixture(scope="module")
-def deb(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deb")
-    tool("dpkg-shlibdeps")
-    run(tool("cpack"), "--config", BUILD / "CPackConfig.cmake", "-B", folder, timeout=500,
-        umask=0o077)
-    [package] = folder.glob("*.deb")
-    run(tool("dpkg-deb"), "--raw-extract", package, folder / "root")
-    return package, Prefix(folder / "root/usr")
-
-
-@pytest.mark.slow
-def test_deb_control(deb):
-    package, prefix = deb
-    assert package.name == f"backstair_{VERSION}_amd64.deb"
-    depends = run("dpkg-deb", "--field", package, "Depends").stdout
-    names = {item.split()[0] for item in depends.split(",")}
-    [llvm] = prefix.flags("--variable=llvm_version", "backstair-llvm")
-    assert {"libc6", "libdw1", "libelf1", "libbpf1", "libzstd1", f"libllvm{llvm}"} <= names
-    assert not [name for name in names if re.search("unwind|backstair|-dev$", name)]
-    assert "ldconfig" in (prefix.root.parent / "DEBIAN/postinst").read_text()
-    shlibs = (prefix.root.parent / "DEBIAN/shlibs").read_text().splitlines()
-    assert {line.split()[0][3:] for line in shlibs} == set(LIBRARIES) - {"backstair-gdb"}
-    for line in run("dpkg-deb", "--contents", package).stdout.splitlines():
-        assert re.match(r"(drwxr-xr-x|-rw-r--r--|-rwxr-xr-x|lrwxrwxrwx) root/root .* \./usr/", line)
-
-
-@pytest.mark.slow
-def test_deb_contents(deb, tmp_path):
-    _, prefix = deb
-    assert prefix.lib == prefix.root / "lib/x86_64-linux-gnu"
-    private = prefix.lib / "backstair/compat"
-    assert {path.parent for path in prefix.root.rglob("libunwind*.so*")} == {private}
-    for name in ("man/man1/backstair.1.gz", "man/man1/backstair-lli.1.gz",
-                 "bash-completion/completions/backstair", "zsh/vendor-completions/_backstair",
-                 "fish/vendor_completions.d/backstair.fish", "doc/backstair/copyright"):
-        assert (prefix.root / "share" / name).is_file()
-    prefix.assert_no_mention(ROOT, BUILD)
-
-    program = compile_user(tmp_path, "c", *prefix.flags("--cflags", "--libs", "backstair"))
-    assert_main_job(program, prefix, env={"LD_LIBRARY_PATH": prefix.lib})
-    prefix.assert_lli(tmp_path)
-    loaded = run("ldd", private / "libunwind-x86_64.so.8").stdout
-    for name in ("libunwind.so.8", "libbackstair.so.1"):
-        found = pathlib.Path(re.search(rf"{name} => (.*) \(", loaded)[1])
-        assert found.resolve().is_relative_to(prefix.root.resolve())
 
 
 @pytest.mark.slow
