@@ -36,7 +36,7 @@ def programs(prefix, tmp_path_factory):
         find_package(backstair 1 REQUIRED)
         set(sources {SOURCES}/windows_user.cpp {ROOT}/examples/crash_reporter/reporter.c)
         add_compile_options(/Z7)
-        add_link_options(/debug)
+        add_link_options(/debug $<$<CONFIG:Release>:/opt:ref,icf>)
         add_executable(shared ${{sources}})
         add_executable(static ${{sources}})
         set_target_properties(static PROPERTIES

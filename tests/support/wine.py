@@ -101,7 +101,8 @@ class CrossBuild:
 
 GCC = CrossBuild("mingw")
 CLANG = CrossBuild("mingw-clang", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1")
-CLANG_CL = CrossBuild("clang-cl")
+# Its DLL is linked as in a Release build, without what nothing refers to.
+CLANG_CL = CrossBuild("clang-cl", "-DCMAKE_SHARED_LINKER_FLAGS_RELWITHDEBINFO=/debug /opt:ref,icf")
 # As Visual Studio would build it: by cl, with a generator of several configurations.
 CL = harness.ROOT / "tests/windows/cl"
 AS_CL = CrossBuild("clang-cl", f"-DCMAKE_C_COMPILER={CL}", "-DBKS_BUILD_TESTS=OFF",

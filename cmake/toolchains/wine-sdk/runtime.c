@@ -35,6 +35,10 @@ int atexit(void (*function)(void)) {
     return _register_onexit_function(&destructors, (_onexit_t)function);
 }
 
+/* lld-link would make this pointer itself, but under /opt:ref drop the function that it points to.
+ */
+int (*const atexit_pointer)(void (*)(void)) __asm__("__imp_atexit") = atexit;
+
 #pragma section(".tls", read, write)
 #pragma section(".tls$ZZZ", read, write)
 __declspec(allocate(".tls")) static char tls_start;

@@ -18,7 +18,7 @@ set(bks_flags -D_UCRT -D__WINE_PE_BUILD -imsvc${CMAKE_CURRENT_LIST_DIR}/include
     -imsvc${BKS_WINE_HEADERS}/msvcrt -imsvc${BKS_WINE_HEADERS}/windows)
 list(JOIN bks_flags "\" \"" bks_compile_flags)
 set(bks_compile_flags "\"${bks_compile_flags}\"")
-set(bks_link_flags "\"/libpath:${bks_sdk}\" /ignore:4217") # Wine declares atexit() as an import
+set(bks_link_flags "\"/libpath:${bks_sdk}\"")
 if(NOT ${CMAKE_CURRENT_LIST_DIR}/runtime.c IS_NEWER_THAN ${bks_sdk}/runtime.lib)
     return()
 endif()

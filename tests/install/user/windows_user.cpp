@@ -1,5 +1,6 @@
 // A user's program for Microsoft's ABI: windows_user.exe FOLDER [DUMP]. It JITs two versions of a
 // function as DLLs in that folder, and throws through each. Given a dump's name, it then crashes.
+#include <backstair/backtrace.h>
 #include <backstair/frame.h>
 #include <backstair/reload.h>
 #include <stdio.h>
@@ -68,8 +69,16 @@ struct guard {
     ~guard() { puts("unwound"); }
 };
 
+const char *running; // the code of the latest version
+
 void throw_version(int version) {
+    enum { AFTER_CALL = 17 };
     const guard held;
+    void *frames[16];
+    bks_stop stop;
+    if (bks_backtrace_from(nullptr, frames, 16, &stop) < 3 || frames[1] != running + AFTER_CALL ||
+        stop != BKS_STOP_END_OF_STACK)
+        puts("wrong trace");
     throw failure{version};
 }
 
@@ -98,6 +107,7 @@ int main(int argc, char **argv) {
         if (bks_trampolines_redirect(trampolines, 0, fresh.code.address))
             check(bks_jit_retire(jit, &live, 1, &error));
         live = fresh;
+        running = static_cast<const char *>(live.code.address);
         try {
             script(0, throw_version);
         } catch (const failure &caught) {
