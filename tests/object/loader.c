@@ -82,6 +82,8 @@ static void print_trace(const char *label, void *const *frames, int count) {
     printf("%s", label);
     for (int i = 0; i < count; i++) {
         const bks_symbol *symbol = symbol_at(bks_address(frames[i]) - 1);
+        while (!symbol->jit && symbol->outer) /* a PDB shows what was inlined into main() */
+            symbol = symbol->outer;
         if (symbol->function && (symbol->jit || !strcmp(symbol->function, "main")))
             printf(" %s", symbol->function);
     }

@@ -21,6 +21,7 @@ get_filename_component(llc ${BKS_LLC} REALPATH)
 get_filename_component(llvm_bin ${llc} DIRECTORY)
 if(MSVC)
     set(triple x86_64-pc-windows-msvc)
+    add_link_options(/debug:full,symtab) # a stack map's functions are not named from a PDB
 elseif(WIN32)
     set(triple x86_64-w64-windows-gnu)
 else()
