@@ -95,6 +95,8 @@ def record(name: str, rate: int) -> str:
 
 def code_shift(path: str) -> int:
     """perf gives an offset in the file, and backstair a link-time address."""
+    if not Path(path).is_file():  # perf has strayed into memory such as "//anon"
+        return 0
     found = re.search(r"LOAD +(\w+) (\w+) .* R E ", output_of("readelf", "-lW", path))
     return int(found[2], 16) - int(found[1], 16) if found else 0
 
