@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 SOURCE = """#include <filesystem>
 #include <iostream>
@@ -29,42 +29,51 @@ template <class Char> int count(const std::basic_string<Char> &text) {
 }
 int main(int, char **words) { return count<char>(words[0]) + count<wchar_t>(L"wide"); }
 """
-# Each does as many rounds of fixed work as its argument says, and prints their CPU seconds.
+# For each line of its input, each does that many rounds of fixed work and prints their CPU seconds.
 NATIVE = """import ast, inspect, sys, time, typing
-text, start = inspect.getsource(typing), time.process_time()
-for _ in range(int(sys.argv[1])):
-    ast.parse(text)
-print(time.process_time() - start)
+text = inspect.getsource(typing)
+for line in sys.stdin:
+    start = time.process_time()
+    for _ in range(int(line)):
+        ast.parse(text)
+    print(time.process_time() - start, flush=True)
+"""
+SERVE_JS = """require("readline").createInterface({input: process.stdin}).on("line", line => {
+  const start = process.cpuUsage();
+  for (let i = 0; i < line; i++) round();
+  const used = process.cpuUsage(start);
+  console.log((used.user + used.system) / 1e6);
+});
 """
 DEEP_JS = """function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
-const start = process.cpuUsage();
-for (let i = 0; i < process.argv[1]; i++) fib(31);
-const used = process.cpuUsage(start);
-console.log((used.user + used.system) / 1e6);
-"""
+function round() { fib(31); }
+""" + SERVE_JS
 MIXED_JS = """function work(i) {
   const o = JSON.parse(JSON.stringify({a: i, b: [1, 2, 3].map(x => x * i), c: "s" + i}));
   return /(\\w+)\\d+$/.test(o.c.repeat(3)) + o.b.sort((a, b) => b - a)[0];
 }
-const start = process.cpuUsage();
-for (let i = 0; i < process.argv[1] * 5000; i++) work(i);
-const used = process.cpuUsage(start);
-console.log((used.user + used.system) / 1e6);
-"""
-LUA = """local start = os.clock()
-for _ = 1, tonumber(arg[1]) do
-  local sum, words = 0, {}
-  for i = 1, 400000 do sum = sum + math.sin(i) end
-  for i = 1, 40000 do words[i] = tostring(i + sum) end
+let count = 0;
+function round() { for (let i = 0; i < 5000; i++) work(count++); }
+""" + SERVE_JS
+LUA = """for line in io.lines() do
+  local start = os.clock()
+  for _ = 1, tonumber(line) do
+    local sum, words = 0, {}
+    for i = 1, 400000 do sum = sum + math.sin(i) end
+    for i = 1, 40000 do words[i] = tostring(i + sum) end
+  end
+  print(os.clock() - start)
+  io.stdout:flush()
 end
-print(os.clock() - start)
 """
 PROGRAMS = {"python3": [sys.executable, "-c", NATIVE],
             "node, 30 JIT frames deep": ["node", "-e", DEEP_JS],
             "node, JSON and regular expressions": ["node", "-e", MIXED_JS],
             "LuaJIT": ["luajit", "work.lua"]}
+TURNS, WARMING_TURNS = 25, 5
 
 Stack = tuple[tuple[str, int], ...]  # each frame's file and address, innermost first
+Program: TypeAlias = "subprocess.Popen[str]"
 
 
 class Cost(NamedTuple):
@@ -72,9 +81,9 @@ class Cost(NamedTuple):
     mebibytes: float
 
 
-def output_of(*command: object) -> str:
+def output_of(*command: object, given: str = "") -> str:
     return subprocess.run([str(word) for word in command], check=True, text=True, errors="replace",
-                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+                          input=given, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
 
 
 def cost_of(*command: object) -> Cost:
@@ -157,7 +166,7 @@ def measure_memory(backstair: Path) -> None:
     for rate in 1000, 10000:
         output_of("perf", "record", "-e", "cpu-clock:u", "-F", rate, "--call-graph", "dwarf",
                   "--no-buildid-cache", "-o", "steady.data", "--", sys.executable, "-c", NATIVE,
-                  100)
+                  given="100\n")
         size = Path("steady.data").stat().st_size >> 20
         cost = cost_of(backstair, "profile", "steady.data", "--no-lines")
         print(f"python3 at {rate} Hz: a recording of {size} MiB is read in "
@@ -168,27 +177,34 @@ def cpu_seconds(pid: int) -> float:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
-def start(*command: object) -> "subprocess.Popen[str]":
-    return subprocess.Popen([str(word) for word in command], text=True, stdout=subprocess.PIPE,
-                            stderr=subprocess.DEVNULL)
+def start(*command: object) -> Program:
+    return subprocess.Popen([str(word) for word in command], text=True, stdin=subprocess.PIPE,
+                            stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+
+def seconds_for(program: Program, rounds: int) -> float:
+    assert program.stdin and program.stdout
+    print(rounds, file=program.stdin, flush=True)
+    return float(program.stdout.readline())
 
 
 def share_of_a_core(backstair: Path, command: list[str], length: int) -> tuple[float, float]:
     """The profiler's CPU time for each second of the program's, and its seconds after that."""
-    with start(backstair, "profile", "-o", "live.folded", "--", *command, length) as profiler:
-        assert profiler.stdout
-        work, sampling = float(profiler.stdout.readline()), cpu_seconds(profiler.pid)
+    with start(backstair, "profile", "-o", "live.folded", "--", *command) as profiler:
+        assert profiler.stdin
+        work, sampling = seconds_for(profiler, length), cpu_seconds(profiler.pid)
+        profiler.stdin.close()
         os.waitid(os.P_PID, profiler.pid, os.WEXITED | os.WNOWAIT)
         return sampling / work, cpu_seconds(profiler.pid) - sampling
 
 
-def slowing(backstair: Path, command: list[str]) -> float:
-    """A machine's speed drifts by far more than sampling costs. So two copies of the program take
-    turns on one CPU, and one of them is profiled."""
-    pinned = ["taskset", "-c", max(os.sched_getaffinity(0)), *command, 40]
-    with start(*pinned) as plain, start(backstair, "profile", "--no-lines", "-o", "live.folded",
-                                        "--", *pinned) as profiled:
-        return float(profiled.communicate()[0]) / float(plain.communicate()[0]) - 1
+def slowing(sampler: list[object], command: list[str]) -> float:
+    """A machine's speed drifts by far more than sampling costs. So two copies of the program do
+    their rounds in turn on one CPU, and one of them is sampled."""
+    pinned = ["taskset", "-c", max(os.sched_getaffinity(0)), *command]
+    with start(*pinned) as plain, start(*sampler, *pinned) as sampled:
+        ratios = [seconds_for(sampled, 1) / seconds_for(plain, 1) for _ in range(TURNS)]
+    return statistics.median(ratios[WARMING_TURNS:]) - 1
 
 
 def measure_share(backstair: Path, length: int) -> None:
@@ -197,17 +213,26 @@ def measure_share(backstair: Path, length: int) -> None:
         print(f"| {name} | {share:.1%} of a core | {ending:.2f} s at the end |")
 
 
-def measure_slowing(backstair: Path, rounds: int) -> None:
+def measure_slowing(backstair: Path, pairs: int) -> None:
+    """perf without stacks gives the floor: the cost of the timer's interrupts."""
+    samplers: dict[str, list[object]] = {
+        "backstair": [backstair, "profile", "--no-lines", "-o", "live.folded", "--"],
+        "perf without stacks": ["perf", "record", "-e", "cpu-clock", "-F", 1000, "-B", "-N",
+                                "--no-bpf-event", "-o", "floor.data", "--"]}
     for name, command in PROGRAMS.items():
-        low, median, high = statistics.quantiles(slowing(backstair, command) for _ in range(rounds))
-        print(f"| {name} | slower by {median:.1%} | quartiles {low:.1%} and {high:.1%} |")
+        for by, sampler in samplers.items():
+            low, median, high = statistics.quantiles(
+                slowing(sampler, command) for _ in range(pairs))
+            print(f"| {name} | {by} | slower by {median:.1%} | quartiles {low:.1%}, {high:.1%} |",
+                  flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("--only", choices=["reading", "memory", "share", "slowing"])
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=3, help="of reading; the fastest counts")
+    parser.add_argument("--pairs", type=int, default=15, help="of copies that give the slowing")
     parser.add_argument("--rate", type=int, default=2000, help="of the recording of clang")
     parser.add_argument("--length", type=int, default=500,
                         help="of the runs that give the share of a core, in rounds of about 20 ms")
@@ -224,7 +249,7 @@ def main() -> None:
         if options.only in (None, "share"):
             measure_share(backstair, options.length)
         if options.only in (None, "slowing"):
-            measure_slowing(backstair, options.rounds)
+            measure_slowing(backstair, options.pairs)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ static const char style[] =
     "<style>text{font:11px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1a1a1a;"
     "white-space:pre}\n"
     "#title{font-size:15px;font-weight:bold}#boxes g,#search{cursor:pointer}\n"
+    "#boxes g>:nth-child(2){stroke:#fff;stroke-width:.5}\n"
     "#search{text-decoration:underline}#boxes g:hover>:nth-child(2){stroke:#000}\n"
     ".n0{fill:#f4a259}.n1{fill:#f6b26b}.n2{fill:#ef9350}.n3{fill:#f8c17f}\n"
     ".j0{fill:#6cc58c}.j1{fill:#82d09c}.j2{fill:#5dbb80}.j3{fill:#97d9ac}\n"
