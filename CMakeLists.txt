@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
 include(cmake/Version.cmake)
+set(bks_asked_type "${CMAKE_BUILD_TYPE}$ENV{CMAKE_BUILD_TYPE}") # project() may set its own
 project(backstair VERSION ${BKS_VERSION} LANGUAGES C
         DESCRIPTION "Stack traces through JIT code and kernel dumps")
 

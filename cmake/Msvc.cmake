@@ -1,5 +1,10 @@
 # Settings for cl, and for clang where it stands in for cl.
 
+# For these compilers CMake chooses Debug, where it leaves the choice to us for others.
+if(PROJECT_IS_TOP_LEVEL AND NOT bks_asked_type AND NOT CMAKE_CONFIGURATION_TYPES)
+    set_property(CACHE CMAKE_BUILD_TYPE PROPERTY VALUE Release)
+endif()
+
 if(CMAKE_C_COMPILER_ID STREQUAL "MSVC")
     if(MSVC_VERSION LESS 1935)
         message(FATAL_ERROR "backstair needs C11's atomics, which cl has from Visual Studio 2022 "

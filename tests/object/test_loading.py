@@ -74,7 +74,8 @@ def test_mingws_weak_functions_have_names_and_its_commons_are_aligned(tmp_path, 
 def test_a_block_that_gcc_has_split_off_keeps_its_table(tmp_path):
     text = """int depth(void); volatile int set = 1, hot, cold;
         __attribute__((cold, noinline)) void rare(void) { set = 0; }
-        int outer(void) { hot = depth(); if (set) rare(), cold = depth(); return 100 * hot + cold; }"""
+        int outer(void) {
+            hot = depth(); if (set) rare(), cold = depth(); return 100 * hot + cold; }"""
     file = compile_file(tmp_path, "-", "x86_64-w64-mingw32-gcc", "-O2", "-xc", input=text)
     assert all(name in file.read_bytes() for name in (b".pdata.unlikely", b"outer.cold"))
     hot, cold = divmod(int(load(file)[-1].split()[1]), 100)

@@ -115,8 +115,8 @@ def test_no_static_initializer_reads_an_object(commands, paths, tmp_path):
                "--target=x86_64-pc-windows-msvc", "-U__clang__", "-w", f"-I{CL}-include",
                *(word.replace("-imsvc", "-idirafter") for word in paths), timeout=550)
     assert "error:" not in done.stderr
-    assert re.findall(r"^(.*):\d+: note: .root", done.stdout, re.M) == [f"{control}:2",
-                                                                       f"{control}:3"]
+    assert re.findall(r"^(.*):\d+: note: .root", done.stdout, re.M) == [
+        f"{control}:2", f"{control}:3"]
 
 
 def test_an_option_of_gcc_is_caught():
@@ -128,6 +128,13 @@ def test_a_cl_without_atomics_is_told_so(tmp_path):
                f"--toolchain={ROOT}/cmake/toolchains/clang-cl.cmake", env={"CL_VERSION": "19.29"},
                status=1)
     assert "Visual Studio 2022 17.5" in " ".join(done.stderr.split())
+
+
+def test_the_default_is_a_release_build(tmp_path):
+    run(tool("cmake"), "-S", ROOT, "-B", tmp_path, "-GNinja",
+        f"--toolchain={ROOT}/cmake/toolchains/clang-cl.cmake")
+    assert "bin/backstair.dll" in (tmp_path / "build.ninja").read_text()
+    assert "CMAKE_BUILD_TYPE:STRING=Release" in (tmp_path / "CMakeCache.txt").read_text()
 
 
 def assembled(build, source):
