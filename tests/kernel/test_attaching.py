@@ -277,8 +277,12 @@ def test_a_paused_guest_stays_so_if_the_stub_fails_before_it_has_said_that(guest
             meddler.stage = "reading"
         return data
 
+    def answers(data):
+        """An answer may come in parts, of which only the last is waited for."""
+        return meddler.answers(data) if b"$OK#" in data else data
+
     guest.ask("stop")
-    with relay(guest.gdb, requests, meddler.answers) as operand:
+    with relay(guest.gdb, requests, answers) as operand:
         assert "still be paused" not in failure(operand)
     assert meddler.stage == "done" and guest.is_running() == guest.has_silent_stub()
 
