@@ -132,9 +132,12 @@ def test_each_route_gives_what_a_dump_of_the_same_pause_does(guest, tmp_path):
         (tmp_path / "dump").unlink()
         assert len(expected["threads"]) > 90
         assert all(task["frames"] for task in expected["threads"] if task["state"] == "running")
-        assert stacks(guest.qmp, "--user") == stacks(guest.gdb, "--user") == expected
         with relay(guest.qmp) as operand:
-            assert stacks(operand, "--user") == expected
+            assert stacks(guest.qmp, "--user") == stacks(operand, "--user") == expected
+        assert not guest.is_running()
+        if guest.has_silent_stub():
+            pytest.skip("this QEMU's stub ends the pause, so only QMP was compared")
+        assert stacks(guest.gdb, "--user") == expected
         with guest.gdb_by_tcp() as operand:
             assert stacks(operand, "--user") == expected
         assert not guest.is_running()
