@@ -38,9 +38,9 @@
 #include <stdint.h>
 
 /* The release that these headers belong to. */
-#define BKS_VERSION "1.0.0"
+#define BKS_VERSION "1.1.0"
 #define BKS_VERSION_MAJOR 1
-#define BKS_VERSION_MINOR 0
+#define BKS_VERSION_MINOR 1
 #define BKS_VERSION_PATCH 0
 
 #ifdef _WIN32
