@@ -143,8 +143,10 @@ MAPS = """400000-401000 r--p 00000000 08:01 7 /caller.so
 500000-501000 rw-p 00000000 00:00 0 [stack]
 """
 BARE = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-g0"]
-for cpu, number, calls, flags in [("x86_64", 9, X86_CALL, []), ("x86_64", 9, X86_CALL, BARE),
-                                  ("aarch64", 0x8003, rb"...[\x94\x97]", [])]:
+KINDS: list[tuple[str, int, bytes, list[str]]] = [
+    ("x86_64", 9, X86_CALL, []), ("x86_64", 9, X86_CALL, BARE),
+    ("aarch64", 0x8003, rb"...[\x94\x97]", [])]
+for cpu, number, calls, flags in KINDS:
     link_elf("caller.so", compile_c("caller.o", LINUX[cpu], "-fPIC", *flags, source=source),
              "-shared", f"--build-id=0x{BUILD_ID.hex()}")
     for writer, maps in [("crashpad", ""), ("breakpad", MAPS)]:

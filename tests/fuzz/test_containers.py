@@ -118,9 +118,19 @@ def test_codeview_that_shares_a_long_name(tmp_path, what):
                     + struct.pack("<2I", 0xf4, len(files)) + files)
         content = coff([TEXT, (b".debug$S", 0x42000040, codeview, [])])
     (tmp_path / "input").write_bytes(content)
-    done = harness.run(harness.built("pdb_tool"), "link", tmp_path, tmp_path / "input",
+    done = harness.run(harness.built("pdb_tool"), "placed", tmp_path, tmp_path / "input",
                        preexec_fn=cap)
     assert what in done.stdout and "far larger than the file" in done.stdout
+
+
+@pytest.mark.parametrize("kind, complaint", [(0x20, "over 4 times its size"),
+                                             (0, "far larger than the file")])
+def test_loading_symbols_that_share_a_long_name(tmp_path, kind, complaint):
+    symbol = struct.pack("<3IhH2B", 0, 4, 0, 1, kind, 2, 0)
+    (tmp_path / "input").write_bytes(coff([TEXT], [symbol] * MANY, LONG_NAME))
+    done = harness.run(harness.built("pdb_tool"), "link", tmp_path, tmp_path / "input",
+                       preexec_fn=cap, status=None)
+    assert complaint in done.stdout + done.stderr
 
 
 def test_macho_fixups_with_a_long_list_of_segments(run):

@@ -1,6 +1,7 @@
 /* Puts the writers and the reader where pytest can reach them, on any host.
  *
  *   pdb_tool link FOLDER OBJECT [NAME TEXT]...   writes jit.dll and jit.pdb, with attachments
+ *   pdb_tool placed FOLDER OBJECT                the same for one byte that another loader placed
  *   pdb_tool describe FOLDER SEED FUNCTIONS      the same for made-up lines, and prints the truth
  *   pdb_tool find PDB RVA...                     prints the frames at each
  *   pdb_tool mutate OBJECT PDB                   damages both, and counts the refusals */
@@ -32,6 +33,21 @@ static void link_object(const char *folder, const char *path, char **texts) {
     offline_write(&image, folder);
     offline_deinit(&image);
     bks_link_deinit(&input);
+}
+
+static void take_placed(const char *folder, const char *path) {
+    bks_error error;
+    bks_span file;
+    offline image;
+    must(bks_os_map_file(path, &file, &error), &error);
+    const bks_description description = {.size = sizeof description,
+                                         .object = {file.data, file.size}};
+    offline_reserve(&image, &(bks_layout){.code_size = 1});
+    offline_describe(&image, &description);
+    image.options.diagnostic = print_diagnostic;
+    offline_write(&image, folder);
+    offline_deinit(&image);
+    bks_os_unmap_file(file);
 }
 
 static void describe(const char *folder, uint64_t seed, size_t functions) {
@@ -135,6 +151,8 @@ static void mutate(const char *object_path, const char *pdb_path) {
 int main(int argc, char **argv) {
     if (argc >= 4 && argc % 2 == 0 && !strcmp(argv[1], "link"))
         link_object(argv[2], argv[3], argv + 4);
+    else if (argc == 4 && !strcmp(argv[1], "placed"))
+        take_placed(argv[2], argv[3]);
     else if (argc == 5 && !strcmp(argv[1], "describe"))
         describe(argv[2], strtoull(argv[3], NULL, 0), strtoull(argv[4], NULL, 0));
     else if (argc >= 3 && !strcmp(argv[1], "find"))

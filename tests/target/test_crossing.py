@@ -54,13 +54,14 @@ def test_windows_without_the_system_s_dlls(wine, tmp_path, level):
                 "-Wl,--defsym=__CxxFrameHandler3=__CxxFrameHandler,-u,__CxxFrameHandler")
     wine.run(program, wine.path(dump))
     truths, _ = stack(dump, "--no-lines", "--no-guess", "--search", wine.system32)
-    del truths[min(truths)]  # the main thread is writing the dump
+    writer, *_, faulter = truths  # in the order of their start, which their IDs need not follow
+    del truths[writer]
     guesses, warnings = stack(dump, "--no-lines")
     raiser, catcher, *others = assert_crossed(truths, guesses, program.name)
     assert (raiser, others) == (["park", "on_fault", "raiser"], [SORTER, FAULTER])
     assert catcher[2:] == ["catch_and", "catcher"]
     for threads in (truths, guesses):
-        assert [frame["function"] for frame in own_frames(threads[max(truths)], program.name)
+        assert [frame["function"] for frame in own_frames(threads[faulter], program.name)
                 if frame.get("interrupted")] == ["fault"]
     assert {guesses[number]["stop"] for number in truths} == {"missing_image"}
     assert "ntdll.dll/" in warnings
