@@ -41,7 +41,7 @@ static void take_placed(const char *folder, const char *path) {
     offline image;
     must(bks_os_map_file(path, &file, &error), &error);
     const bks_description description = {.size = sizeof description,
-                                         .object = {file.data, file.size}};
+                                         .object = {.data = file.data, .size = file.size}};
     offline_reserve(&image, &(bks_layout){.code_size = 1});
     offline_describe(&image, &description);
     image.options.diagnostic = print_diagnostic;
