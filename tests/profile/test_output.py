@@ -46,6 +46,27 @@ def test_a_profile_that_does_not_fit_is_not_left_in_part(recording, tmp_path):
     assert "a.svg: File too large" in done.stderr and not (tmp_path / "a.svg").exists()
 
 
+def test_each_output_that_is_named_is_written(recording, tmp_path):
+    def read(path):
+        if path.suffix != ".gz":
+            return path.read_text()
+        return run(tool("go"), "tool", "pprof", "-raw", path, env={"HOME": tmp_path}).stdout
+
+    paths = [tmp_path / name for name in ("a.svg", "a.pb.gz", "a.folded", "b.svg")]
+    backstair("profile", recording, "--no-lines", *(f"--output={path}" for path in paths))
+    for path in paths:
+        alone = tmp_path / f"alone-{path.name}"
+        backstair("profile", recording, "--no-lines", "-o", alone)
+        assert read(path) == read(alone) and "odd_name" in read(path)
+
+
+def test_one_output_that_fails_does_not_cost_the_others(recording, tmp_path):
+    (tmp_path / "full.svg").symlink_to("/dev/full")
+    done = backstair("profile", recording, "--no-lines", "-o", tmp_path / "full.svg",
+                     "-o", tmp_path / "a.folded", status=1)
+    assert "full.svg: No space" in done.stderr and "odd_name" in (tmp_path / "a.folded").read_text()
+
+
 def test_names_stay_text_in_the_svg(tmp_path):
     need_events()
     backstair("profile", "-o", tmp_path / "a.svg", "--no-lines", "--",
@@ -81,3 +102,12 @@ def test_go_tool_pprof_reads_the_same_stacks(recording, tmp_path):
     assert sum(inlined) == found.matching(";inlined_step$") > 10
     assert re.search(r"native_spin .*profiled_x86_64\.c:\d+",
                      run(*pprof, "-top", "-lines", path, env={"HOME": tmp_path}).stdout)
+
+
+def test_pprof_names_the_program_though_the_first_samples_are_the_loaders(tmp_path):
+    need_events()
+    path = tmp_path / "a.pb.gz"
+    backstair("profile", "-o", path, "--no-lines", "--rate", 10000, "--",
+              built("profiled"), "odd", 30, env={"LD_BIND_NOW": 1})
+    done = run(tool("go"), "tool", "pprof", "-top", path, env={"HOME": tmp_path})
+    assert done.stdout.startswith("File: profiled\n")

@@ -1,5 +1,6 @@
 /* pprof's profile.proto, in gzip. IDs start at 1, and a string is its index in a table. */
 #include "profile/output.h"
+#include "trace.h"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,
@@ -109,7 +110,6 @@ static const char *quality_of(const stack *s) {
 
 static void put_sample(encoder *e, const stack *s, bks_writer *ids) {
     tally_list_frames(e->t, s, false, ids);
-    /* pprof takes the first mapping for the program's, and stacks begin there. */
     for (size_t i = BKS_ITEM_COUNT(*ids, uint32_t); i-- > 0;) {
         uint32_t *id = &BKS_ITEMS(*ids, uint32_t)[i];
         *id = (uint32_t)location_of(e, tally_frame(e->t, *id));
@@ -123,6 +123,33 @@ static void put_sample(encoder *e, const stack *s, bks_writer *ids) {
     if (s->thread)
         put_label(e, "thread", s->thread->lines->function);
     put_message(&e->out, PROFILE_SAMPLE, &e->message);
+}
+
+static bool is_in_program(const location *f) {
+    const char *name = trace_module_label(&(bks_symbol){.module = f->module->chars});
+    const char *ending = strrchr(name, '.');
+    if (f->kind != FRAME_NATIVE || !*name || *name == '[' || strstr(name, ".so."))
+        return false;
+    return !ending || (strcmp(ending, ".so") != 0 && strcmp(ending, ".dll") != 0);
+}
+
+/* pprof takes the first mapping for the program's. A stack's root does not tell which that is,
+ * since stacks also begin in the loader and in libc. So take it from the commonest stack that has
+ * a frame outside the libraries. */
+static void put_program(encoder *e) {
+    const location *program = NULL;
+    uint64_t most = 0;
+    BKS_FOR_EACH (stack *, s, e->t->stacks) {
+        for (uint32_t i = (*s)->depth; i-- > 0 && (*s)->samples > most;) {
+            const location *f = tally_frame(e->t, (*s)->frames[i]);
+            if (is_in_program(f)) {
+                program = f;
+                most = (*s)->samples;
+            }
+        }
+    }
+    if (program)
+        (void)mapping_of(e, program);
 }
 
 static void put_type(encoder *e, unsigned field, const char *name, const char *unit) {
@@ -168,10 +195,9 @@ void pprof_write(tally *t, const caption *about, FILE *out) {
     encoder e = {.t = t};
     bks_writer ids = {0};
     put_types(&e);
-    for (int is_cut = 0; is_cut < 2; is_cut++)
-        BKS_FOR_EACH (stack *, s, t->stacks)
-            if ((*s)->is_cut == is_cut)
-                put_sample(&e, *s, &ids);
+    put_program(&e);
+    BKS_FOR_EACH (stack *, s, t->stacks)
+        put_sample(&e, *s, &ids);
     put_number(&e.out, PROFILE_COMMENT, about->subject->id);
     put_number(&e.out, PROFILE_COMMENT, tally_text(t, about->summary)->id);
     BKS_FOR_EACH (const atom *, item, t->texts) {

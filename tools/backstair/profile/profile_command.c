@@ -16,20 +16,25 @@ static const struct format {
     void (*write)(tally *t, const caption *about, FILE *out);
 } formats[] = {{".folded", folded_write}, {".svg", svg_write}, {".pb.gz", pprof_write}};
 
-static const struct format *format = formats;
-static const char *output;
+static cli_list outputs;
 static cli_number rate, stack_size = {LARGEST_STACK, false};
 static uint64_t milliseconds = UINT64_MAX;
 static bool names_only, by_thread, with_waiting;
 
-static const char *store_output(const char *name, void *destination) {
+static const struct format *format_of(const char *name) {
     size_t length = strlen(name);
-    for (format = formats; format < formats + BKS_COUNT(formats); format++) {
+    for (const struct format *format = formats; format < formats + BKS_COUNT(formats); format++) {
         size_t ending = strlen(format->ending);
         if (length >= ending && !strcmp(name + length - ending, format->ending))
-            return cli_store_text(name, destination);
+            return format;
     }
-    return "a name that ends in .folded, .svg or .pb.gz";
+    return NULL;
+}
+
+static const char *store_output(const char *name, void *destination) {
+    if (!format_of(name))
+        return "a name that ends in .folded, .svg or .pb.gz";
+    return cli_store_list(name, destination);
 }
 
 static const char *store_rate(const char *number, void *destination) {
@@ -60,9 +65,9 @@ static const cli_option options[] = {
     {"--waiting", NULL, "count the time that threads wait too", cli_store_flag, &with_waiting},
     {"--stack-size", "BYTES", "copy at most this much of each stack (65528)", store_stack_size,
      &stack_size},
-    {"--output", "FILE", "write FILE, which ends in .folded, .svg or .pb.gz", store_output,
-     (void *)&output},
-    {"-o", "FILE", "the same", store_output, (void *)&output},
+    {"--output", "FILE", "write FILE, which ends in .folded, .svg or .pb.gz; may be repeated",
+     store_output, &outputs},
+    {"-o", "FILE", "the same", store_output, &outputs},
     {"--by-thread", NULL, "put each thread's name at the root of its stacks", cli_store_flag,
      &by_thread},
     {"--no-lines", NULL, "names alone; no files, lines or inlined calls", cli_store_flag,
@@ -95,7 +100,7 @@ static int collect(tally *t, char **operands) {
                             .rate = rate.value,
                             .milliseconds = milliseconds,
                             .stack_size = (uint32_t)bks_align_down(stack_size.value, 8),
-                            .keeps_stdout = !output};
+                            .keeps_stdout = !CLI_COUNT(outputs)};
     if (is_recording(operands))
         return read_recording(t, operands[0]);
     if (!cli_has_program &&
@@ -128,16 +133,12 @@ static void summarize(tally *t, char *summary, size_t size) {
         share * (double)totals.guessed, share * (double)totals.cut, share * (double)t->lost);
 }
 
-static int write_profile(tally *t, const caption *about) {
-    FILE *out = output ? host_open(output, "wb") : stdout;
+static int write_file(tally *t, const caption *about, const char *output) {
+    FILE *out = host_open(output, "wb");
     if (!out)
         return cli_fail("cannot write %s: %s", output, strerror(errno));
-    format->write(t, about, out);
+    format_of(output)->write(t, about, out);
     bool has_failed = fflush(out) || ferror(out);
-    if (!output) {
-        cli_check_output();
-        return EXIT_DONE;
-    }
     int cause = errno;
     bool is_regular = host_describe(out).is_regular;
     if (!fclose(out) && !has_failed)
@@ -146,6 +147,20 @@ static int write_profile(tally *t, const caption *about) {
     /* A part of the folded stacks would pass for a profile. */
     if (is_regular)
         host_remove(output);
+    return status;
+}
+
+/* A file that fails does not cost the others. */
+static int write_profile(tally *t, const caption *about) {
+    if (!CLI_COUNT(outputs)) {
+        folded_write(t, about, stdout);
+        (void)fflush(stdout);
+        cli_check_output();
+    }
+    int status = EXIT_DONE;
+    for (size_t i = 0; i < CLI_COUNT(outputs); i++)
+        if (write_file(t, about, CLI_ITEMS(outputs)[i]) != EXIT_DONE)
+            status = EXIT_BAD_INPUT;
     return status;
 }
 
@@ -174,7 +189,7 @@ static int finish(tally *t, char **operands) {
 }
 
 /* So that no run is wasted. An earlier profile stays until there is a new one. */
-static int check_output(void) {
+static int check_output(const char *output) {
     FILE *file = host_open(output, "r+b");
     bool is_new = !file && errno == ENOENT;
     if (!file)
@@ -192,8 +207,9 @@ static int run(char **operands) {
     const char *misplaced = cli_first_given(for_running);
     if (misplaced && is_recording(operands))
         return cli_usage_error("%s is for a process or a program, not a recording", misplaced);
-    if (output && check_output() != EXIT_DONE)
-        return EXIT_BAD_INPUT;
+    for (size_t i = 0; i < CLI_COUNT(outputs); i++)
+        if (check_output(CLI_ITEMS(outputs)[i]) != EXIT_DONE)
+            return EXIT_BAD_INPUT;
     tally t = {.has_lines = !names_only, .splits_threads = by_thread, .has_waits = with_waiting};
     tally_init(&t);
     open_check_folders();
