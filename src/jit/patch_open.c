@@ -111,7 +111,9 @@ static bks_status open_locked(const bks_site *site, bks_area area, size_t size, 
 bks_status bks_patch_open(const bks_site *site, bks_area area, size_t size, bks_patch **patch,
                           bks_error *error) {
     if (!site)
-        return bks_fail(error, BKS_ERROR_NOT_FOUND, "there is no such site");
+        return bks_fail(error, BKS_ERROR_NOT_FOUND,
+                        "there is no such site; was its code compiled before the lookup, and after "
+                        "its engine was attached?");
     if ((unsigned)area > BKS_AREA_STATEPOINT)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "%d is not a bks_area", (int)area);
     if (!size || size > LARGEST_AREA)

@@ -39,6 +39,11 @@ def nest(nest_program):
 @pytest.mark.parametrize("arguments, message", [
     (["stak"], 'there is no command "stak"'), (["stack"], "stack needs PID | FILE"),
     (["stack", "a", "b"], '"b" is one too many'), (["stack", "a", "--jsn"], "has no option --jsn"),
+    (["4242"], "as in: backstair stack 4242"),
+    (["profile", "luajit", "a.lua"], "too many; to run a program, put -- before it"),
+    (["profile", "node", "--perf-prof"], "--perf-prof; to run a program, put -- before it"),
+    (["profile", "--rat", "1", "--", "node"], "has no option --rat\n"),
+    (["regions", "--pid", "4242"], "give a running process's pid without it"),
     (["stack", "a", "--search"], "--search needs a value"),
     (["stack", "a", "--raw=1"], "--raw takes no value"),
     (["stack", "a", "--max-frames=-1"], 'a number above 0, not "-1"'),
@@ -89,10 +94,10 @@ def test_text_is_aligned_and_says_what_json_says(nest):
     assert len(columns) == 1 and f"{NEST}:{marks(NEST)['between']} [inlined]" in "\n".join(lines)
 
 
-def on_terminal(*arguments, **env):
+def on_terminal(*arguments, stream="stdout", **env):
     ours, theirs = pty.openpty()
-    subprocess.run([harness.built("backstair"), *map(str, arguments)], stdout=theirs, check=True,
-                   env={"TERM": "xterm", **env})
+    subprocess.run([harness.built("backstair"), *map(str, arguments)], check=True,
+                   env={"TERM": "xterm", **env}, **{stream: theirs})
     os.write(theirs, b"END")
     text = b""
     while not text.endswith(b"END"):
@@ -100,6 +105,17 @@ def on_terminal(*arguments, **env):
     os.close(ours)
     os.close(theirs)
     return text.decode().replace("\r\n", "\n")[:-len("END")]
+
+
+def test_a_terminal_is_told_how_to_name_generated_code(nest):
+    script = """local ffi = require "ffi" ffi.cdef "int poll(void *, long, int);"
+        print "ready" io.stdout:flush()
+        for i = 1, 1e6 do ffi.C.poll(nil, 0, math.max(i - 1000, 0) * 1e5) end"""
+    with blocked(harness.tool("luajit"), "-e", script) as process:
+        command = ("stack", process.pid, "--no-lines")
+        assert "can write a perf map" in on_terminal(*command, stream="stderr")
+        assert not backstair(*command).stderr
+    assert not on_terminal("stack", nest, "--no-lines", stream="stderr")
 
 
 def test_colour(nest):

@@ -198,7 +198,7 @@ static void refusals(void) {
     EXPECT_ERROR(bks_patch_open(u.site, BKS_AREA_STATEPOINT, 7, &patch, &error), BKS_ERROR_LIMIT,
                  "within");
     EXPECT_ERROR(bks_patch_open(NULL, BKS_AREA_SHADOW, 5, &patch, &error), BKS_ERROR_NOT_FOUND,
-                 "no such site");
+                 "no such site; was its code compiled");
     EXPECT_OK(bks_patch_open(last, BKS_AREA_SHADOW, 1, &patch, &error));
     EXPECT_ERROR(bks_patch_call(patch, u.code, &error), BKS_ERROR_LIMIT, "takes 5 bytes");
     EXPECT_ERROR(bks_patch_bytes(open_patch(&u), u.code, 17, &error), BKS_ERROR_LIMIT, "has 16");

@@ -116,6 +116,12 @@ def test_checking_nothing_is_an_error(subject):
     backstair("verify", status=2)
 
 
+def test_only_after_the_program_is_pointed_out_before_it_runs():
+    for words, warns in [(["--only", "jit"], True), (["--only=jit"], True), (["--only-a"], False)]:
+        done = backstair("verify", "/no/such/program", *words, status=1)
+        assert ("put it before the program" in done.stderr) == warns
+
+
 @pytest.mark.unsanitized  # that build of the library cannot be linked by gcc
 def test_the_programs_own_backtrace_is_checked(tmp_path):
     def verify(*flags, status):

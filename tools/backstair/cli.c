@@ -146,13 +146,27 @@ static int print_help(const cli_command *command) {
     return EXIT_DONE;
 }
 
+/* For a stray word after an operand, which may be a program's argument. */
+static const char *program_advice(const cli_command *command) {
+    return command->flags & CLI_MAY_RUN_PROGRAM ? "; to run a program, put -- before it" : "";
+}
+
+/* Other tools take their operand as the value of this option. */
+static const char *pid_advice(void) {
+    for (size_t i = 0; i < CLI_COUNT(given); i++)
+        if (strcmp(CLI_ITEMS(given)[i], "--pid") == 0)
+            return "; --pid chooses within a kernel, so give a running process's pid without it";
+    return "";
+}
+
 /* Moves *at to the last word that the option uses. */
-static int take_option(const cli_command *command, char ***at) {
+static int take_option(const cli_command *command, char ***at, bool follows_operand) {
     const char *word = **at;
     size_t length = strcspn(word, "=");
     const cli_option *option = find_option(command, word, length);
     if (!option)
-        return cli_usage_error("%s has no option %.*s", command->name, (int)length, word);
+        return cli_usage_error("%s has no option %.*s%s", command->name, (int)length, word,
+                               follows_operand ? program_advice(command) : "");
     const char *value = word[length] ? word + length + 1 : NULL;
     if (value && !option->value)
         return cli_usage_error("%s takes no value", option->name);
@@ -186,15 +200,15 @@ int cli_run(const cli_command *command, char **arguments) {
             cli_has_program = !count && (command->flags & CLI_MAY_RUN_PROGRAM);
         } else if (strcmp(*at, "--help") == 0 || strcmp(*at, "-h") == 0) {
             return print_help(command);
-        } else if (take_option(command, &at) != EXIT_DONE) {
+        } else if (take_option(command, &at, count > 0) != EXIT_DONE) {
             return EXIT_USAGE;
         }
     }
     arguments[count] = NULL;
     if (count == 0)
-        return cli_usage_error("%s needs %s", command->name, command->operands);
+        return cli_usage_error("%s needs %s%s", command->name, command->operands, pid_advice());
     if (count > 1 && !(command->flags & CLI_RUNS_PROGRAM) && !cli_has_program)
-        return cli_usage_error("%s takes one %s, so \"%s\" is one too many", command->name,
-                               command->operands, arguments[1]);
+        return cli_usage_error("%s takes one %s, so \"%s\" is one too many%s", command->name,
+                               command->operands, arguments[1], program_advice(command));
     return command->run(arguments);
 }

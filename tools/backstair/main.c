@@ -2,6 +2,7 @@
 
 #include "cli.h"
 #include "host.h"
+#include "open.h"
 #include "parts.h"
 
 #define DECLARE(name) extern const cli_command name;
@@ -31,6 +32,8 @@ static int run_command(const char *name, char **arguments) {
     for (const cli_command *const *command = commands; *command; command++)
         if (strcmp(name, (*command)->name) == 0)
             return cli_run(*command, arguments);
+    if (open_is_pid(name))
+        return cli_usage_error("a command comes first, as in: backstair stack %s", name);
     return cli_usage_error("there is no command \"%s\"", name);
 }
 

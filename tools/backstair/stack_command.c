@@ -68,6 +68,7 @@ typedef struct session {
     bks_symbolizer *symbolizer;      /* NULL in raw mode */
     bks_symbolizer *user_symbolizer; /* for a kernel's processes, or NULL */
     stack_counts counts;
+    bool met_nameless_code;
 } session;
 
 static bool wants_colour(void) {
@@ -119,6 +120,19 @@ static void print(session *s, const trace_set *set) {
     }
 }
 
+/* A frame that has a caller is in code, and not at a wild address. */
+static bool has_nameless_code(const trace_set *set) {
+    for (const trace *t = set->traces; t < set->traces + set->count; t++) {
+        for (size_t i = 0; i + 1 < t->frame_count; i++) {
+            const bks_symbol *symbol = t->frames[i].symbol;
+            if (symbol && !symbol->function && !symbol->module &&
+                t->frames[i + 1].method != BKS_METHOD_LEAF)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Returns the number of threads. */
 static size_t take_sample(session *s, bool is_first) {
     trace_request request = {
@@ -128,6 +142,7 @@ static size_t take_sample(session *s, bool is_first) {
         trace_symbolize(&set, s->symbolizer);
     if (kernel_wants_user)
         user_names_find(&set, s->user_symbolizer);
+    s->met_nameless_code |= has_nameless_code(&set);
     if (group)
         trace_group(&set);
     if (folded) {
@@ -173,6 +188,13 @@ static int take_samples(session *s) {
         print(s, NULL);
     progress_clear();
     warnings_print(s->target, s->symbolizer);
+    /* Nothing has gone wrong, so a script is not told. */
+    if (s->met_nameless_code && host_is_terminal(stderr))
+        (void)fputs(
+            "backstair: frames with no name or module are in code that its JIT has not listed;\n"
+            "  many can write a perf map, as with node --perf-basic-prof or jcmd PID "
+            "Compiler.perfmap\n",
+            stderr);
     if (seen || !CLI_COUNT(threads))
         return EXIT_DONE;
     return cli_fail("no thread has the ID or name \"%s\"", CLI_ITEMS(threads)[0]);

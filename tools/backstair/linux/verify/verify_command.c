@@ -25,7 +25,20 @@ static int report(const judge *checker, const scope *watched, int wait_status) {
     return wrong ? EXIT_WRONG_FRAME : EXIT_DONE;
 }
 
+/* Stepping everything takes minutes, and looks like a hang. */
+static void warn_of_late_option(char **operands) {
+    for (char **word = operands + 1; *word; word++) {
+        if (strcmp(*word, "--only") == 0 || strncmp(*word, "--only=", strlen("--only=")) == 0) {
+            cli_warn("--only after the program is the program's argument, so all code is stepped, "
+                     "which is slow; to choose the code, put it before the program");
+            return;
+        }
+    }
+}
+
 static int run(char **operands) {
+    if (!only)
+        warn_of_late_option(operands);
     /* The process's mappings go by real paths. */
     char *path = only && strchr(only, '/') ? realpath(only, NULL) : NULL;
     scope watched = {.only = path ? path : only};
