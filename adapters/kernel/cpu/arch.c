@@ -1,5 +1,7 @@
 #include "cpu/arch.h"
 
+#include <elf.h>
+
 #include "dump/vmcoreinfo.h"
 #include "os/file.h"
 
@@ -18,9 +20,14 @@ bks_status arch_check_dump(const dump *from, bks_error *error) {
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "the dump is for %s; " ONLY_KNOWN,
                         from->uts_machine);
     const char *name = bks_elf_machine_name(from->elf_machine);
+    /* QEMU goes by the mode that the CPU is in, and firmware runs in 32 bits. */
+    const char *advice =
+        from->elf_machine == EM_386
+            ? "; if it is of an x86-64 guest, dump that again once its kernel has started"
+            : "";
     return bks_fail(error, BKS_ERROR_UNSUPPORTED,
-                    "the dump is for %s (ELF machine %u); " ONLY_KNOWN,
-                    name ? name : "an unknown CPU", from->elf_machine);
+                    "the dump is for %s (ELF machine %u); " ONLY_KNOWN "%s",
+                    name ? name : "an unknown CPU", from->elf_machine, advice);
 }
 
 static bool has_telltale(const char *vmcoreinfo, const kernel_arch *arch) {
