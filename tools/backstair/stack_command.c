@@ -122,7 +122,8 @@ static void print(session *s, const trace_set *set) {
 
 /* A frame that has a caller is in code, and not at a wild address. */
 static bool has_nameless_code(const trace_set *set) {
-    for (const trace *t = set->traces; t < set->traces + set->count; t++) {
+    for (size_t thread = 0; thread < set->count; thread++) {
+        const trace *t = &set->traces[thread];
         for (size_t i = 0; i + 1 < t->frame_count; i++) {
             const bks_symbol *symbol = t->frames[i].symbol;
             if (symbol && !symbol->function && !symbol->module &&
