@@ -33,6 +33,10 @@ static inline bool bks_span_starts_with(bks_span span, const char *text) {
     return span.size >= strlen(text) && !memcmp(span.data, text, strlen(text));
 }
 
+static inline bool bks_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* Copies a structure out of `span`, where it need not be aligned. */
 static inline bool bks_span_copy(bks_span span, uint64_t offset, void *out, size_t size) {
     if (!bks_fits(offset, size, span.size))

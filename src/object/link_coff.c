@@ -22,10 +22,6 @@ typedef struct imported {
     uint64_t target;
 } imported;
 
-static bool starts_with(const char *text, const char *prefix) {
-    return !strncmp(text, prefix, strlen(prefix));
-}
-
 static bks_status too_large(bks_error *error) {
     return bks_fail(error, BKS_ERROR_LIMIT,
                     "the object's sections or names are too large for its size");
@@ -51,8 +47,8 @@ static bool is_zeroed(const bks_file_section *section) {
 }
 
 static bks_status check_section(const bks_file_section *section, bks_error *error) {
-    if (starts_with(section->name, ".CRT$") || starts_with(section->name, ".ctors") ||
-        starts_with(section->name, ".dtors"))
+    if (bks_starts_with(section->name, ".CRT$") || bks_starts_with(section->name, ".ctors") ||
+        bks_starts_with(section->name, ".dtors"))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                         "section %.100s lists constructors or destructors, which nothing would "
                         "run: call them from a function of your own",
@@ -70,7 +66,7 @@ static block_kind block_of(const bks_file_section *section) {
 }
 
 static bool is_xdata(const bks_file_section *section) {
-    return starts_with(section->name, ".xdata");
+    return bks_starts_with(section->name, ".xdata");
 }
 
 /* Unwind info comes first, and zeros last, where a backing DLL need not store them. Programs count
@@ -153,7 +149,7 @@ static bks_status add_import(bks_link *link, size_t index, bks_error *error) {
     if (!strcmp(name, "__ImageBase"))
         return bks_fail(error, BKS_ERROR_UNSUPPORTED,
                         "the object takes the address of __ImageBase, which is not supported");
-    if (starts_with(name, import_prefix))
+    if (bks_starts_with(name, import_prefix))
         name += strlen(import_prefix);
     if (file->find_symbol)
         item.target = file->find_symbol(file->context, name);
@@ -231,7 +227,7 @@ static void write_imports(const bks_link *link, const bks_region *region) {
         memcpy(code + sizeof jump_through_word, &distance, sizeof distance);
         memcpy(writable(&region->rodata, word), &item->target, WORD);
         item->symbol->address =
-            starts_with(item->symbol->name, import_prefix) ? word : item->target;
+            bks_starts_with(item->symbol->name, import_prefix) ? word : item->target;
         jump += JUMP_SIZE;
         word += WORD;
     }
@@ -254,7 +250,7 @@ static bks_status resolve(const bks_link *link, const bks_file_section *section,
                           const bks_file_reference *reference, uint64_t *target, bks_error *error) {
     const bks_file_symbol *symbol = reference->symbol;
     uint32_t number = link->import_numbers[index_of(link, symbol)];
-    bool has_jump = number && !starts_with(symbol->name, import_prefix);
+    bool has_jump = number && !bks_starts_with(symbol->name, import_prefix);
     uint64_t jump = link->jumps + (uint64_t)(number - 1) * JUMP_SIZE + reference->addend;
     *target = bks_file_symbol_address(symbol) + reference->addend;
     if (reference->kind->type == BKS_REL_AMD64_ADDR32NB) {

@@ -171,19 +171,15 @@ static bool describe_delivery(const bare_frame *frame, bks_frame_layout *layout)
     return false;
 }
 
-static bool starts_with(const char *name, const char *prefix) {
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
 static bool describe_in_entry(const bare_frame *frame, const char *name, uint64_t start,
                               bks_frame_layout *layout) {
     /* Only user mode makes system calls, and rbp may still, or again, be its own. */
-    if (starts_with(name, "entry_SYS") || starts_with(name, "syscall_return")) {
+    if (bks_starts_with(name, "entry_SYS") || bks_starts_with(name, "syscall_return")) {
         layout->base = RSP;
         layout->outermost = true;
         return true;
     }
-    bool is_edge = starts_with(name, "asm_") || !strcmp(name, "native_irq_return_iret");
+    bool is_edge = bks_starts_with(name, "asm_") || !strcmp(name, "native_irq_return_iret");
     return ((is_edge && frame->pc == start) || !strcmp(name, "irq_entries_start")) &&
            describe_delivery(frame, layout);
 }

@@ -58,20 +58,16 @@ bool scope_move(scope *self, uint64_t from, uint64_t vacated, uint64_t to, uint6
     return protection != 0;
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return !strncmp(text, prefix, strlen(prefix));
-}
-
 /* A module goes by its path, its file name, or that name up to a dot. */
 static bool belongs(const scope *self, const char *path) {
     if (!strcmp(self->only, "jit"))
-        return !*path || starts_with(path, "/dev/zero") || starts_with(path, "/memfd:") ||
-               starts_with(path, "[anon") || starts_with(path, "[heap]");
+        return !*path || bks_starts_with(path, "/dev/zero") || bks_starts_with(path, "/memfd:") ||
+               bks_starts_with(path, "[anon") || bks_starts_with(path, "[heap]");
     const char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
     size_t length = strlen(self->only);
     return !strcmp(path, self->only) ||
-           (starts_with(name, self->only) && (!name[length] || name[length] == '.'));
+           (bks_starts_with(name, self->only) && (!name[length] || name[length] == '.'));
 }
 
 static uint64_t find_syscall(pid_t thread, scope_range range) {
