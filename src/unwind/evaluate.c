@@ -106,6 +106,27 @@ static bks_status apply(const bks_walker *walker, const bks_row *row, unsigned s
     return BKS_OK;
 }
 
+/* In a function that realigns its stack, gcc says where registers are saved by expressions that
+ * count from the frame pointer, and may leave those in force once the epilogue has popped it.
+ * The pointer is then the caller's, and lies outside this frame. Returns the slots of such rules.
+ */
+static uint64_t outdated_rules(const bks_walker *walker, const bks_row *row, uint64_t cfa) {
+    unsigned fp = walker->target->cpu->fp;
+    uint64_t pointer, saved_at, slots = 0;
+    bks_fault ignored;
+    if (!bks_row_has(row, fp) || row->rules[fp].kind != BKS_RULE_AT_EXPRESSION ||
+        row->cfa.kind != BKS_RULE_REGISTER ||
+        get_current(walker, fp, &pointer, &ignored) != BKS_OK ||
+        cfa - 1 - pointer < cfa - walker->frame.sp ||
+        compute(walker, row, row->rules[fp], &cfa, &saved_at, &ignored) != BKS_OK ||
+        saved_at != pointer)
+        return 0;
+    for (uint64_t left = row->ruled & walker->target->cpu->preserved; left; left &= left - 1)
+        if (row->rules[bks_lowest_bit(left)].kind == BKS_RULE_AT_EXPRESSION)
+            slots |= BKS_BIT(bks_lowest_bit(left));
+    return slots;
+}
+
 bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_frame_state *caller,
                             bks_fault *fault) {
     const bks_cpu *cpu = walker->target->cpu;
@@ -119,12 +140,13 @@ bks_status bks_evaluate_row(const bks_walker *walker, const bks_row *row, bks_fr
         return bks_fault_set(fault, BKS_ERROR_MALFORMED, "the row has no return address",
                              row->start);
     *caller = walker->frame;
-    caller->known &= kept & ~row->ruled;
+    uint64_t ruled = row->ruled & ~outdated_rules(walker, row, cfa);
+    caller->known &= kept & ~ruled;
     caller->saved &= caller->known;
     if (!bks_row_has(row, cpu->sp))
         bks_frame_set_value(caller, cpu->sp, cfa);
 
-    for (uint64_t left = row->ruled; left; left &= left - 1) {
+    for (uint64_t left = ruled; left; left &= left - 1) {
         unsigned slot = bks_lowest_bit(left);
         bks_status status = apply(walker, row, slot, cfa, caller, fault);
         /* Any other register is merely lost, unless the table itself is broken. */

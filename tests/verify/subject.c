@@ -32,6 +32,15 @@ SEPARATE static long realigned(size_t size, long a, long b, long c, long d, long
     return a + b + c + d + e + pushed + aligned[0];
 }
 
+/* With less to align, gcc leaves those expressions in force after the registers are popped. */
+SEPARATE static long slightly_realigned(size_t size, long a, long b, long c, long d, long e,
+                                        long pushed) {
+    _Alignas(32) char aligned[32] = {0};
+    use(memset(alloca(size), 1, size));
+    use(aligned);
+    return a + b + c + d + e + pushed + aligned[0];
+}
+
 /* Its early exits become DW_CFA_remember_state and _restore_state. */
 SEPARATE static long many_exits(long n) {
     if (n < 2)
@@ -52,6 +61,7 @@ static void frames(void) {
     qsort(values, 4, sizeof *values, compare);
     sink = many_exits(sink % 2 + 6) +
            realigned((size_t)sink % 16 + 16, sink, sink, sink, sink, sink, sink);
+    sink = slightly_realigned((size_t)sink % 16 + 16, sink, sink, sink, sink, sink, sink);
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time); /* the vDSO */
 }

@@ -41,6 +41,7 @@ def assert_clean(done, at_least, without_tables=STARTUP):
 @pytest.mark.parametrize("compiler, flags", [
     ("gcc", ["-O0"]),
     ("gcc", ["-O2", "-fomit-frame-pointer"]),
+    ("gcc", ["-O2", "-fno-omit-frame-pointer"]),
     ("gcc", ["-O2", "-fcf-protection", "-fuse-ld=gold"]),
     ("gcc", ["-O2", "-g", "-fno-asynchronous-unwind-tables"]),  # .debug_frame alone
     ("gcc", ["-O2", "-Wl,--no-eh-frame-hdr"]),
