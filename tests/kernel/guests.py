@@ -41,16 +41,6 @@ STATES = {"S": "sleeping", "D": "blocked", "I": "idle", "T": "stopped", "Z": "zo
           "P": "parked"}
 
 
-def frame_pointer_kernel():
-    """Built once. Remove the folder after a change to its configuration."""
-    root = harness.CACHE / "kernels/frame-pointers-amd64"
-    if not root.exists():
-        for program in ("apt-get", "bc", "bison", "flex", "make", "pahole"):
-            harness.tool(program)
-        harness.run(SCRIPT.parent / "build-frame-pointer-kernel", root, timeout=7200)
-    return root
-
-
 def dumps(name):
     """The folder that scripts/make-kernel-dump wrote for this guest."""
     harness.built("libbackstair-kernel.so")
@@ -67,8 +57,6 @@ def dumps(name):
             for program in ("apt-get", "qemu-system-aarch64" if is_arm else "qemu-system-x86_64",
                             "aarch64-linux-gnu-gcc" if is_arm else "gcc"):
                 harness.tool(program)
-            if name == "frame-pointers":
-                frame_pointer_kernel()
             shutil.which("mkfs.xfs") or harness.tool("/sbin/mkfs.xfs")
             for old in home.glob(f"{name}_*"):
                 shutil.rmtree(old)

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from kernel.guests import (check_log, check_sleeping_tasks, console_trace, dumps,
-                           frame_pointer_kernel, is_whole, named, spell_all, stacks)
+from kernel.guests import (check_log, check_sleeping_tasks, console_trace, dumps, is_whole, named,
+                           spell_all, stacks)
 from kernel.toy import SLIDE, SOURCE, STACK_SIZE, USER_PC, USER_SP, Build, Toy, stack, words
 from support import harness
 
@@ -109,16 +109,32 @@ def test_the_first_instruction_of_entry_code(tmp_path, name, pushed, from_user, 
     assert task.get("user_pc") == (hex(USER_PC) if from_user else None)
 
 
+@pytest.fixture
+def real_kernel():
+    """Built once. Remove the folder after a change to its configuration."""
+    root = harness.CACHE / "kernels/frame-pointers-amd64"
+    if not root.exists():
+        for program in ("apt-get", "bc", "bison", "flex", "make", "pahole"):
+            harness.tool(program)
+        harness.run(harness.ROOT / "scripts/build-frame-pointer-kernel", root, timeout=7200)
+    return root
+
+
+may_build = pytest.mark.timeout(9000)
+
+
 @pytest.mark.long
-def test_each_instruction_of_a_real_kernel():
+@may_build
+def test_each_instruction_of_a_real_kernel(real_kernel):
     dump = dumps("frame-pointers") / "plain.elf"
     slide = int(stacks(dump)["target"]["kaslr_offset"], 16)
-    verdicts = judge(frame_pointer_kernel() / "boot/vmlinux", dump, slide)
+    verdicts = judge(real_kernel / "boot/vmlinux", dump, slide)
     assert not verdicts.wrong and len(verdicts.guessed) < len(verdicts.right) / 100
 
 
 @pytest.mark.long
-def test_a_real_kernel_matches_its_own_stacks():
+@may_build
+def test_a_real_kernel_matches_its_own_stacks(real_kernel):
     folder = dumps("frame-pointers")
     result = stacks(folder / "plain.elf")
     check_sleeping_tasks(result, folder / "plain.json")
@@ -133,7 +149,8 @@ def test_a_real_kernel_matches_its_own_stacks():
 
 
 @pytest.mark.long
-def test_a_real_deadlock():
+@may_build
+def test_a_real_deadlock(real_kernel):
     result = stacks(dumps("frame-pointers") / "plain.elf")
     tasks = [named(result, f"deadlock-{i}") for i in range(3)]
     pids = [task["id"] for task in tasks]
