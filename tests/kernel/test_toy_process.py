@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from kernel.toy import STACK_SIZE, Build, stack, words
+from kernel.toy import STACK_SIZE, Build, Toy, stack, words
 from kernel.toy_process import (FRAMES, HEAP, PAGE, PROGRAM, TMPFS_MAGIC, USER_STACK,
                                 ToyWithProcess, build_options, build_program)
 from support import harness
@@ -195,9 +195,22 @@ def test_choosing_the_process_for_other_commands(build, tmp_path):
     for command, key in [("regions", "regions"), ("stackmap", "records")]:
         result = harness.backstair_json(command, dump, "--pid", 1)
         assert (result["target"]["kind"], result[key]) == ("process", [])
+        assert "choose one with --pid" in harness.backstair(command, dump).stderr
+        assert "--pid" not in harness.backstair(command, dump, "--pid", 1).stderr
         assert "no user mode" in harness.backstair(command, dump, "--pid", 2, status=1).stderr
         assert "no task has" in harness.backstair(command, dump, "--pid", 99, status=1).stderr
         assert "for kernel dumps" in harness.backstair(command, 1, "--pid", 1, status=2).stderr
+
+
+def test_advice_names_only_flags_that_the_command_takes(build, tmp_path):
+    built, dump = build("x86_64"), tmp_path / "dump"
+    dump.write_bytes(Toy(built).elf())
+    message = harness.backstair("regions", dump, "--pid", 1, status=1).stderr
+    assert message.endswith("give the kernel's vmlinux file (--exe)\n")
+    harness.backstair("regions", dump, "--exe", built.vmlinux)
+    dump.write_bytes(ToyWithProcess(built).raw())
+    assert "registers (--registers)" in harness.backstair("stack", dump).stderr
+    assert "registers\n" in harness.backstair("regions", dump, "--pid", 1).stderr
 
 
 def test_from_c(build, tmp_path):

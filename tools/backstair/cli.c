@@ -126,6 +126,8 @@ static const cli_option *find_option(const cli_command *command, const char *nam
     return NULL;
 }
 
+bool cli_takes(const char *name) { return running && find_option(running, name, strlen(name)); }
+
 /* The scripts in tools/completion read this. Two spaces end an option's spelling, and a value that
  * lists lower-case words between bars offers them as choices. */
 static int print_help(const cli_command *command) {

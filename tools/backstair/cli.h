@@ -59,6 +59,9 @@ extern bool cli_json, cli_has_program;
 /* Parses the arguments that follow the command's name, and runs it. */
 int cli_run(const cli_command *command, char **arguments);
 
+/* Whether the command that is running has this option. */
+bool cli_takes(const char *name);
+
 /* The name of an option of `table` that was given, or NULL. */
 const char *cli_first_given(const cli_option *table);
 

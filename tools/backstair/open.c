@@ -124,6 +124,11 @@ void open_describe_json(bks_target *target) {
     json_end_object();
 }
 
+void open_warn_if_kernel(bks_target *target) {
+    if (strcmp(bks_target_kind(target), "kernel") == 0)
+        cli_warn("this is a kernel, whose processes are not searched; choose one with --pid");
+}
+
 void open_print_warnings(bks_target *target) {
     if (kernel)
         warnings_print(kernel, NULL);

@@ -28,6 +28,9 @@ int open_target(const char *operand, unsigned flags, bks_target **target);
 int open_target_or_fail(const char *operand, unsigned flags, const bks_error *if_no_dump,
                         bks_target **target);
 
+/* For a command with KERNEL_PROCESS_OPTION, whose empty list would seem to speak of every task. */
+void open_warn_if_kernel(bks_target *target);
+
 /* For a command with KERNEL_PROCESS_OPTION, in place of bks_target_destroy(). */
 void open_close(bks_target *target);
 

@@ -95,6 +95,7 @@ static int run(char **operands) {
     } else if (!count && status == BKS_OK) {
         puts("No JIT regions are registered with backstair.");
     }
+    open_warn_if_kernel(target);
     open_print_warnings(target);
     open_close(target);
     return status == BKS_OK ? EXIT_DONE : cli_fail("%s", error.message);

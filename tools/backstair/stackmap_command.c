@@ -173,6 +173,7 @@ static int open_dump(const char *operand, const bks_error *if_no_dump, listing *
         return result;
     bks_error error;
     bks_status status = bks_stack_map_open_target(list->target, &list->map, &error);
+    open_warn_if_kernel(list->target);
     open_print_warnings(list->target);
     return status == BKS_OK ? EXIT_DONE : cli_fail("%s: %s", operand, error.message);
 }
