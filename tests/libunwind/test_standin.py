@@ -99,7 +99,8 @@ def test_the_calls_of_1_8(tmp_path):
     program = tmp_path / "later"
     run(tool("gcc"), ROOT / "tests/libunwind/later.c", COMPAT / "libunwind.so.8", "-o", program,
         f"-Wl,-rpath-link,{COMPAT}")
-    assert run(program, env=OURS).stdout == f"0 main\n0 _start\n0 {program}\n0\n"
+    assert run(program, env=OURS).stdout == (
+        f"0 main\n0 _start\n0 {program}\n0\n0 {program}\n0 1\n/proc/self/exe\n")
 
 
 @pytest.fixture

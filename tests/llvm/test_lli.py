@@ -58,6 +58,14 @@ def test_text_with_no_triple_runs(engine, release, tmp_path):
     harness.run(*lli(engine, path, "a", "-b", release=release), status=3)
 
 
+def test_options_reach_llvm(tmp_path):
+    path = tmp_path / "zero.ll"
+    path.write_text("define i32 @main() { ret i32 0 }")
+    done = harness.run(harness.built("backstair-lli"), "--llvm", "-print-after=finalize-isel",
+                       "--llvm", "-print-after=patchable-function", path)
+    assert "(finalize-isel)" in done.stderr and "(patchable-function)" in done.stderr
+
+
 @pytest.mark.unsanitized  # ASan takes the signal after us, and exits
 def test_a_crash_prints_the_trace(engine, chain):
     done = harness.run(*lli(engine, chain, "crash"), status=-signal.SIGSEGV)
