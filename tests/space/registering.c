@@ -7,6 +7,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/time.h>
 #include <unwind.h>
 
 #include "space/foreign_walk.h"
@@ -300,6 +301,45 @@ static void beside_a_busy_jit(void) {
     CHECK(!pthread_join(thread, NULL));
 }
 
+static _Thread_local volatile sig_atomic_t is_in_chain;
+static atomic_uint samples_in_chain;
+
+/* Elsewhere a sample may have interrupted the unwinder with its lock held, and need only end. */
+static void take_sample(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info;
+    void *frames[CAPACITY];
+    bks_stop stop;
+    (void)bks_backtrace_from(context, frames, CAPACITY, &stop);
+    if (is_in_chain) {
+        CHECK(stop == BKS_STOP_END_OF_STACK);
+        samples_in_chain++;
+    }
+}
+
+static void just_return(void *const *rest) { (void)rest; }
+
+static void storm_beside_a_busy_jit(void) {
+    pthread_t thread;
+    uint8_t *code = foreign_map(UNIT_SIZE);
+    const struct sigaction action = {.sa_sigaction = take_sample,
+                                     .sa_flags = SA_SIGINFO | SA_RESTART};
+    CHECK(!sigaction(SIGALRM, &action, NULL) && !pthread_create(&thread, NULL, churn, NULL));
+    CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL));
+    for (unsigned round = 0; samples_in_chain < 500; round++) {
+        const unit u = write_unit(code, code + FOREIGN_PAGE, round);
+        tell(unwinder.add, &u);
+        is_in_chain = true;
+        for (unsigned i = 0; i < 2000; i++)
+            run_unit(&u, just_return);
+        is_in_chain = false;
+        tell(unwinder.remove, &u);
+        CHECK(!pthread_kill(thread, SIGALRM));
+    }
+    CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
+    is_done = true;
+    CHECK(!pthread_join(thread, NULL));
+}
+
 /* libgcc alone: objects that are the caller's own memory, with bases and with arrays of tables. */
 static void callers_objects(void) {
     static const uint8_t encodings[] = {FOREIGN_TEXTREL, FOREIGN_DATAREL, FOREIGN_ABSOLUTE};
@@ -413,6 +453,7 @@ static const struct {
              CASE(code_in_the_programs_data),
              CASE(warm_walks),
              CASE(beside_a_busy_jit),
+             CASE(storm_beside_a_busy_jit),
              CASE(callers_objects),
              CASE(crash_trace),
              CASE(parked),

@@ -52,6 +52,12 @@ def test_at_every_instruction_of_the_writers(unwinder):
     assert steps > 5000 and cut_short < steps / 20
 
 
+@pytest.mark.unsanitized  # a sanitizer's own code lacks some tables
+@pytest.mark.parametrize("unwinder", UNWINDERS)
+def test_a_signal_storm_beside_a_thread_that_registers(unwinder):
+    run(built("registering"), library(unwinder), "storm_beside_a_busy_jit")
+
+
 def test_walks_that_are_jumped_out_of():
     run(built("registering"), library("libgcc 12"), "abandoned_walks")
 
