@@ -55,8 +55,10 @@ headers and the static libraries.")
         set(CPACK_DEBIAN_BACKSTAIR_PACKAGE_SUGGESTS backstair-llvm)
         set(CPACK_DEBIAN_BACKSTAIR_LLVM_PACKAGE_DEPENDS "backstair (= ${PROJECT_VERSION})")
         set(CPACK_DEBIAN_BACKSTAIR_LLVM_PACKAGE_SUGGESTS llvm-${llvm_version}-dev)
-        # Release 1.0 had these files in the one package.
+        # Release 1.0 had these files in the one package. dpkg unpacks before it checks Depends, so
+        # only Breaks keeps this adapter off that release's core.
         set(CPACK_DEBIAN_BACKSTAIR_LLVM_PACKAGE_REPLACES "backstair (<< 1.1)")
+        set(CPACK_DEBIAN_BACKSTAIR_LLVM_PACKAGE_BREAKS "backstair (<< 1.1)")
         set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
     endif()
 endif()

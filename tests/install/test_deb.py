@@ -119,3 +119,30 @@ def test_both_packages(debs, tmp_path):
 
     system.dpkg("--purge", "backstair-llvm", "backstair")
     assert not prefix.root.exists()
+
+
+def single_package(folder, files):
+    """Like release 1.0's: the one package has the LLVM adapter's files too."""
+    control = ("Package: backstair\nVersion: 1.0.0\nArchitecture: amd64\n"
+               "Maintainer: The backstair project\nDescription: an earlier release\n")
+    for name, text in {"DEBIAN/control": control, **dict.fromkeys(files, "old")}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    (folder / "DEBIAN").chmod(0o755)
+    run("dpkg-deb", "--build", folder)
+    return folder.with_suffix(".deb")
+
+
+def test_an_upgrade_from_the_single_package(debs, tmp_path):
+    main, llvm = debs
+    files = [f"usr/lib/x86_64-linux-gnu/libbackstair{suffix}.so.1" for suffix in ("", "-llvm")]
+    system = System(tmp_path)
+    system.dpkg("--install", single_package(tmp_path / "old", files))
+
+    def still_old():
+        return [(system.root / name).read_bytes() == b"old" for name in files]
+
+    assert "breaks backstair" in system.dpkg("--install", llvm, status=1).stderr
+    assert still_old() == [True, True]
+    system.install(main, llvm).assert_lli(tmp_path)
+    assert still_old() == [False, False]
