@@ -1,6 +1,8 @@
 /* A kernel dump in any format, and after it perhaps "vmlinux" and QEMU's "registers".
  *
- * Covers: adapters/kernel/?*[a-z]/?*.c */
+ * Covers: adapters/kernel/code/?*.c adapters/kernel/cpu/?*.c adapters/kernel/dump/?*.c
+ * adapters/kernel/memory/?*.c adapters/kernel/symbols/?*.c adapters/kernel/target/?*.c
+ * adapters/kernel/tasks/?*.c adapters/kernel/story/[isw]*.c */
 #include <backstair/kernel.h>
 #include <backstair/unwind.h>
 #include <stdlib.h>

@@ -1,11 +1,12 @@
-"""The toy kernel for both CPUs in each format, less its pages of zeros."""
+"""The toy kernel for each CPU, and in each format, less its pages of zeros."""
 
 import struct
 
 from elf_cores import PAGE, core, thread_note
 from kit import add
 from programs import named
-from toys import STACK_SIZE, Toy, add_mutex, add_new_log, build_toy, flatten, record, stack
+from toys import (STACK_SIZE, Toy, add_itanium, add_mutex, add_new_log, build_toy, flatten, record,
+                  stack)
 
 FRAME_RECORD = struct.pack("<2h2B", 16, -16, 0x14, 0)
 
@@ -55,3 +56,4 @@ for arch in ("x86_64", "aarch64"):
         toy.add_orc({"leaf": FRAME_RECORD, "ret_from_fork": bytes(6)})
         toy.add_section("orc_header", bytes.fromhex("db84aed4103b31dd51e017f8f79783ca985c2c51"))
         add("orc", sparse_elf(toy.add_btf().add_kallsyms()))
+add_itanium()
