@@ -18,6 +18,7 @@ from kernel.peers import packet, pass_on, relay, server, unchanged
 from kernel.toy import Build
 from kernel.toy_process import FRAMES, ToyWithProcess, build_options
 from support import harness
+from support.scenes import wait_until
 
 TOY_BASE, CODE = 0x4020_0000, 0x4010_0000
 FAR_PAGE = 0xffffffffc3000000
@@ -42,10 +43,13 @@ def toy(tmp_path_factory):
     return made
 
 
+@contextlib.contextmanager
 def start(*more, memory="16M", pc=CODE):
-    return qemu.start(harness.tool("qemu-system-aarch64"), "-machine", "virt", "-cpu", "cortex-a57",
-                      "-m", memory, "-device", f"loader,addr={pc},data={WAIT_FOREVER},data-len=8",
-                      "-device", f"loader,addr={pc},cpu-num=0", *more)
+    with qemu.start(harness.tool("qemu-system-aarch64"), "-machine", "virt", "-cpu", "cortex-a57",
+                    "-m", memory, "-device", f"loader,addr={pc},data={WAIT_FOREVER},data-len=8",
+                    "-device", f"loader,addr={pc},cpu-num=0", *more) as it:
+        wait_until(lambda: "-S" in more or f"PC={pc + 4:016x}" in it.tell("info registers"))
+        yield it
 
 
 def load(path, address):

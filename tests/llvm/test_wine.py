@@ -231,16 +231,21 @@ def test_on_windows_the_adapter_is_a_static_library(tmp_path):
     """There is no LLVM for Windows to link, but its headers let the C++ half be compiled."""
     compilers = [f"-DCMAKE_{language}_COMPILER={harness.tool(f'x86_64-w64-mingw32-{name}-posix')}"
                  for language, name in (("C", "gcc"), ("CXX", "g++"))]
+    # The one header that LLVM's own build writes for its system.
+    config = tmp_path / "include/llvm/Config/llvm-config.h"
+    config.parent.mkdir(parents=True)
+    config.write_text("#pragma GCC system_header\n#include_next <llvm/Config/llvm-config.h>\n"
+                      "#undef LLVM_ON_UNIX\n")
     build = CrossBuild("mingw", *compilers, "-DBKS_BUILD_TESTS=OFF", "-DBKS_BUILD_EXAMPLES=OFF",
-                       "-DCMAKE_BUILD_TYPE=None",
+                       "-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_CXX_FLAGS=-I{tmp_path}/include",
                        f"-DBKS_LLVM_CONFIG={shutil.which(f'llvm-config-{NEWEST}')}")
     build.folder = tmp_path / "build"
     build.built("backstair.exe")
     harness.run(harness.tool("ninja"), "-C", build.folder, timeout=550)
     harness.run(harness.tool("cmake"), "--install", build.folder, "--prefix", tmp_path / "prefix")
     assert [path.name for path in (tmp_path / "prefix").rglob("*backstair-llvm*")
-            if path.suffix != ".pc"] == ["libbackstair-llvm.a"]
-    targets = (tmp_path / "prefix/lib/cmake/backstair/backstair-targets.cmake").read_text()
+            if path.suffix not in (".pc", ".cmake")] == ["libbackstair-llvm.a"]
+    targets = (tmp_path / "prefix/lib/cmake/backstair/backstair-llvm-targets.cmake").read_text()
     assert re.search(r'backstair::llvm PROPERTIES\s+INTERFACE_LINK_LIBRARIES '
                      r'"backstair::llvm_static;.*LLVM', targets)
     sections = harness.run(harness.tool("llvm-readobj-19"), "--coff-directives",

@@ -100,7 +100,7 @@ class CrossBuild:
 
 
 GCC = CrossBuild("mingw")
-CLANG = CrossBuild("mingw-clang", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1")
+CLANG = CrossBuild("mingw-clang", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 -gdwarf-4")
 # Its DLL is linked as in a Release build, without what nothing refers to.
 CLANG_CL = CrossBuild("clang-cl", "-DCMAKE_SHARED_LINKER_FLAGS_RELWITHDEBINFO=/debug /opt:ref,icf")
 # As Visual Studio would build it: by cl, with a generator of several configurations.
