@@ -13,7 +13,7 @@ import pytest
 
 from compatibility.dumps import STORED
 from kernel.toy import Build, Toy, flatten
-from support import harness, minidump
+from support import cores, harness, minidump
 from support.harness import backstair, built, run, tool
 
 PACKERS = ["gzip", "xz", "lz4", "zstd"]
@@ -204,6 +204,13 @@ def test_images_are_found_beside_a_compressed_minidump(tmp_path):
 def test_a_kernel_is_no_core(dumps, tmp_path):
     path = write(tmp_path / "dump", dumps["vmcore"])
     assert "a kernel's dump" in run(built("open_static"), path, "core", status=1).stdout
+
+
+def test_a_core_with_physical_addresses_is_still_one(core, tmp_path):
+    data, header = bytearray(core), cores.HEADER.unpack_from(core)
+    for at in range(header[5], header[5] + header[10] * cores.SEGMENT.size, cores.SEGMENT.size):
+        data[at + 24:at + 32] = data[at + 16:at + 24]
+    assert run(built("open_static"), write(tmp_path / "dump", data), "core").stdout == "core\n"
 
 
 def test_kernel_options_reach_a_compressed_dump(dumps, tmp_path):

@@ -93,8 +93,6 @@ static bks_status check_header(bks_core *core, bks_error *error) {
     const bks_elf_header *header = &core->elf.header;
     if (header->type != BKS_ET_CORE)
         return bks_fail(error, BKS_ERROR_MALFORMED, "an ELF file, but not a core");
-    if (bks_dump_kind_of(core->elf.file) == BKS_DUMP_KERNEL)
-        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "a kernel's dump, not a process's core");
     const bks_cpu *cpu = bks_cpu_for_elf(header->machine);
     if (!cpu) {
         const char *name = bks_elf_machine_name(header->machine);
@@ -150,7 +148,11 @@ static bks_status read_contents(bks_core *core, bks_error *error) {
                        file.size, promised_size);
         bks_userspace_warn(&core->space, "%s", cut);
     }
-    BKS_TRY(bks_core_read_notes(core, error));
+    bks_status status = bks_core_read_notes(core, error);
+    /* Only a process has an auxiliary vector, whatever its segments give as physical addresses. */
+    if (!core->map.auxv && bks_dump_kind_of(file) == BKS_DUMP_KERNEL)
+        return bks_fail(error, BKS_ERROR_UNSUPPORTED, "a kernel's dump, not a process's core");
+    BKS_TRY(status);
     if (!core->space.threads.size && *cut)
         return bks_fail(error, BKS_ERROR_TRUNCATED, "no thread's registers are left: %s", cut);
     if (!core->space.threads.size)
