@@ -7,6 +7,8 @@ import re
 import struct
 import zlib
 
+from support import harness
+
 SOURCE = pathlib.Path(__file__).parent / "toy_source"
 LINKED_AT, SLIDE = 0xffffffff81000000, 0x5400000
 MODULE_TEXT, TRAMPOLINE = 0xffffffffc0000000, 0xffffffffc0008000
@@ -58,7 +60,6 @@ class Build:
         self.after_call["module_wait"] = MODULE_TEXT + self.returns(self.module)["module_wait"]
 
     def tool(self, name, *arguments):
-        from support import harness  # Here, since the fuzzers' seeds are made without pytest.
         return harness.run(harness.tool(PREFIXES[self.arch] + name), *arguments,
                            cwd=self.folder).stdout
 

@@ -6,8 +6,6 @@ import resource
 import signal
 import struct
 
-import pytest
-
 PT_LOAD, PT_NOTE = 1, 4
 NT_FILE, NT_ARM_PAC_MASK = 0x46494C45, 0x406
 PAGE = 4096
@@ -23,6 +21,7 @@ def allow_cores():
 
 
 def need_kernel_cores():
+    import pytest  # as in harness.missing()
     pattern = pathlib.Path("/proc/sys/kernel/core_pattern").read_text()
     if pattern.startswith(("|", "@")) or "/" in pattern:
         pytest.skip("kernel.core_pattern sends cores elsewhere")

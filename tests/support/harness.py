@@ -8,8 +8,6 @@ import select
 import shutil
 import subprocess
 
-import pytest
-
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("BKS_BUILD", ROOT / "build-test")).resolve()
 # Downloads and slow fixtures that every build shares.
@@ -30,6 +28,7 @@ SANITIZERS = _sanitizers()
 
 def missing(what):
     """Skips the test, or fails it in CI."""
+    import pytest  # Here, since the fuzzers' seeds are made without it.
     if os.environ.get("CI") == "true":
         pytest.fail(f"{what} is missing", pytrace=False)
     pytest.skip(f"{what} is missing")
