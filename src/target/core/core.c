@@ -149,8 +149,8 @@ static bks_status read_contents(bks_core *core, bks_error *error) {
         bks_userspace_warn(&core->space, "%s", cut);
     }
     bks_status status = bks_core_read_notes(core, error);
-    /* Only a process has an auxiliary vector, whatever its segments give as physical addresses. */
-    if (!core->map.auxv && bks_dump_kind_of(file) == BKS_DUMP_KERNEL)
+    /* Only a process has these two notes, whatever its segments give as physical addresses. */
+    if (!core->map.auxv && !core->space.mappings.size && bks_dump_kind_of(file) == BKS_DUMP_KERNEL)
         return bks_fail(error, BKS_ERROR_UNSUPPORTED, "a kernel's dump, not a process's core");
     BKS_TRY(status);
     if (!core->space.threads.size && *cut)
