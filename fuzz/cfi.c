@@ -1,6 +1,6 @@
 /* .eh_frame, .eh_frame_hdr and .debug_frame of either CPU, from their rows to a cursor's steps.
- * Covers: src/format/dwarf/[cips]*.c src/format/dwarf/entry.c src/unwind/evaluate.c
- * src/arch/?*_landing.c src/unwind/procedure.c */
+ * Covers: src/format/dwarf/[ip]*.c src/format/dwarf/entry.c src/format/dwarf/search.c
+ * src/format/dwarf/usual*.c src/unwind/evaluate.c src/arch/?*_landing.c src/unwind/procedure.c */
 #include "format/dwarf/cfi.h"
 
 #include "format/dwarf/constants.h"
@@ -121,6 +121,7 @@ static void check_search(const fuzz_scene *scene, uint64_t pc) {
 void fuzz_one(bks_span input) {
     fuzz_scene scene;
     fuzz_scene_init(&scene, input, NULL);
+    scene.setup.flags &= (uint8_t)~FUZZ_GUESS; /* guesses would take nearly all the time */
     bks_section *sections = scene.module.sections;
     if (!(scene.setup.variant & HEADER_ALONE))
         sections[BKS_SECTION_EH_FRAME] = fuzz_scene_section(&scene, EH_FRAME);
