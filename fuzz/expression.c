@@ -39,7 +39,7 @@ void fuzz_one(bks_span input) {
     bks_status with = evaluate(input, &first, &above);
     /* What runs on an empty stack never looks below it, so one more entry can only overflow. */
     if (without == BKS_OK)
-        FUZZ_CHECK(with == BKS_OK ? above == alone : with == BKS_ERROR_MALFORMED);
+        FUZZ_CHECK(with == BKS_OK ? above == alone : with == BKS_ERROR_LIMIT);
 }
 
 /* Each operation, after three operands and before bytes that are operands or no-ops. */
@@ -52,4 +52,7 @@ void fuzz_make_seeds(void) {
     const uint8_t count_down[] = {DW_OP_lit31, DW_OP_lit0 + 1, DW_OP_minus, DW_OP_dup,
                                   DW_OP_bra,   0xfa,           0xff};
     fuzz_add_seed((bks_span){count_down, sizeof count_down});
+    uint8_t full_stack[64];
+    memset(full_stack, DW_OP_lit0, sizeof full_stack);
+    fuzz_add_seed((bks_span){full_stack, sizeof full_stack});
 }
