@@ -242,6 +242,8 @@ def test_a_process_that_is_gone_before_its_samples_are_read(kind, libraries):
 def test_files_and_jitdumps_say_what_was_there(kind, libraries, tmp_path):
     found = swap(kind, 2, 15, libraries, is_held=True,
                  env={"BACKSTAIR_JITDUMP": 1, "JITDUMPDIR": tmp_path})
+    if os.geteuid() and " 0.0% lost" not in found.errors:
+        pytest.skip("a user may not lock enough memory to hold every sample of the run")
     assert found.matching(";alpha") > 15 and found.matching(";beta") > 15
     assert not found.matching(r"\[changed\]")
 
@@ -333,7 +335,7 @@ def test_node_has_no_idle_threads(tmp_path):
         profiler.send_signal(signal.SIGINT)
         found = result_of(profiler)
     # main() has no name until V8 has compiled it, which takes a while.
-    assert found.share(r"_start;.*;Builtins_JSEntry;.*outer .*_\[j\]") > 70
+    assert found.share(r"_start;.*;v8::Function::Call.*outer .*_\[j\]") > 70
 
 
 @pytest.mark.parametrize("arguments, status, message", [

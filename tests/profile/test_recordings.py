@@ -20,6 +20,8 @@ DWARF = ["--call-graph", "dwarf"]
 
 def record(folder, options, *command, env=None, release=None, to_pipe=False):
     need_events()
+    if options:
+        perf.need_call_graphs(folder, *(["-g"] if "-g" in options else DWARF))
     path = folder / "perf.data"
     with open(path if to_pipe else os.devnull, "wb") as output:
         subprocess.run(

@@ -58,13 +58,18 @@ def perf_release(request):
     return request.getfixturevalue("libdw_perf") if request.param == "libdw" else None
 
 
+def need_call_graphs(folder, *options):
+    """Skips the test if a user may not record with these options."""
+    if os.geteuid() and _perf(folder, "record", "-q", "-B", *_EVENT, *options, "-o", "probe.data",
+                              "true", status=None).returncode:
+        pytest.skip("this kernel lets only root record call graphs")
+
+
 def record(folder, *command, env=None, call_graph=True):
     """Samples a command into `folder`, where its jitdump goes too, and returns its run."""
     graph = ["--call-graph", "dwarf,4096"] if call_graph else ["-g"]
-    options = ["record", "-q", "-B", *_EVENT, *graph]
-    if os.geteuid() and _perf(folder, *options, "-o", "probe.data", "true", status=None).returncode:
-        pytest.skip("this kernel lets only root record call graphs")
-    return _perf(folder, *options, "-o", "perf.data", "--", *command,
+    need_call_graphs(folder, *graph)
+    return _perf(folder, "record", "-q", "-B", *_EVENT, *graph, "-o", "perf.data", "--", *command,
                  env={"JITDUMPDIR": folder, **(env or {})})
 
 
