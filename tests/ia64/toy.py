@@ -6,7 +6,7 @@ import zlib
 from ia64.binutils import (PROGRAMS, PT_LOAD, PT_UNWIND, instructions, link, segments, symbols,
                            tool)
 from ia64.machine import PT_REGS_SIZE, SWITCH_STACK_SIZE, Machine
-from kernel.toy import words
+from kernel.toy import pack_kdump, words
 from support import harness
 from support.cores import HEADER, PT_NOTE, SECTION, SEGMENT
 
@@ -171,16 +171,7 @@ class Guest:
         blocks = {block: zlib.compress(b"".join(self.pages.get(block * per_block + i, bytes(4096))
                                                 for i in range(per_block)))
                   for block in sorted({number // per_block for number in self.pages})}
-        bitmap = sum(1 << block for block in blocks).to_bytes(size, "little")
-        header = (b"KDUMP   " + struct.pack("<I", 6) + (bytes(4 * 65) + b"ia64").ljust(412, b"\0")
-                  + struct.pack("<4I", zlib_flag, size, 1, 2))
-        sub_header = (bytes(48) + words(size + 104, len(notes))).ljust(104, b"\0") + notes
-        head = header.ljust(size, b"\0") + sub_header.ljust(size, b"\0") + bitmap * 2
-        offset = len(head) + 24 * len(blocks)
-        for content in blocks.values():
-            head += struct.pack("<Q2IQ", offset, len(content), zlib_flag, 0)
-            offset += len(content)
-        (self.folder / "kdump").write_bytes(head + b"".join(blocks.values()))
+        (self.folder / "kdump").write_bytes(pack_kdump(blocks, size, zlib_flag, "ia64", notes))
         return self.folder / "kdump"
 
     def stack(self, dump, *options):

@@ -281,18 +281,23 @@ class Toy:
         pages = {(self.base + at) // size: compress(bytes(self.ram[at:at + size]))
                  for at in sorted({*self.pages.values(),
                                    *range(self.root, self.free, size)})}
-        blocks = max(pages) // 8 // size + 1
-        bitmap = sum(1 << page for page in pages).to_bytes(blocks * size, "little")
-        names = bytes(4 * 65) + (machine or self.build.arch).encode()
-        header = (b"KDUMP   " + struct.pack("<I", 6) + names.ljust(412, b"\0")
-                  + struct.pack("<4I", flag, size, 1, 2 * blocks))
-        sub_header = (bytes(48) + words(size + 104, len(note))).ljust(104, b"\0") + note
-        head = header.ljust(size, b"\0") + sub_header.ljust(size, b"\0") + bitmap * 2
-        offset = len(head) + 24 * len(pages)
-        for content in pages.values():
-            head += struct.pack("<Q2IQ", offset, len(content), flag, 0)
-            offset += len(content)
-        return head + b"".join(pages.values())
+        return pack_kdump(pages, size, flag, machine or self.build.arch, note)
+
+
+def pack_kdump(pages, size, flag, machine, note):
+    """`pages` holds each one's compressed bytes by its number, in order."""
+    blocks = max(pages) // 8 // size + 1
+    bitmap = sum(1 << page for page in pages).to_bytes(blocks * size, "little")
+    names = bytes(4 * 65) + machine.encode()
+    header = (b"KDUMP   " + struct.pack("<I", 6) + names.ljust(412, b"\0")
+              + struct.pack("<4I", flag, size, 1, 2 * blocks))
+    sub_header = (bytes(48) + words(size + 104, len(note))).ljust(104, b"\0") + note
+    head = header.ljust(size, b"\0") + sub_header.ljust(size, b"\0") + bitmap * 2
+    offset = len(head) + 24 * len(pages)
+    for content in pages.values():
+        head += struct.pack("<Q2IQ", offset, len(content), flag, 0)
+        offset += len(content)
+    return head + b"".join(pages.values())
 
 
 def flatten(content):
