@@ -231,6 +231,13 @@ def test_code_that_is_replaced_faster_than_it_is_read(kind, libraries):
     assert swap(kind, 0.7, 100, libraries).matching(r"\[changed\]") > 0
 
 
+@pytest.mark.parametrize("milliseconds, rounds", [(0.7, 20), (0.7, 60), (5, 10)])
+def test_code_that_goes_and_comes_back_between_batches(milliseconds, rounds, libraries):
+    """A short run has few batches, and each of them may well find the same object."""
+    for _ in range(8):
+        swap("gdb", milliseconds, rounds, libraries)
+
+
 @once
 @pytest.mark.parametrize("kind", ["region", "map", "gdb"])
 def test_a_process_that_is_gone_before_its_samples_are_read(kind, libraries):

@@ -185,6 +185,14 @@ static void advise(const machine *m) {
                  "a JIT that uses backstair, record with -k mono and BACKSTAIR_JITDUMP=1");
 }
 
+bool machine_glance(machine *m) {
+    bool wants_more = false;
+    for (size_t i = 0; i < m->processes.capacity; i++)
+        if (m->processes.entries[i].value)
+            wants_more |= watch_glance(m->processes.entries[i].value);
+    return wants_more;
+}
+
 void machine_finish(machine *m, uint64_t time) {
     for (size_t i = 0; i < m->threads.capacity; i++)
         if (m->threads.entries[i].value)

@@ -46,14 +46,18 @@ typedef struct machine {
     /* A live source raises this for each batch of events. All of a batch's times are in the past,
      * and a process's memory is read anew for each. */
     uint64_t batch;
-    uint64_t last_change; /* when JIT code was last seen to go */
-    uint64_t last_unrest; /* when a process last began, or a sample's JIT code was in doubt */
+    uint64_t last_change;  /* when JIT code was last seen to go */
+    uint64_t last_unrest;  /* when a process last began, or a sample's JIT code was in doubt */
+    bool has_new_sighting; /* of foreign code, which asks for machine_glance() */
 
     uint64_t lost_total, chains_cut, copies_cut, unnamed, ambiguous;
 } machine;
 
 void machine_init(machine *m, tally *t);
 void machine_take(machine *m, const event *e);
+
+/* Checks between batches that new foreign code stays. Returns whether it should be called again. */
+bool machine_glance(machine *m);
 
 /* Ends all waits at `time`, names the frames, and frees all but the tally. */
 void machine_finish(machine *m, uint64_t time);

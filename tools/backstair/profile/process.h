@@ -14,6 +14,14 @@ typedef struct region_mark {
     uint64_t id, since, batch;
 } region_mark;
 
+/* Some bytes of a piece of foreign code and of what describes it; see glance.c. */
+typedef struct glance {
+    uint64_t code, code_size, description, description_size;
+    uint64_t first; /* their hash when it was first seen */
+    unsigned left;
+    bool has_differed, has_come_back;
+} glance;
+
 /* What its JIT code has been seen to be; see watch.c. */
 typedef struct watch {
     bks_writer sightings;
@@ -118,7 +126,15 @@ trust watch_find(process *p, const bks_module *module, uint64_t address, const l
 /* What that has found for sure, if it holds for this sample too; or NULL. */
 const location *watch_recall(process *p, uint64_t address);
 
+/* Call this between batches. Returns whether it should be called again. */
+bool watch_glance(process *p);
+
 void watch_deinit(process *p);
+
+/* glance.c */
+
+glance glance_begin(process *p, const bks_module *module, uint64_t address);
+void glance_take(const process *p, glance *g);
 
 /* guesses.c */
 

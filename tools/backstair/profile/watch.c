@@ -6,7 +6,8 @@
  *                         a newer region. Both are exact, as an ID is never used again
  *   a perf file's entry   see jit_files.h
  *   the GDB list, and     since we first saw it. Nothing counts changes there, so code that is
- *   __register_frame      soon seen to go may have come and gone between looks: it becomes void
+ *   __register_frame      soon seen to go may have come and gone between looks: it becomes void.
+ *                         So does code that a glance has seen to come back; see glance.c
  *   code without any      can be crossed only by guesses, which are marked, and has no name */
 #include <backstair/registry_format.h>
 
@@ -25,6 +26,7 @@ typedef struct sighting {
     uint64_t key, since, batch;
     unsigned looks_owed;
     bool is_region;
+    glance bytes;
     bks_map frames;
 } sighting;
 
@@ -101,9 +103,10 @@ static size_t clear_range(process *p, uint64_t start, uint64_t end, bool *was_vo
     size_t last = bks_count_at_or_below(&w->sightings, sizeof *all, end - 1), first = last;
     for (; first && all[first - 1].end > start; first--) {
         sighting *gone = &all[first - 1];
-        if (gone->looks_owed)
+        if (gone->looks_owed || gone->bytes.has_come_back) {
             make_void(gone);
-        *was_void |= gone->looks_owed != 0;
+            *was_void = true;
+        }
         if (!gone->is_region)
             w->replaced_at = p->m->last_change = p->m->live->now();
         bks_map_deinit(&gone->frames, NULL);
@@ -166,7 +169,9 @@ static sighting *sight(process *p, const bks_module *module, uint64_t address) {
     if (is_there && s->batch == p->m->batch)
         return s;
     uint64_t key = key_of(p, module);
-    if (is_there && s->key == key) {
+    if (is_there && s->looks_owed && s->bytes.has_differed)
+        glance_take(p, &s->bytes);
+    if (is_there && s->key == key && !s->bytes.has_come_back) {
         s->batch = p->m->batch;
         s->looks_owed -= s->looks_owed != 0;
         return s;
@@ -175,12 +180,14 @@ static sighting *sight(process *p, const bks_module *module, uint64_t address) {
     uint64_t since = record->data ? region_since(p, record) : p->m->live->now();
     if (since == UINT64_MAX)
         return NULL;
+    const glance bytes = record->data ? (glance){0} : glance_begin(p, module, address);
     return add_sighting(p, (sighting){.start = module->start,
                                       .end = module->end,
                                       .key = key,
                                       .since = since,
                                       .batch = p->m->batch,
-                                      .is_region = record->data != NULL});
+                                      .is_region = record->data != NULL,
+                                      .bytes = bytes});
 }
 
 static trust find_in_module(process *p, const bks_module *module, uint64_t address,
@@ -295,9 +302,20 @@ trust watch_find(process *p, const bks_module *module, uint64_t address, const l
     return result;
 }
 
+bool watch_glance(process *p) {
+    bool wants_more = false;
+    BKS_FOR_EACH (sighting, s, p->jit.sightings) {
+        if (!s->bytes.left || s->bytes.has_come_back)
+            continue;
+        glance_take(p, &s->bytes);
+        wants_more = true;
+    }
+    return wants_more;
+}
+
 void watch_deinit(process *p) {
     BKS_FOR_EACH (sighting, s, p->jit.sightings) {
-        if (s->looks_owed >= (p->jit.replaced_at ? 1U : LOOKS_TO_TRUST))
+        if (s->bytes.has_come_back || s->looks_owed >= (p->jit.replaced_at ? 1U : LOOKS_TO_TRUST))
             make_void(s);
         bks_map_deinit(&s->frames, NULL);
     }

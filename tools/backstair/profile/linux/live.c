@@ -28,7 +28,8 @@ static struct {
     machine m;
     bks_writer held; /* descriptors */
     uint64_t due, stopped;
-    uint64_t trusted_from; /* when the mappings were last listed */
+    uint64_t glance_due, glance_gap; /* the first is UINT64_MAX while none is wanted */
+    uint64_t trusted_from;           /* when the mappings were last listed */
     bool has_started_over;
     uint64_t dropped; /* samples, for that reason */
 } live;
@@ -188,6 +189,7 @@ static void set_up_machine(tally *t) {
     machine_init(m, t);
     m->arch = bks_target_arch(bks_target_self());
     m->live = &calls;
+    live.glance_due = UINT64_MAX;
     m->last_unrest = proc_now();
     m->files.hold_file = hold_file;
     m->is_monotonic = m->has_our_vdso = m->kernel.is_ours = m->kernel.is_this_boot = true;
@@ -273,10 +275,25 @@ static uint64_t pause_after(uint64_t now) {
     return bks_max(USUAL_PAUSE, bks_min(calm / CALM_TO_PAUSE, CALM_PAUSE));
 }
 
+/* Each gap is half as long again as the last. Whatever the pace at which two pieces of code take
+ * turns, some glances then fall in the turns of each. */
+static void glance_if_due(void) {
+    enum { FIRST_GAP = 100000 };
+    if (live.m.has_new_sighting)
+        live.glance_gap = FIRST_GAP;
+    else if (proc_now() < live.glance_due)
+        return;
+    live.m.has_new_sighting = false;
+    live.glance_due = machine_glance(&live.m) ? proc_now() + live.glance_gap : UINT64_MAX;
+    live.glance_gap += live.glance_gap / 2;
+}
+
 void live_advance(uint64_t deadline) {
+    glance_if_due();
     uint64_t due = bks_min(live.due, deadline), now = proc_now();
-    if (now < due)
-        events_wait(&live.source, due - now);
+    uint64_t waking = bks_min(due, live.glance_due);
+    if (now < waking)
+        events_wait(&live.source, waking - now);
     now = proc_now();
     if (now < due && live.waiting.bytes < MOST_QUEUED) {
         events_drain(&live.source, &live.waiting);

@@ -8,7 +8,7 @@
  * nothing else. */
 int live_begin(tally *t, const host_request *request, uint32_t pid);
 
-/* Waits for the next batch of samples, but not past `deadline`, and counts them. */
+/* Waits for a while, but not past `deadline`, and counts the next batch of samples if it is due. */
 void live_advance(uint64_t deadline);
 
 /* Counts the last samples. */
