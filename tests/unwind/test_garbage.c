@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -93,22 +94,24 @@ TEST(a_frame_that_points_to_itself) {
     free(frame);
 }
 
-/* Stacks of words that look as if they might be right, anywhere in libc and in this program. */
+/* Stacks of words that look as if they might be right, anywhere in libc and in this program. One
+ * lies on the thread's own stack, fenced by zeros from the frames that change between two walks. */
 TEST(random_stacks) {
     size_t page = (size_t)getpagesize();
-    uint64_t *stack = (uint64_t *)fenced_page(page);
-    const uint64_t origins[] = {(uintptr_t)qsort, (uintptr_t)walk, (uintptr_t)stack,
-                                (uintptr_t)&page, 0};
-    const uint64_t spreads[] = {100000, 20000, 2 * page, 4096, UINT64_MAX};
+    size_t size = page + 2UL * FENCE;
+    char *own = memset(__builtin_alloca(size), 0, size);
+    uint64_t *const stacks[] = {(uint64_t *)fenced_page(page), (uint64_t *)(own + FENCE)};
+    const uint64_t origins[] = {(uintptr_t)qsort, (uintptr_t)walk, (uintptr_t)stacks[0],
+                                (uintptr_t)stacks[1], 0};
+    const uint64_t spreads[] = {100000, 20000, 2 * page, page, UINT64_MAX};
     uint64_t seed = 3;
     for (int round = 0; round < 3000; round++) {
+        uint64_t *stack = stacks[round % 3 == 0];
         for (size_t i = 0; i < page / sizeof *stack; i++) {
             size_t kind = random_below(&seed, 10) % 7 % 5;
             stack[i] = origins[kind] + random_below(&seed, spreads[kind]);
         }
         uint64_t sp = round % 8 ? (uintptr_t)stack + 8 * random_below(&seed, page / 8) : stack[2];
-        if (sp - origins[3] < spreads[3] + page)
-            continue; /* our own frames change between the two walks */
         assert_string_not_equal(walk(stack[0], sp, stack[1]), "none");
     }
 }
