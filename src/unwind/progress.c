@@ -64,10 +64,21 @@ static bks_status switch_stacks(bks_walker *walker, const bks_row *row, uint64_t
     return BKS_OK;
 }
 
+/* Stray bytes can read as code that raises the SP and returns through a register. */
+static bool reuses_return_address(const bks_walker *walker, const bks_frame_state *caller) {
+    const bks_frame_state *frame = &walker->frame;
+    unsigned pc = walker->target->cpu->pc;
+    return walker->at_return_address && caller->pc == frame->pc &&
+           caller->words[pc] == frame->words[pc];
+}
+
 bks_status bks_check_progress(bks_walker *walker, const bks_resolved *chosen,
                               const bks_frame_state *caller) {
     uint64_t sp = walker->frame.sp;
     bool is_signal = chosen->row.flags & BKS_ROW_SIGNAL;
+    if (chosen->is_guess && reuses_return_address(walker, caller))
+        return bks_fault_set(&walker->fault, BKS_ERROR_MALFORMED,
+                             "a guess gives two frames one return address", caller->pc);
     /* An interrupted leaf may have no frame, and its caller is at a return address. */
     if (caller->sp > sp || (caller->sp == sp && !walker->at_return_address && !is_signal))
         return BKS_OK;

@@ -310,6 +310,27 @@ TEST(random_bytes_give_a_stop_or_a_marked_guess) {
     }
 }
 
+/* Such code seems to pop a word and return to itself, however high the SP gets. */
+TEST(a_guess_does_not_use_one_return_address_twice) {
+    enum { CALL_SIZE = 2 };
+    static const uint8_t codes[][8] = {
+        {0xff, 0xd0, 0x58, 0x55, 0xc3},                    /* call rax; pop rax; push rbp; ret */
+        {0xff, 0xd0, 0x58, 0x48, 0x8b, 0x03, 0x50, 0xc3}}; /* ... mov rax, [rbx]; push rax; ret */
+    for (size_t i = 0; i < BKS_COUNT(codes); i++) {
+        uint8_t *code = map_code();
+        memcpy(code, codes[i], sizeof codes[i]);
+        greg_t stack[CAPACITY] = {0}, pc = (greg_t)code + CALL_SIZE;
+        ucontext_t context = {0};
+        context.uc_mcontext.gregs[REG_RIP] = context.uc_mcontext.gregs[REG_RBP] = pc;
+        context.uc_mcontext.gregs[REG_RBX] = (greg_t)&pc;
+        context.uc_mcontext.gregs[REG_RSP] = (greg_t)stack;
+        void *frames[CAPACITY];
+        bks_stop stop;
+        assert_int_equal(bks_backtrace_guess(&context, frames, NULL, CAPACITY, &stop), 2);
+        assert_string_equal(bks_stop_name(stop), "bad_stack");
+    }
+}
+
 int main(void) {
     const bks_jit_options options = {.size = sizeof options, .diagnostic = note};
     if (bks_jit_create(&options, &jit, NULL) != BKS_OK)
@@ -329,6 +350,7 @@ int main(void) {
         cmocka_unit_test(the_crash_handler_crosses_code_without_a_frame_pointer),
         cmocka_unit_test(steps_describe_a_popped_return_address),
         cmocka_unit_test(what_cannot_be_derived_is_named),
+        cmocka_unit_test(a_guess_does_not_use_one_return_address_twice),
         cmocka_unit_test(random_bytes_give_a_stop_or_a_marked_guess)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     bks_jit_destroy(jit);
