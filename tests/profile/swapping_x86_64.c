@@ -48,17 +48,19 @@ static gdb_entry entry;
 
 gdb_descriptor __jit_debug_descriptor = {.version = 1};
 
-static spin_function *in_gdb_list(int which) {
-    enum { TEXT = 1, SYMBOLS, STRINGS, SECTIONS };
-    static struct object {
-        Elf64_Ehdr header;
-        Elf64_Shdr sections[SECTIONS];
-        Elf64_Sym symbols[2];
-        char strings[16];
-    } object;
+enum { TEXT = 1, SYMBOLS, STRINGS, SECTIONS, TEXT_SIZE = 64 };
+
+static struct object {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[SECTIONS];
+    Elf64_Sym symbols[2];
+    char strings[16];
+} objects[2];
+
+static spin_function *list_object(struct object *object, int which) {
     __jit_debug_descriptor.first = NULL;
     write_spin(page, frames[which]);
-    object = (struct object){
+    *object = (struct object){
         .header = {.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                    .e_type = ET_REL,
                    .e_machine = EM_X86_64,
@@ -71,24 +73,38 @@ static spin_function *in_gdb_list(int which) {
         .sections[TEXT] = {.sh_type = SHT_NOBITS,
                            .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
                            .sh_addr = (uint64_t)page,
-                           .sh_size = SPIN_SIZE},
+                           .sh_size = TEXT_SIZE},
         .sections[SYMBOLS] = {.sh_type = SHT_SYMTAB,
                               .sh_offset = offsetof(struct object, symbols),
-                              .sh_size = sizeof object.symbols,
+                              .sh_size = sizeof object->symbols,
                               .sh_link = STRINGS,
                               .sh_entsize = sizeof(Elf64_Sym)},
         .sections[STRINGS] = {.sh_type = SHT_STRTAB,
                               .sh_offset = offsetof(struct object, strings),
-                              .sh_size = sizeof object.strings},
+                              .sh_size = sizeof object->strings},
         .symbols[1] = {.st_name = 1,
                        .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
                        .st_shndx = TEXT,
                        .st_size = SPIN_SIZE}};
-    (void)snprintf(object.strings + 1, sizeof object.strings - 1, "%s", names[which]);
-    entry = (gdb_entry){.object = &object, .size = sizeof object};
+    (void)snprintf(object->strings + 1, sizeof object->strings - 1, "%s", names[which]);
+    entry = (gdb_entry){.object = object, .size = sizeof *object};
     __asm__ volatile("" ::: "memory");
     __jit_debug_descriptor.first = &entry;
     return (spin_function *)page;
+}
+
+static spin_function *in_gdb_list(int which) { return list_object(objects, which); }
+
+/* Each keeps its object while it is out of the list, so only the code tells them apart. */
+static spin_function *relinked(int which) {
+    memset(page + SPIN_SIZE, which, TEXT_SIZE - SPIN_SIZE);
+    return list_object(&objects[which], which);
+}
+
+/* It is always "alpha", with a word that changes back and forth. */
+static spin_function *patched(int which) {
+    memset(page + SPIN_SIZE, which, sizeof(uint64_t));
+    return entry.object ? (spin_function *)page : in_gdb_list(0);
 }
 
 static spin_function *in_library(int which) {
@@ -115,10 +131,8 @@ int main(int count, char **words) {
     static const struct {
         const char *name;
         spin_function *(*load)(int which);
-    } kinds[] = {{"region", as_region},
-                 {"map", in_perf_map},
-                 {"late", named_at_exit},
-                 {"gdb", in_gdb_list},
+    } kinds[] = {{"region", as_region},  {"map", in_perf_map},   {"late", named_at_exit},
+                 {"gdb", in_gdb_list},   {"relinked", relinked}, {"patched", patched},
                  {"library", in_library}};
     CHECK(count >= 4);
     size_t kind = 0;

@@ -203,7 +203,7 @@ def libraries(tmp_path_factory):
     return [folder / "alpha", folder / "beta"]
 
 
-def swap(kind, milliseconds, rounds, libraries, is_held=False, env=None):
+def profile_swapping(kind, milliseconds, rounds, libraries, is_held=False, env=None):
     """`is_held` stops the profiler, so that it reads every sample after the process has gone."""
     with perf.perf_maps() as map_of, running(built("swapping"), kind, milliseconds, rounds,
                                              *libraries, env=env) as process:
@@ -214,7 +214,11 @@ def swap(kind, milliseconds, rounds, libraries, is_held=False, env=None):
         process.stdin.close()
         assert process.wait(120) == 0
         profiler.send_signal(signal.SIGCONT)
-        found = result_of(profiler)
+        return result_of(profiler)
+
+
+def swap(*arguments, **options):
+    found = profile_swapping(*arguments, **options)
     assert_no_mix_up(found)
     return found
 
@@ -231,11 +235,17 @@ def test_code_that_is_replaced_faster_than_it_is_read(kind, libraries):
     assert swap(kind, 0.7, 100, libraries).matching(r"\[changed\]") > 0
 
 
-@pytest.mark.parametrize("milliseconds, rounds", [(0.7, 20), (0.7, 60), (5, 10)])
-def test_code_that_goes_and_comes_back_between_batches(milliseconds, rounds, libraries):
+@pytest.mark.parametrize("kind, milliseconds, rounds", [
+    ("gdb", 0.7, 20), ("gdb", 0.7, 60), ("gdb", 5, 10), ("relinked", 0.7, 20)])
+def test_code_that_goes_and_comes_back_between_batches(kind, milliseconds, rounds, libraries):
     """A short run has few batches, and each of them may well find the same object."""
     for _ in range(8):
-        swap("gdb", milliseconds, rounds, libraries)
+        swap(kind, milliseconds, rounds, libraries)
+
+
+def test_code_that_is_patched_back_and_forth_keeps_its_name(libraries):
+    found = profile_swapping("patched", 3, 100, libraries)
+    assert found.matching("call_alpha;alpha") > 100 and found.matching("call_beta;alpha") > 100
 
 
 @once

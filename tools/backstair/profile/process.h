@@ -14,10 +14,13 @@ typedef struct region_mark {
     uint64_t id, since, batch;
 } region_mark;
 
+enum { GLANCED_CODE = 64 };
+
 /* Some bytes of a piece of foreign code and of what describes it; see glance.c. */
 typedef struct glance {
     uint64_t code, code_size, description, description_size;
-    uint64_t first; /* their hash when it was first seen */
+    uint8_t first_code[GLANCED_CODE];
+    uint64_t first_hash; /* of the description */
     unsigned left;
     bool has_differed, has_come_back;
 } glance;

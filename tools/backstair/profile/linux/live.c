@@ -275,8 +275,8 @@ static uint64_t pause_after(uint64_t now) {
     return bks_max(USUAL_PAUSE, bks_min(calm / CALM_TO_PAUSE, CALM_PAUSE));
 }
 
-/* Each gap is half as long again as the last. Whatever the pace at which two pieces of code take
- * turns, some glances then fall in the turns of each. */
+/* Each gap is half as long again as the last. The glances then keep step with no pace at
+ * which two pieces of code might take turns. */
 static void glance_if_due(void) {
     enum { FIRST_GAP = 100000 };
     if (live.m.has_new_sighting)
