@@ -213,7 +213,8 @@ def profile_swapping(kind, milliseconds, rounds, libraries, is_held=False, env=N
             profiler.send_signal(signal.SIGSTOP)
         process.stdin.close()
         assert process.wait(120) == 0
-        profiler.send_signal(signal.SIGCONT)
+        if is_held:  # or it could undo the stop that LeakSanitizer waits for at the exit
+            profiler.send_signal(signal.SIGCONT)
         return result_of(profiler)
 
 
@@ -235,12 +236,14 @@ def test_code_that_is_replaced_faster_than_it_is_read(kind, libraries):
     assert swap(kind, 0.7, 100, libraries).matching(r"\[changed\]") > 0
 
 
-@pytest.mark.parametrize("kind, milliseconds, rounds", [
-    ("gdb", 0.7, 20), ("gdb", 0.7, 60), ("gdb", 5, 10), ("relinked", 0.7, 20)])
+@pytest.mark.parametrize("kind, milliseconds, rounds", [("gdb", 2.5, 10), ("relinked", 5, 5)])
 def test_code_that_goes_and_comes_back_between_batches(kind, milliseconds, rounds, libraries):
-    """A short run has few batches, and each of them may well find the same object."""
-    for _ in range(8):
-        swap(kind, milliseconds, rounds, libraries)
+    """A short run has few batches, and in a third of all runs they find the same object. The reads
+    between them also sample, so a profiler that is kept off the CPU may miss the other one."""
+    runs = [profile_swapping(kind, milliseconds, rounds, libraries) for _ in range(12)]
+    assert all(found.matching(r"\[changed\]|;alpha|;beta") for found in runs)
+    mixed_up = [found for found in runs if found.matching("call_alpha;.*beta|call_beta;.*alpha")]
+    assert len(mixed_up) <= 1, mixed_up
 
 
 def test_code_that_is_patched_back_and_forth_keeps_its_name(libraries):

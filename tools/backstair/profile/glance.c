@@ -10,7 +10,7 @@
  * unless they are as few as a patch in the code. */
 #include "profile/process.h"
 
-enum { GLANCES = 16, LONGEST_PATCH = 16, MOST_DESCRIPTION = 4096 };
+enum { GLANCES = 32, LONGEST_PATCH = 16, MOST_DESCRIPTION = 4096 };
 
 /* Returns the hash of the description, or 0 if either cannot be read. */
 static uint64_t read_both(const process *p, const glance *g, uint8_t *code) {

@@ -275,7 +275,7 @@ static uint64_t pause_after(uint64_t now) {
     return bks_max(USUAL_PAUSE, bks_min(calm / CALM_TO_PAUSE, CALM_PAUSE));
 }
 
-/* Each gap is half as long again as the last. The glances then keep step with no pace at
+/* Each gap is a fifth longer than the last. The glances then keep step with no pace at
  * which two pieces of code might take turns. */
 static void glance_if_due(void) {
     enum { FIRST_GAP = 100000 };
@@ -285,7 +285,7 @@ static void glance_if_due(void) {
         return;
     live.m.has_new_sighting = false;
     live.glance_due = machine_glance(&live.m) ? proc_now() + live.glance_gap : UINT64_MAX;
-    live.glance_gap += live.glance_gap / 2;
+    live.glance_gap += live.glance_gap / 5;
 }
 
 void live_advance(uint64_t deadline) {
