@@ -161,7 +161,7 @@ def test_a_file_that_was_compressed_afterwards_gives_the_same(packer, deep, tmp_
 
 @pytest.mark.parametrize("content, message", [
     (b"", "it is empty"), (b"PERFILE2" + words(104), "header is cut short"),
-    (b"2ELIFREP" + bytes(200), "big-endian"), (gzip.compress(b"text"), "not a recording"),
+    (b"2ELIFREP" + bytes(200), "big-endian"), (gzip.compress(b"text", mtime=0), "not a recording"),
     (b"PERFILE2" + words(16, 0), "damaged record")])
 def test_what_is_no_recording(content, message, tmp_path):
     (tmp_path / "bad").write_bytes(content)
