@@ -53,6 +53,7 @@ def test_threads_that_start_and_exit_are_not_missed(program):
     snapshots = [scenes.parse_walks(text.splitlines()) for text in "\n".join(lines).split("ready")]
     snapshots = [walks for walks in snapshots if walks]
     assert len(snapshots) == 100
+    assert not [line for line in lines if "had to be stopped" in line]
     for first, *others in snapshots:
         assert first[1][1:] == process.expected[process.pid][1]
         assert others

@@ -27,9 +27,17 @@ void bks_sigreturn_row(const bks_query *query, bks_row *row) {
         bks_row_save_at_cfa(row, slot, cpu->context_offsets[slot]);
 }
 
-static bool is_new_thread(const bks_walker *walker) {
+/* A new thread and its parent leave the system call by the same instructions, and its result tells
+ * them apart. /proc does not show that, but only the parent has a return address on its stack. */
+static bks_status finish_clone_row(const bks_query *query, bks_row *row) {
     uint64_t result;
-    return bks_cursor_get((const bks_cursor *)walker, 0, &result) == BKS_OK && !result;
+    if (bks_cursor_get((const bks_cursor *)query->walker, 0, &result) != BKS_OK)
+        return bks_follows_call(query->target, bks_caller_by(query->walker, row).pc)
+                   ? BKS_OK
+                   : BKS_ERROR_NOT_FOUND;
+    if (!result)
+        row->flags = BKS_ROW_OUTERMOST;
+    return BKS_OK;
 }
 
 /* A linker lays its jumps out in an array. */
@@ -104,10 +112,10 @@ static bks_status find_stub_row(const bks_query *query, bool must_be_sure, bks_r
         return BKS_OK;
     case BKS_STUB_FIBER_START:
     case BKS_STUB_THREAD_START:
-    case BKS_STUB_CLONE:
-        if (stub->kind != BKS_STUB_CLONE || is_new_thread(query->walker))
-            row->flags = BKS_ROW_OUTERMOST;
+        row->flags = BKS_ROW_OUTERMOST;
         return BKS_OK;
+    case BKS_STUB_CLONE:
+        return finish_clone_row(query, row);
     default:
         break;
     }

@@ -108,6 +108,10 @@ bool bks_stop_may_disturb(const bks_process *process, uint64_t id, const bks_sle
     case SYS_wait4:
     case SYS_waitid:
     case SYS_flock:
+    case SYS_clone: /* also a thread that has yet to run, which shows its parent's call */
+#ifdef SYS_clone3
+    case SYS_clone3:
+#endif
 #ifdef SYS_pause /* newer CPUs have none of the three */
     case SYS_pause:
     case SYS_poll:
