@@ -112,7 +112,9 @@ bool bks_stop_may_disturb(const bks_process *process, uint64_t id, const bks_sle
 #ifdef SYS_clone3
     case SYS_clone3:
 #endif
-#ifdef SYS_pause /* newer CPUs have none of the three */
+#ifdef SYS_pause /* newer CPUs have none of these */
+    case SYS_fork:
+    case SYS_vfork:
     case SYS_pause:
     case SYS_poll:
     case SYS_select:
