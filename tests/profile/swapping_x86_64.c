@@ -57,7 +57,7 @@ static struct object {
     char strings[16];
 } objects[2];
 
-static spin_function *list_object(struct object *object, int which) {
+static spin_function *list_object(struct object *object, size_t size, int which) {
     __jit_debug_descriptor.first = NULL;
     write_spin(page, frames[which]);
     *object = (struct object){
@@ -87,18 +87,26 @@ static spin_function *list_object(struct object *object, int which) {
                        .st_shndx = TEXT,
                        .st_size = SPIN_SIZE}};
     (void)snprintf(object->strings + 1, sizeof object->strings - 1, "%s", names[which]);
-    entry = (gdb_entry){.object = object, .size = sizeof *object};
+    entry = (gdb_entry){.object = object, .size = size};
     __asm__ volatile("" ::: "memory");
     __jit_debug_descriptor.first = &entry;
     return (spin_function *)page;
 }
 
-static spin_function *in_gdb_list(int which) { return list_object(objects, which); }
+static spin_function *in_gdb_list(int which) {
+    return list_object(objects, sizeof *objects, which);
+}
+
+/* The two differ only near the start. */
+static spin_function *padded(int which) {
+    static struct object large[(16 << 10) / sizeof(struct object)];
+    return list_object(large, sizeof large, which);
+}
 
 /* Each keeps its object while it is out of the list, so only the code tells them apart. */
 static spin_function *relinked(int which) {
     memset(page + SPIN_SIZE, which, TEXT_SIZE - SPIN_SIZE);
-    return list_object(&objects[which], which);
+    return list_object(&objects[which], sizeof *objects, which);
 }
 
 /* It is always "alpha", with a word that changes back and forth. */
@@ -131,9 +139,9 @@ int main(int count, char **words) {
     static const struct {
         const char *name;
         spin_function *(*load)(int which);
-    } kinds[] = {{"region", as_region},  {"map", in_perf_map},   {"late", named_at_exit},
-                 {"gdb", in_gdb_list},   {"relinked", relinked}, {"patched", patched},
-                 {"library", in_library}};
+    } kinds[] = {{"region", as_region}, {"map", in_perf_map},   {"late", named_at_exit},
+                 {"gdb", in_gdb_list},  {"relinked", relinked}, {"patched", patched},
+                 {"padded", padded},    {"library", in_library}};
     CHECK(count >= 4);
     size_t kind = 0;
     while (strcmp(words[1], kinds[kind].name) != 0)

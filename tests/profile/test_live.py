@@ -236,7 +236,8 @@ def test_code_that_is_replaced_faster_than_it_is_read(kind, libraries):
     assert swap(kind, 0.7, 100, libraries).matching(r"\[changed\]") > 0
 
 
-@pytest.mark.parametrize("kind, milliseconds, rounds", [("gdb", 2.5, 10), ("relinked", 5, 5)])
+@pytest.mark.parametrize("kind, milliseconds, rounds",
+                         [("gdb", 2.5, 10), ("padded", 2.5, 10), ("relinked", 5, 5)])
 def test_code_that_goes_and_comes_back_between_batches(kind, milliseconds, rounds, libraries):
     """A short run has few batches, and in a third of all runs they find the same object. The reads
     between them also sample, so a profiler that is kept off the CPU may miss the other one."""

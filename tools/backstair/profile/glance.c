@@ -10,11 +10,11 @@
  * unless they are as few as a patch in the code. */
 #include "profile/process.h"
 
-enum { GLANCES = 32, LONGEST_PATCH = 16, MOST_DESCRIPTION = 4096 };
+enum { GLANCES = 32, LONGEST_PATCH = 16, MOST_OF_OBJECT = 64 << 10, MOST_OF_TABLE = 4 << 10 };
 
 /* Returns the hash of the description, or 0 if either cannot be read. */
 static uint64_t read_both(const process *p, const glance *g, uint8_t *code) {
-    uint8_t bytes[MOST_DESCRIPTION];
+    uint8_t bytes[MOST_OF_OBJECT];
     bool was_read = memory_read_now(p, g->code, code, g->code_size) &&
                     memory_read_now(p, g->description, bytes, g->description_size);
     return was_read ? tally_hash(bytes, g->description_size) : 0;
@@ -22,13 +22,14 @@ static uint64_t read_both(const process *p, const glance *g, uint8_t *code) {
 
 glance glance_begin(process *p, const bks_module *module, uint64_t address) {
     const bks_section *description = &module->sections[BKS_SECTION_OBJECT];
+    uint64_t most = description->data ? MOST_OF_OBJECT : MOST_OF_TABLE;
     if (!description->data)
         description = &module->sections[BKS_SECTION_EH_FRAME];
     glance g = {.code = bks_max(module->start, bks_align_down(address, GLANCED_CODE)),
-                .description_size = bks_min(description->size, MOST_DESCRIPTION),
+                .description_size = bks_min(description->size, most),
                 .left = GLANCES};
     g.code_size = bks_min(module->end - g.code, GLANCED_CODE);
-    /* An object's names and a table's own entry are at the end. */
+    /* A table's own entry is at the end, as are the names in most objects. */
     g.description = description->address + description->size - g.description_size;
     g.first_hash = read_both(p, &g, g.first_code);
     p->m->has_new_sighting = true;
