@@ -18,7 +18,7 @@ ODD = "</title><script>a&b;c]]>\\x1b[0m\\xff\\xef\\xbf\\xbf é"
 def recording(tmp_path_factory):
     need_events()
     folder = tmp_path_factory.mktemp("odd")
-    perf.record(folder, built("profiled"), "odd", 50, env={"BACKSTAIR_JITDUMP": 1})
+    perf.record(folder, built("profiled"), "odd", 300, env={"BACKSTAIR_JITDUMP": 1})
     return folder / "perf.data"
 
 
@@ -33,7 +33,7 @@ def boxes_of(path):
 
 def test_folded_names_stay_on_their_line(recording, tmp_path):
     found = profile(recording)
-    assert found.matching(rf"^{START};odd_name;in_our_jit;</title><script>a&b:c.*é_\[j\]$") > 25
+    assert found.matching(rf"^{START};odd_name;in_our_jit;</title><script>a&b:c.*é_\[j\]$") > 150
     assert not backstair("profile", recording, "-o", tmp_path / "a.folded").stdout
     assert (tmp_path / "a.folded").read_text() == found.folded
     assert len(set(re.findall(r"^(.*) \d+$", found.folded, re.M))) == found.folded.count("\n")
