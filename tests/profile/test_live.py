@@ -287,23 +287,35 @@ def test_samples_that_overflow_count_as_lost():
     assert found.shares["lost"] > 40 and found.count > 2000
 
 
+def sleeps_and_faults(pid):
+    """Of the first thread. To be stopped counts as a sleep."""
+    with open(f"/proc/{pid}/status") as status, open(f"/proc/{pid}/task/{pid}/stat") as stat:
+        minor, _, major = stat.read().rpartition(")")[2].split()[7:10]
+        sleeps = re.search(r"\nvoluntary_ctxt_switches:(.*)", status.read())[1]
+    return int(sleeps), int(minor) + int(major)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=once),
                                     pytest.param(signal.SIGHUP, marks=once)])
 def test_an_interrupt_writes_the_profile_and_the_process_was_never_stopped(number):
-    def sleeps():
-        with open(f"/proc/{process.pid}/status") as status:
-            return re.search(r"\nvoluntary_ctxt_switches:.*", status.read())[0]
-
-    with running(built("profiled"), "endless", 5) as process:
-        wait_for_cpu_time(process.pid, 0.01)
-        before, profiler = sleeps(), start_profiler(process.pid)
-        wait_for_cpu_time(process.pid, 0.1)
-        profiler.send_signal(number)
-        time.sleep(0.005)
-        profiler.send_signal(number)  # as timeout(1) does
-        found = result_of(profiler)
-        assert process.poll() is None and sleeps() == before
-    assert found.matching(rf"^{START};endless;in_our_jit;generated_\[j\]$") > 50
+    """A busy thread also sleeps in a page fault, while the kernel moves its page to compact memory.
+    So a run with a fault cannot tell, and is made again."""
+    for _ in range(5):
+        with running(built("profiled"), "endless", 5) as process:
+            wait_for_cpu_time(process.pid, 0.01)
+            sleeps, faults = sleeps_and_faults(process.pid)
+            profiler = start_profiler(process.pid)
+            wait_for_cpu_time(process.pid, 0.1)
+            profiler.send_signal(number)
+            time.sleep(0.005)
+            profiler.send_signal(number)  # as timeout(1) does
+            found = result_of(profiler)
+            assert process.poll() is None
+            sleeps_after, faults_after = sleeps_and_faults(process.pid)
+        assert found.matching(rf"^{START};endless;in_our_jit;generated_\[j\]$") > 50
+        if faults_after == faults:
+            break
+    assert sleeps_after == sleeps
 
 
 def test_a_program_is_ended_with_the_duration_and_its_output_stays_apart():
