@@ -26,6 +26,11 @@ def scene(name, milliseconds, *options):
     return profile(*options, "--", built("profiled"), name, milliseconds)
 
 
+def with_held_stack(*command):
+    """For a program that is not linked with hold_stack.c."""
+    return "env", f"LD_PRELOAD={built('libhold_stack.so')}", *command
+
+
 def start_profiler(*arguments):
     """Returns once it has opened its events on the threads."""
     profiler = subprocess.Popen(["env", "--default-signal=HUP", built("backstair"), "profile",
@@ -129,7 +134,8 @@ def test_an_index_serves_each_process_that_maps_its_file(flags, tmp_path):
         input="#include <time.h>\nvolatile long n;\n"
         "void f0(void) { while (++n % 100000 || clock() < CLOCKS_PER_SEC / 25) {} }\n"
         f"{calls} int main(void) {{ f59(); }}")
-    found = profile("--no-lines", "--by-thread", "--", "sh", "-c", "$0; $0; $0", tmp_path / "deep")
+    found = profile("--no-lines", "--by-thread", "--",
+                    *with_held_stack("sh", "-c", "$0; $0; $0", tmp_path / "deep"))
     whole = rf"^deep-\d+;{START};{';'.join(f'f{n}' for n in reversed(range(60)))}$"
     assert found.matching(";f0$") == found.matching(whole) > 60
     assert len({stack for stack in found.stacks if re.search(whole, stack)}) == 3
@@ -137,7 +143,8 @@ def test_an_index_serves_each_process_that_maps_its_file(flags, tmp_path):
 
 @once
 def test_luajit_traces_that_only_a_scan_can_leave():
-    found = profile("--no-lines", "--", tool("luajit"), "-e", "local s = 0 while os.clock() < 0.3 "
+    found = profile("--no-lines", "--", *with_held_stack(tool("luajit")), "-e",
+                    "local s = 0 while os.clock() < 0.3 "
                     "do for i = 1, 1e6 do s = s + math.sin(i) end end")
     assert found.share(r"_\[j\]") > 50
     assert found.matching(r"\[unknown\]_\[j\]") == found.matching(
