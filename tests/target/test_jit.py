@@ -63,18 +63,24 @@ def test_region_retired_just_after_the_resume(jit):
 
 @pytest.mark.parametrize("stacks_only", [False, True])
 def test_snapshots_of_a_busy_jit_are_whole(jit, stacks_only):
-    """A region lives for microseconds, so each is long gone by the time of its walk."""
+    """A region lives for microseconds, so each is long gone by the time of its walk. Nothing makes
+    the threads take turns, so the snapshots go on until each has been caught in its own."""
+    commands = "refresh\nwalk\n" + "regions\n" * (not stacks_only)
+    owners, seen = {}, set()
     with scene(jit, "churn", 2000 if stacks_only else 300) as process:
-        commands = "refresh\nwalk\n" + "regions\n" * (not stacks_only)
-        lines = harness.run(harness.built("target_probe"), *["--stacks-only"] * stacks_only,
-                            process.pid, input=commands * 100).stdout.splitlines()
+        for _ in range(10):
+            lines = harness.run(harness.built("target_probe"), *["--stacks-only"] * stacks_only,
+                                process.pid, input=commands * 100).stdout.splitlines()
+            if not stacks_only:
+                assert listed(lines).count("stays") == 300 * 100
+                seen.update(listed(lines))
+            for number, _, modules, stop in scenes.parse_walks(lines):
+                assert stop == "end_of_stack"
+                owners.setdefault(number, set()).update({"left", "right", "stays"} & set(modules))
+            if {"left", "right"} <= set().union(*owners.values()):
+                break
     if not stacks_only:
-        assert listed(lines).count("stays") == 300 * 100
-        assert set(listed(lines)) == {"stays", "left", "right"}
-    owners = {}
-    for number, _, modules, stop in scenes.parse_walks(lines):
-        assert stop == "end_of_stack"
-        owners.setdefault(number, set()).update({"left", "right", "stays"} & set(modules))
+        assert seen == {"stays", "left", "right"}
     assert sorted(map(sorted, owners.values())) == [[], ["left"], ["right"]]
 
 
